@@ -11,7 +11,6 @@ def _quick_database_tests(request, monkeypatch):
     if {"db", "transactional_db"} & set(request.fixturenames):
         monkeypatch.setenv("CHARTSIFT_ENCODER", "off")
         monkeypatch.setenv("CHARTSIFT_PAGE_NETWORK", "off")
-        monkeypatch.setenv("CHARTSIFT_REDACTION_MODEL", "off")
         request.getfixturevalue("settings").PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 
 

@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import AuditEvent, Member, Project
 from chartsift.accounts.roles import Right
-from chartsift.apps.datasets.deidentification.pseudonyms import key_of
+from chartsift.apps.datasets.deidentification.pseudonyms import row_keys
 from chartsift.apps.datasets.models import Dataset, DatasetRow
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patient_details import surviving_id, with_merged_patients
@@ -78,7 +78,7 @@ def _documents_of(patient_ids: Collection[int]) -> dict[int, int]:
 def _datasets_holding(project: Project, patient_ids: Collection[int], document_ids: Collection[int]) -> set[int]:
     """A row's key is its id or its pseudonym, so the rows can be looked up and need no search."""
     units = {"patient": patient_ids, "document": document_ids}
-    keys = [key for unit, ids in units.items() for pk in ids for key in (pk, key_of(project, unit, pk))]
+    keys = [key for unit, ids in units.items() for pk in ids for key in row_keys(project, unit, pk)]
     datasets = list(Dataset.objects.filter(project=project).values_list("pk", flat=True))
     rows = DatasetRow.objects.filter(dataset__in=datasets, key__in=keys)
     theirs = rows.filter(Q(patient_id__in=patient_ids) | Q(document_id__in=document_ids))

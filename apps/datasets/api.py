@@ -14,7 +14,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.datasets import comparison, exports, identified_exports, row_search, serializers, versions
 from chartsift.apps.datasets.definitions import DatasetDefinition
-from chartsift.apps.datasets.deidentification import preview
+from chartsift.apps.datasets.deidentification import sample_check
 from chartsift.apps.datasets.formats import FORMATS
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.serializers import DatasetSerializer
@@ -33,14 +33,16 @@ class DatasetReaderView(ProjectView):
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         return super().perform_content_negotiation(request, force=True)  # A file's address names its format.
 
-    def described(self, dataset: Dataset, status: int = 200) -> Response:
+    def dataset_response(self, dataset: Dataset, status: int = 200) -> Response:
         return Response(self.get_serializer(dataset).data, status=status)
 
-    def paged(self, read: Any, dataset_id: int) -> Response:
+    def row_query(self) -> dict[str, Any]:
         asked = self.validated_query(serializers.DatasetRowQuerySerializer)
-        page = read(self.member, dataset_id, query=asked["q"], start=asked["cursor"], limit=asked["limit"])
-        following = page.next and replace_query_param(self.request.build_absolute_uri(), "cursor", page.next)
-        return Response({"next": following, "results": page.rows})
+        return {"query": asked["q"], "start": asked["cursor"], "limit": asked["limit"]}
+
+    def page_response(self, rows: list[dict[str, Any]], cursor: int | None) -> Response:
+        following = cursor and replace_query_param(self.request.build_absolute_uri(), "cursor", cursor)
+        return Response({"next": following, "results": rows})
 
 
 class DatasetManagerView(DatasetReaderView):
@@ -65,15 +67,14 @@ class DatasetList(DatasetReaderView, generics.ListAPIView[Dataset]):
         chosen = self.validated_body(serializers.NewDatasetSerializer)
         named = {name: chosen.pop(name) for name in ("name", "description", "query", "accepts_wider_search")}
         chosen.setdefault("questions", default_questions(form_of(self.member.project_id), chosen["unit"]))
-        return self.described(
-            versions.create_dataset(self.member, definition=DatasetDefinition(**chosen), **named), 201
-        )
+        dataset = versions.create_dataset(self.member, definition=DatasetDefinition(**chosen), **named)
+        return self.dataset_response(dataset, 201)
 
 
 class DatasetDetail(DatasetReaderView):
     def get(self, request: Request, dataset_id: int) -> Response:
         """A dataset's state and description."""
-        return self.described(versions.get_dataset(self.member, dataset_id))
+        return self.dataset_response(versions.get_dataset(self.member, dataset_id))
 
 
 class DataSheet(DatasetReaderView):
@@ -82,7 +83,7 @@ class DataSheet(DatasetReaderView):
         """The data sheet: exclusions, splits, columns, guidelines, agreement, models and de-identification."""
         dataset = versions.get_frozen(self.member, dataset_id)
         cited = {name: getattr(dataset, name) for name in ("name", "version", "description", "checksum", "frozen_at")}
-        return Response(cited | dataset.sheet)
+        return Response(cited | dataset.sheet | {"sample_check": sample_check.summary(dataset)})
 
 
 class DatasetDownload(DatasetReaderView):
@@ -104,7 +105,8 @@ class DatasetRows(DatasetReaderView):
     @extend_schema(parameters=[serializers.DatasetRowQuerySerializer], responses=serializers.DatasetRowsSerializer)
     def get(self, request: Request, dataset_id: int) -> Response:
         """A dataset's rows, a page at a time."""
-        return self.paged(row_search.read_rows, dataset_id)
+        page = row_search.read_rows(self.member, dataset_id, **self.row_query())
+        return self.page_response(page.rows, page.next)
 
 
 class DatasetComparison(DatasetReaderView):
@@ -115,44 +117,20 @@ class DatasetComparison(DatasetReaderView):
         return Response(self.get_serializer(comparison.compare(self.member, earlier_id, dataset_id)).data)
 
 
-class DatasetPreview(DatasetManagerView):
-    @extend_schema(parameters=[serializers.DatasetRowQuerySerializer], responses=serializers.DatasetRowsSerializer)
-    def get(self, request: Request, dataset_id: int) -> Response:
-        """The redacted text of a dataset that waits for approval."""
-        return self.paged(preview.preview, dataset_id)
-
-
-class DatasetPhrases(DatasetManagerView):
-    @extend_schema(request=serializers.DatasetPhrasesSerializer)
-    @one_save_at_a_time
-    def put(self, request: Request, dataset_id: int) -> Response:
-        """Redact it again, with these phrases too. Send the whole list."""
-        phrases = self.valid_edit(serializers.DatasetPhrasesSerializer, dataset_id)["phrases"]
-        return self.described(preview.redact_again(self.member, dataset_id, phrases))
-
-
-class DatasetApproval(DatasetManagerView):
-    @extend_schema(request=serializers.DatasetApprovalSerializer)
-    def post(self, request: Request, dataset_id: int) -> Response:
-        """Accept the text that you have previewed. The dataset is then frozen, and can be released."""
-        checksum = self.validated_body(serializers.DatasetApprovalSerializer)["checksum"]
-        return self.described(preview.approve(self.member, dataset_id, checksum))
-
-
 class DatasetRelease(DatasetManagerView):
     @extend_schema(request=serializers.DatasetReleaseSerializer)
     @one_save_at_a_time
     def put(self, request: Request, dataset_id: int) -> Response:
         """Name the researchers who may read the dataset."""
         researchers = self.valid_edit(serializers.DatasetReleaseSerializer, dataset_id)["researchers"]
-        return self.described(versions.release(self.member, dataset_id, researchers))
+        return self.dataset_response(versions.release(self.member, dataset_id, researchers))
 
 
 class DatasetWithdrawal(DatasetManagerView):
     @extend_schema(request=None)
     def post(self, request: Request, dataset_id: int) -> Response:
         """Delete its files for good."""
-        return self.described(versions.withdraw(self.member, dataset_id))
+        return self.dataset_response(versions.withdraw(self.member, dataset_id))
 
 
 class PseudonymKey(DatasetManagerView):

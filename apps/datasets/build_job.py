@@ -1,6 +1,5 @@
-"""The job that freezes a dataset. It copies the facts at once, then writes the table in slices that can resume."""
+"""The job that freezes a dataset. It snapshots the facts, then writes the table in resumable slices."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,10 +11,11 @@ from django.utils import timezone
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.datasets import data_sheet, storage, versions
+from chartsift.apps.datasets.deidentification.rare_words import write_rare_words
+from chartsift.apps.datasets.deidentification.rows import DeidentifiedRow, IdentifiedRow
 from chartsift.apps.datasets.formats import parquet
-from chartsift.apps.datasets.models import Dataset, DatasetFile
+from chartsift.apps.datasets.models import Dataset, DatasetFile, RedactedRow
 from chartsift.apps.datasets.selection import select_rows
-from chartsift.apps.datasets.snapshot import BATCH_ROWS, rows_after
 from chartsift.apps.datasets.table import TableBuilder
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import indexing
@@ -25,9 +25,7 @@ from chartsift.errors import UserError
 from chartsift.jobs.kinds import Continue
 from chartsift.jobs.models import Job
 
-SLICE_SECONDS = 30.0
 PAUSE_SECONDS = 3.0
-REDACTION_BATCH_ROWS = 20  # at a time, so that progress moves and a slice ends soon after its time
 
 
 def build_dataset(job: Job) -> None:
@@ -40,32 +38,44 @@ def build_dataset(job: Job) -> None:
             return
         _select(job, dataset)
     total = dataset.sheet["rows"]
-    place = {"after": -1, "written": 0, "parts": 0, "tally": {}} | job.payload
-    job.report(done=place["written"], total=total)
-    counts = Counter(place["tally"])
+    progress = {"after": -1, "written": 0, "parts": 0, "tally": {}} | job.payload
+    job.report(done=progress["written"], total=total)
+    counts = Counter(progress["tally"])
     table = TableBuilder(dataset, counts)
-    most = REDACTION_BATCH_ROWS if table.redacts else BATCH_ROWS
 
     def batches() -> Iterator[pa.RecordBatch]:
-        until = time.monotonic() + SLICE_SECONDS
-        while place["written"] < total:
-            if not (rows := rows_after(dataset, place["after"], most, with_text=table.reads_text)):
-                raise UserError("Some of its patients were erased while it was being frozen. Freeze it again.")
-            yield table.batch(rows)
-            place.update(after=rows[-1].key, written=place["written"] + len(rows))
-            job.report(done=place["written"])
-            if time.monotonic() > until:
-                return
+        for batch, views in table.slice(progress["after"], progress["written"]):
+            if table.redacts:
+                _save_redactions(job, table, views, progress["written"])
+            yield batch
+            progress.update(after=views[-1].row.key, written=progress["written"] + len(views))
+            job.report(done=progress["written"])
 
     with storage.scratch_file() as path:
         parquet.write_batches(path, table.schema, batches())
-        if place["parts"] or place["written"] < total:
-            with storage.store_file(dataset, path, Dataset.State.FREEZING, DatasetFile.PART, place["parts"]):
-                job.checkpoint({**place, "parts": place["parts"] + 1, "tally": counts})
-            if place["written"] < total:
+        if progress["parts"] or progress["written"] < total:
+            with storage.store_file(dataset, path, Dataset.State.FREEZING, DatasetFile.PART, progress["parts"]):
+                job.checkpoint({**progress, "parts": progress["parts"] + 1, "tally": counts})
+            if progress["written"] < total:
                 raise Continue
             parquet.write_batches(path, table.schema, _parts(dataset))
         _finish(job, dataset, path, table)
+
+
+def _save_redactions(job: Job, table: TableBuilder, views: list[IdentifiedRow], start: int) -> None:
+    """After every batch, so that a job that is killed loses little of the tagger's work."""
+    dataset = table.dataset
+    rows = [
+        RedactedRow(dataset=dataset, position=position, risk=view.risk, marks=view.marks)
+        for position, view in enumerate(views, start)
+        if isinstance(view, DeidentifiedRow)
+    ]
+    job.report()  # A withdrawal cancels the job, which should not then fail.
+    with storage.locked_in_state(dataset, Dataset.State.FREEZING):
+        job.report()
+        table.save_tags()
+        dataset.redacted_rows.filter(position__range=(start, start + len(rows) - 1)).delete()
+        RedactedRow.objects.bulk_create(rows)
 
 
 def _waits_for_index(dataset: Dataset) -> bool:
@@ -100,11 +110,18 @@ def _parts(dataset: Dataset) -> Iterator[pa.RecordBatch]:
 
 
 def _finish(job: Job, dataset: Dataset, path: Path, table: TableBuilder) -> None:
+    dataset.sheet = data_sheet.final_sheet(table)
+    if dataset.is_redacted:
+        write_rare_words(dataset, path, words := path.with_name("words"))
+        with storage.locked_in_state(dataset, Dataset.State.FREEZING):
+            storage.delete_files(dataset.files.filter(format=DatasetFile.RARE_WORDS))  # from an attempt that was killed
+        with storage.store_file(dataset, words, Dataset.State.FREEZING, DatasetFile.RARE_WORDS):
+            job.report()
     with storage.store_file(dataset, path, Dataset.State.FREEZING, "parquet") as stored:
         job.report()
         storage.delete_files(dataset.files.filter(format=DatasetFile.PART))
-        dataset.sheet, dataset.checksum = data_sheet.final_sheet(dataset, table.columns, table.counts), stored.sha256
-        if dataset.sheet["redacted_with"]:
+        dataset.checksum = stored.sha256
+        if dataset.is_redacted:
             dataset.state = Dataset.State.PREVIEW
         else:
             dataset.state, dataset.frozen_at = Dataset.State.FROZEN, timezone.now()

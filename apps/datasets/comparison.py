@@ -1,6 +1,6 @@
 """What differs between two versions. Both are in the order of their ids, so they are read side by side."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.datasets import exports, versions
-from chartsift.apps.datasets.deidentification.pseudonyms import parse_row_id
 from chartsift.apps.datasets.exposure import record_exposure
 from chartsift.apps.datasets.models import Dataset
 from chartsift.errors import UserError
@@ -41,32 +40,29 @@ class VersionComparison:
 
 def compare(member: Member, before_id: int, after_id: int) -> VersionComparison:
     before, after = versions.get_frozen(member, before_id), versions.get_frozen(member, after_id)
-    if len({(dataset.definition.unit, dataset.definition.is_identified) for dataset in (before, after)}) > 1:
+    if len({(one.unit, one.is_identified, one.safe_harbor) for one in (before.definition, after.definition)}) > 1:
         raise UserError("These two have different kinds of id, so their rows cannot be matched.")
     old, new = ([column["name"] for column in dataset.sheet["columns"]] for dataset in (before, after))
     shared = [name for name in new if name in old]
     by_column: Counter[str] = Counter()
     examples: list[CellChange] = []
-    keys, matched, changed = [], 0, 0
+    shown_ids, matched, changed = [], 0, 0
     for was, now in _common_rows(exports.read_batches(before, shared), exports.read_batches(after, shared)):
         matched += len(now)
-        differing: dict[int, list[CellChange]] = {}
+        differing: dict[str | int, list[CellChange]] = defaultdict(list)
         for name in shared:
             if not was[name].equals(now[name]):
-                ids, pairs = now[0].to_pylist(), zip(was[name].to_pylist(), now[name].to_pylist(), strict=True)
-                for place, (one, other) in enumerate(pairs):
+                for row_id, one, other in zip(*(c.to_pylist() for c in (now[0], was[name], now[name])), strict=True):
                     if one != other:
-                        differing.setdefault(parse_row_id(ids[place]), []).append(
-                            CellChange(str(ids[place]), name, one, other)
-                        )
+                        differing[row_id].append(CellChange(str(row_id), name, one, other))
                         by_column[name] += 1
         changed += len(differing)
-        for key in sorted(differing):
+        for row_id in sorted(differing):
             if len(examples) < MAX_EXAMPLES:
-                examples += differing[key]
-                keys.append(key)
+                examples += differing[row_id]
+                shown_ids.append(row_id)
     for dataset in (before, after):
-        record_exposure(member, dataset, keys)
+        record_exposure(member, dataset, shown_ids)
     audit.record(member, "dataset.compared", after, other=before.pk)
     return VersionComparison(
         before,

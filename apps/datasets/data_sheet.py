@@ -1,6 +1,6 @@
 """The data sheet: what a dataset holds, how it was made, and what it may still give away."""
 
-from collections import Counter
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -8,12 +8,12 @@ from typing import Any
 from chartsift import __version__
 from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.annotation.review.agreement import AgreementRow, compute_agreement
-from chartsift.apps.datasets.definitions import AGE, PROVENANCES, heading_words
-from chartsift.apps.datasets.deidentification.rows import AGE_CAP, MAX_SHIFT_DAYS
+from chartsift.apps.datasets import headings
+from chartsift.apps.datasets.definitions import AGE_CAP, MAX_SHIFT_DAYS, PROVENANCES
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.record_columns import DatasetColumn
 from chartsift.apps.datasets.selection import SelectionCounts
-from chartsift.apps.datasets.table import raters_of
+from chartsift.apps.datasets.table import TableBuilder, raters_of
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.query.fields import Qualifier
 from chartsift.apps.search.query.syntax import And, Braces, Condition, Node, Not, Or, TextTerm, format_query
@@ -32,7 +32,7 @@ MEASURES = {
 
 
 def initial_sheet(dataset: Dataset, search: Search, selection: SelectionCounts) -> dict[str, Any]:
-    """What is known at the instant of freezing."""
+    """The part that is known once the rows are selected."""
     definition, raters = dataset.definition, raters_of(dataset)
     return {
         **asdict(selection),
@@ -48,7 +48,9 @@ def initial_sheet(dataset: Dataset, search: Search, selection: SelectionCounts) 
     }
 
 
-def final_sheet(dataset: Dataset, columns: Sequence[DatasetColumn], counts: Counter[str]) -> dict[str, Any]:
+def final_sheet(table: TableBuilder) -> dict[str, Any]:
+    dataset, columns, counts = table.dataset, table.columns, table.counts
+
     def counted(prefix: str) -> dict[str, int]:
         return {name.removeprefix(prefix): n for name, n in sorted(counts.items()) if name.startswith(prefix)}
 
@@ -62,12 +64,13 @@ def final_sheet(dataset: Dataset, columns: Sequence[DatasetColumn], counts: Coun
         "spans_lost": counts["spans lost"],
         "replaced": counted("replaced "),
         "redacted_with": list(counted("redactor ")),
+        "redactor_version": " ".join(counted("version ")),
         "de_identification": _de_identification(dataset, columns, list(counted("redactor "))),
     }
 
 
 def _masked(search: Search, node: Node) -> Node:
-    """A search may hold a name, a record number or a true date. Only what it asks of options is safe to show."""
+    """A search may hold a name, a record number or a true date. Only its conditions on options are safe to show."""
     match node:
         case And(parts) | Or(parts):
             return replace(node, parts=tuple(_masked(search, part) for part in parts))
@@ -107,32 +110,40 @@ def _figures(who: str, row: AgreementRow) -> list[dict[str, Any]]:
 
 
 def _de_identification(dataset: Dataset, columns: Sequence[DatasetColumn], redacted_with: list[str]) -> list[str]:
-    if dataset.definition.is_identified:
+    definition = dataset.definition
+    if definition.is_identified:
         return ["None. This dataset is identified: its ids, dates, ages and text are the real ones."]
-    ages = ", ".join(column.name for column in columns if _is_age(dataset, column))
-    free = ", ".join(column.name for column in columns if column.is_free_text)
-    statements = [
-        "Patients, documents and raters have keyed pseudonyms, which are the same in every dataset of this project. "
-        "Rows are in the order of their pseudonyms. The project's managers can link them to patients.",
+
+    def named(keys: Sequence[str], pattern: re.Pattern[str]) -> list[str]:
+        by_heading = [c for c in columns if c.is_free_text and pattern.search(headings.heading_words(c.description))]
+        return [c.name for c in columns if c in by_heading or (c.part == "value" and c.question in keys)]
+
+    ages = [*(["patient_age"] if "age" in definition.columns else []), *named(definition.ages, headings.AGE)]
+    years, free = named(definition.years, headings.YEAR), ", ".join(c.name for c in columns if c.is_free_text)
+    is_shifted, has_surrogates = not definition.safe_harbor, definition.replacement == "surrogates"
+    statements = {
+        "This table follows HIPAA's Safe Harbor method: dates are true years only, and there is no free text. The "
+        "method also requires that you know of nothing else in it that could identify someone, such as an option "
+        "that names a town.": definition.safe_harbor,
+        "Patients, documents and raters have keyed pseudonyms, which are the same in every "
+        f"{'dataset' if is_shifted else 'Safe Harbor table'} of this project. Rows are in the order of their "
+        "pseudonyms. The project's managers can link them to patients.": True,
         f"All of a patient's dates are moved back by one secret number of days, from 1 to {MAX_SHIFT_DAYS}. Intervals "
         "within a patient are true; weekdays, seasons and the order between patients are not. Shifted dates do not "
-        "meet HIPAA's Safe Harbor rule.",
-        f"Dates from {AGE_CAP} or more years before the freezing, such as birth dates, are withheld.",
-        ages
-        and f"Ages over 89 are given as {AGE_CAP} years in: {ages}. The earlier ages of a patient whose birth date "
-        "shows that they reached 90 are withheld.",
-        "Options and other numbers are as they were answered. A rare value, or a rare combination, can still single a "
-        "patient out.",
-        redacted_with
-        and f"Free text is redacted, not anonymous, in: {free}. {' '.join(redacted_with)} Redaction misses some "
-        "identifiers. It is released only after a manager's preview, which need not cover all of it. Missed phrases "
-        f"that a manager added: {len(dataset.phrases)}.",
-        "It holds no images." if free else "It holds no images, file names, metadata or free text.",
-    ]
-    return [statement for statement in statements if isinstance(statement, str) and statement]
-
-
-def _is_age(dataset: Dataset, column: DatasetColumn) -> bool:
-    if column.part == "value" and column.question in (dataset.definition.ages or ()):
-        return True
-    return column.name == "patient_age" or (column.is_free_text and bool(AGE.search(heading_words(column.description))))
+        "meet HIPAA's Safe Harbor rule.": is_shifted,
+        f"Years are shifted too, so each is the true year or the one before, in: {', '.join(years)}.": (
+            is_shifted and years
+        ),
+        f"Dates and years from {AGE_CAP} or more years before the freezing, such as birth dates, are withheld.": True,
+        f"Ages over 89 are given as {AGE_CAP} years in: {', '.join(ages)}. The earlier ages of a patient who is known "
+        "to have reached 90 are withheld.": ages,
+        "Options and other numbers are as they were answered, unless a number is an id. A rare value, or a rare "
+        "combination, can still single a patient out.": True,
+        f"Free text is redacted, not anonymous, in: {free}. {' '.join(redacted_with)} Whole names, addresses and long "
+        "numbers that the project has on file are removed everywhere. Redaction misses some identifiers. Missed "
+        f"phrases that managers marked: {len(dataset.phrases)}.": redacted_with,
+        "Identifiers in free text are replaced by invented ones, which are consistent within a patient. Dates in it "
+        "move by the patient's shift. Any likeness to a real person is by chance.": redacted_with and has_surrogates,
+        "It holds no images." if free else "It holds no images, file names, metadata or free text.": True,
+    }
+    return [statement for statement, applies in statements.items() if applies]

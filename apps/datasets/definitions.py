@@ -1,18 +1,20 @@
 """What a manager chooses to put in a dataset."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question
-from chartsift.apps.search.query.comparisons import did_you_mean, slug
+from chartsift.apps.search.query.comparisons import did_you_mean
 from chartsift.errors import UserError
 
 SPLITS = ("train", "validation", "test")
 UNITS = {Level.DOCUMENT.value: "A row for each document", Level.PATIENT.value: "A row for each patient"}
+REPLACEMENTS = {"labels": "Labels, such as [NAME]", "surrogates": "Realistic surrogates"}
 MAX_COLUMNS = 500
+MAX_SHIFT_DAYS = 365
+AGE_CAP = 90
+SAFE_HARBOR_SUFFIX = " (safe harbor)"
 FREE_TEXT_KINDS = (Kind.TEXT, Kind.CODE)  # a code may be typed freely
 
 _BY_PEOPLE = (*Fact.BY_PEOPLE, Fact.State.RULE)
@@ -29,7 +31,7 @@ PROVENANCES: dict[str, tuple[str, Sequence[str]]] = {
 
 @dataclass(frozen=True)
 class ColumnChoice:
-    """Something of a document or a patient that can be a column."""
+    """A property of a document or a patient that a manager can add as a column."""
 
     label: str
     is_of_patient: bool = False
@@ -52,18 +54,6 @@ COLUMN_CHOICES = {
     "scans": ColumnChoice("Scans, in a ZIP", identifies=True),
 }
 METADATA, ATTRIBUTE = "meta.", "patient."
-# What the heading of an imported column says about its cells.
-NAMING = re.compile(
-    r"\b((?<!test )(?<!exam )(?<!drug )(?<!procedure )(sur|first|last)?name|doctor|physician|provider|author|kin"
-    r"|surgeon|pathologist|radiologist|guardian|signed)\b|이름|성명"
-)
-IDENTIFYING = re.compile(
-    rf"{NAMING.pattern}|\b(address|street|city|town|county|zip(code)?|post(code|al)|(tele)?phone|tel|mobile|fax|e ?mail"
-    r"|ssn|mrn|id|accession|account|passport|licen[cs]e)\b|주소|전화|번호"
-)
-AGE = re.compile(r"(?<!gestational )\b(aged?|how old)\b|나이|연령")
-# How many of each make a year.
-_AGE_UNITS = {"y|yrs?|years?|세": 1, "mos?|months?|개월": 12, "wks?|weeks?": 52, "d|days?": 365}
 
 
 @dataclass(frozen=True)
@@ -71,13 +61,17 @@ class DatasetDefinition:
     unit: str = Level.DOCUMENT.value
     questions: Sequence[str] = ()
     columns: Sequence[str] = ("date",)
-    """Keys of `COLUMN_CHOICES`, or a key of documents' metadata or patients' attributes behind its prefix."""
+    """Keys of `COLUMN_CHOICES`, or `meta.KEY` for documents' metadata and `patient.KEY` for patients' attributes."""
     provenance: str = "people"
     only_answered: bool = False
     with_answers: bool = False
     is_identified: bool = False
-    ages: Sequence[str] | None = None
-    """The number questions that hold a patient's age. None leaves it to their names and units."""
+    safe_harbor: bool = False
+    replacement: str = "labels"
+    ages: Sequence[str] = ()
+    years: Sequence[str] = ()
+    """With `ages`, keys of number questions. Validation adds those that it infers, apart from `plain_numbers`."""
+    plain_numbers: Sequence[str] = ()
     validation_share: float = 0.1
     test_share: float = 0.1
 
@@ -91,36 +85,19 @@ class DatasetDefinition:
 
     @property
     def states(self) -> list[str]:
-        """Of the facts that count."""
+        """The states of the facts that are included."""
         return [*PROVENANCES[self.provenance][1], Fact.State.DISPUTED]
 
     @property
     def has_model_values(self) -> bool:
         return Fact.State.AUTO_ACCEPTED in self.states
 
+    def pseudonym_purpose(self, unit: str) -> str:
+        """Safe Harbor tables have their own pseudonyms: joined to shifted dates, true years would narrow the shift."""
+        return f"{unit}{SAFE_HARBOR_SUFFIX}" if self.safe_harbor else unit
+
     def get_questions(self, form: Form) -> list[Question]:
         return [find_question(form, key) for key in self.questions]
-
-
-@lru_cache(maxsize=1024)
-def heading_words(heading: str) -> str:
-    return slug(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading)).replace("_", " ")
-
-
-def is_called_age(question: Question) -> bool:
-    return any(AGE.search(heading_words(name)) for name in (question.key, question.name))
-
-
-def units_per_year(written: str, heading: str) -> int:
-    """A year's length in the unit of an age `written` like "120 days", or else under a heading like "Age in months".
-
-    In doubt, as with "Age at 30 days", it is in years, so that no age over 89 gets through.
-    """
-    for names, length in _AGE_UNITS.items():
-        if re.fullmatch(rf"[\d ]*({names})( old)?", heading_words(written)):
-            return length
-    named = re.search(r"\bin (months|weeks|days)\b|(?<!\d )\b(months|weeks|days)$", heading_words(heading))
-    return units_per_year(named[1] or named[2], "") if named else 1
 
 
 def find_question(form: Form, key: str) -> Question:

@@ -1,6 +1,6 @@
-"""A frozen dataset in each format. All follow from its Parquet file, and each is written once, when first wanted."""
+"""A frozen dataset in each format. Each is converted from the Parquet file once, on first request."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -20,7 +20,7 @@ from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue
 
 JOB = "dataset.convert"
-# Up to these, a format is written while the request waits.
+# A larger dataset is converted by a job, and a smaller one during the request.
 MAX_INLINE_CELLS = 200_000
 MAX_INLINE_BYTES = 3_000_000  # of Parquet
 
@@ -31,7 +31,7 @@ class Download:
     format: ExportFormat
     file: DatasetFile | None
     job: Job | None
-    """The last one that was to write it."""
+    """The latest job that was asked to write it."""
 
 
 def formats_of(dataset: Dataset) -> list[str]:
@@ -83,6 +83,13 @@ def read_batches(dataset: Dataset, columns: list[str] | None = None, start: int 
 
     with dataset.files.get(format="parquet").file.open("rb") as file:
         yield from parquet.read_batches(file, columns, start)
+
+
+def read_rows_at(dataset: Dataset, positions: Sequence[int], columns: list[str]) -> list[dict[str, Any]]:
+    from chartsift.apps.datasets.formats import parquet
+
+    with dataset.files.get(format="parquet").file.open("rb") as file:
+        return parquet.read_rows_at(file, positions, columns)
 
 
 def _convert_or_enqueue(dataset: Dataset, offer: Download) -> DatasetFile:

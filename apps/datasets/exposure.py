@@ -6,12 +6,13 @@ from django.db import connection, transaction
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
+from chartsift.apps.datasets.deidentification.pseudonyms import parse_row_id
 from chartsift.apps.datasets.models import Dataset
 
 _SHOWN = """
     SELECT (said ->> 0)::bigint FROM shown, jsonb_array_elements(coalesce(facts, '[]') || coalesce(answers, '[]')) said
 """
-# That a row was found by its facts says something about them.
+# A row that matched a search on facts reveals something about those facts.
 _SEARCHED = """
     UNION ALL SELECT subject_id FROM annotation_fact JOIN shown USING (document_id)
     UNION ALL SELECT fact.subject_id FROM annotation_fact fact
@@ -23,8 +24,8 @@ _SEARCHED = """
 
 
 @transaction.atomic
-def record_exposure(member: Member, dataset: Dataset, keys: Sequence[int] | None = None) -> None:
-    """The rows with these keys, or all of them."""
+def record_exposure(member: Member, dataset: Dataset, row_ids: Sequence[str | int] | None = None) -> None:
+    """For the rows with these released ids, or for all rows."""
     if not member.may(Right.LABEL) or dataset.seen_by.filter(pk=member.user_id).exists():
         return
     with connection.cursor() as cursor:
@@ -32,14 +33,14 @@ def record_exposure(member: Member, dataset: Dataset, keys: Sequence[int] | None
             f"""
             WITH shown AS NOT MATERIALIZED (
                 SELECT * FROM datasets_datasetrow
-                WHERE dataset_id = %(dataset)s {"" if keys is None else "AND key = ANY(%(keys)s)"}
+                WHERE dataset_id = %(dataset)s {"" if row_ids is None else "AND key = ANY(%(keys)s)"}
             )
             INSERT INTO annotation_exposure (subject_id, user_id)
             SELECT id, %(user)s FROM annotation_subject
             WHERE id IN ({_SHOWN} {_SEARCHED if dataset.sheet["search_uses_facts"] else ""})
             ORDER BY id ON CONFLICT DO NOTHING
             """,
-            {"dataset": dataset.pk, "keys": list(keys or ()), "user": member.user_id},
+            {"dataset": dataset.pk, "keys": list(map(parse_row_id, row_ids or ())), "user": member.user_id},
         )
-    if keys is None:
+    if row_ids is None:
         dataset.seen_by.add(member.user_id)

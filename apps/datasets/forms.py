@@ -4,11 +4,15 @@ from django import forms
 
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Kind, Level, Question
+from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.datasets import definitions, validation
 from chartsift.apps.datasets.definitions import ColumnChoice, DatasetDefinition
+from chartsift.apps.datasets.deidentification import number_fields
 from chartsift.apps.datasets.serializers import MAX_DESCRIPTION_LENGTH
 from chartsift.web.concurrency import EditForm
+
+_NUMBER_LISTS = {"ages": "An age", "years": "A calendar year", "plain_numbers": "Any other number"}
+_INFERRED = {number_fields.AGE: "an age", number_fields.YEAR: "a calendar year", "": "any other number"}
 
 
 def _checkboxes(label: str, help_text: str = "") -> forms.MultipleChoiceField:
@@ -40,9 +44,20 @@ class DatasetForm(forms.Form):
         help_text="A model's value is always marked as one.",
     )
     with_answers = forms.BooleanField(required=False, label="Add each rater's answers")
-    ages = _checkboxes("Numbers that are a patient's age", "Their values over 89 are grouped.")
-    plain_columns = _checkboxes("Columns", "Dates are shifted, and ages over 89 are grouped.")
+    plain_columns = _checkboxes("Columns")
     free_columns = _checkboxes("Free text", "It is redacted, and you preview it before anyone else can have it.")
+    replacement = forms.ChoiceField(
+        label="Replace identifiers in free text with",
+        required=False,
+        choices=definitions.REPLACEMENTS,
+        widget=forms.RadioSelect({"class": "ticks"}),
+        help_text="Surrogates keep the text natural for training a model, and a missed name does not stand out.",
+    )
+    safe_harbor = forms.BooleanField(
+        required=False,
+        label="Make a strict HIPAA Safe Harbor table",
+        help_text="It has true years in place of shifted dates, and no free text.",
+    )
     is_identified = forms.BooleanField(
         required=False,
         label="Keep real ids, dates and text",
@@ -54,28 +69,40 @@ class DatasetForm(forms.Form):
 
     def __init__(self, member: Member, data: Any, definition: DatasetDefinition, **initial: Any) -> None:
         form, details = form_of(member.project_id), validation.column_choices(member.project_id)
-        numbers = [question for question in form.live() if question.kind == Kind.NUMBER]
-        # A question that an earlier version did not hold is judged by its name.
-        judged = [q for q in numbers if definition.ages is None or q.key not in definition.questions]
         initial |= {
             **vars(definition),
             **dict.fromkeys(("plain_columns", "free_columns", "identifying_columns"), definition.columns),
-            "ages": [*(definition.ages or ()), *(q.key for q in judged if validation.looks_like_age(q))],
             "validation_percent": f"{definition.validation_share * 100:g}",
             "test_percent": f"{definition.test_share * 100:g}",
         }
         super().__init__(data, initial=initial)
-        choices: dict[str, list[tuple[str, str]]] = {
-            "questions": [(question.key, _labelled(question)) for question in form.live()],
-            "ages": [(question.key, question.name) for question in numbers],
-        }
+        self.roles = number_fields.infer_roles(form, form.live())
+        self.numbers = [question for question in form.live() if question.key in self.roles]
+        for question in self.numbers:
+            self.fields[f"number_{question.key}"] = forms.ChoiceField(
+                label=question.name,
+                required=False,
+                choices={"": f"Automatic: {_INFERRED[self.roles[question.key]]}", **_NUMBER_LISTS},
+                initial=next((name for name in _NUMBER_LISTS if question.key in getattr(definition, name)), ""),
+            )
+        choices = {"questions": [(question.key, _labelled(question)) for question in form.live()]}
         for name, detail in details.items():
             choices.setdefault(_field_for(detail), []).append((name, detail.label))
         for name, offered in choices.items():
             self.fields[name].choices = offered  # type: ignore[attr-defined]
 
+    def number_settings(self) -> list[forms.BoundField]:
+        return [self[f"number_{question.key}"] for question in self.numbers]
+
+    def inferred_names(self) -> dict[str, list[str]]:
+        """The names of the number questions that were recognised, by role."""
+        roles = (number_fields.AGE, number_fields.YEAR)
+        return {role: [one.name for one in self.numbers if self.roles[one.key] == role] for role in roles}
+
     def definition(self) -> DatasetDefinition:
-        chosen = self.cleaned_data
+        chosen = {**self.cleaned_data, "replacement": self.cleaned_data["replacement"] or DatasetDefinition.replacement}
+        for name in _NUMBER_LISTS:
+            chosen[name] = [key for key in self.roles if chosen[f"number_{key}"] == name]
         return DatasetDefinition(
             **{name: chosen[name] for name in vars(DatasetDefinition()) if name in chosen},
             columns=chosen["identifying_columns"] + chosen["plain_columns"] + chosen["free_columns"],

@@ -1,4 +1,4 @@
-"""What only a manager may take away: the key to a dataset's pseudonyms, and a spreadsheet of a search."""
+"""Exports for managers only: the key to a dataset's pseudonyms, and a spreadsheet of a search."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ from chartsift.apps.datasets.exposure import record_exposure
 from chartsift.apps.datasets.formats import FORMATS, ExportTable
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.selection import select_rows
-from chartsift.apps.datasets.snapshot import BATCH_ROWS, all_rows
+from chartsift.apps.datasets.snapshot import BATCH_ROWS
 from chartsift.apps.datasets.validation import validate_definition
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.engine import Search, time_limit
@@ -38,7 +38,7 @@ _OF_PATIENT = ("record_number", "name", "birth_date", "sex")
 
 
 class TooManyRowsError(UserError):
-    """For a spreadsheet. A dataset, which is made by a job, has no such limit."""
+    """The search finds more rows than a spreadsheet may have. A dataset is built by a job, and has no limit."""
 
 
 def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
@@ -51,11 +51,11 @@ def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
     if dataset.definition.is_identified:
         raise UserError("This dataset is identified, so it has no pseudonyms.")
     audit.record(member, "dataset.key_downloaded", dataset)
-    project = dataset.project
+    project, purpose = dataset.project, dataset.definition.pseudonym_purpose("patient")
 
     @lru_cache(maxsize=100_000)
     def pseudonym_of(patient_id: int | None) -> str | None:
-        return pseudonyms.pseudonym(project, "patient", patient_id) if patient_id else None
+        return pseudonyms.pseudonym(project, purpose, patient_id) if patient_id else None
 
     numbers = Subquery(Patient.objects.filter(pk=OuterRef("patient_id")).values("record_number"))
     reports = Subquery(Document.objects.filter(pk=OuterRef("document_id")).values("source_id"))
@@ -97,10 +97,10 @@ def spreadsheet_definition(member: Member, names: Sequence[str], unit: str) -> D
 
 
 def spreadsheet(member: Member, query: str, definition: DatasetDefinition, format: str) -> FileResponse:
-    """Every row that the search lists, with a model's values marked. Only the record of whom it held is kept."""
+    """Every row that the search lists, with a model's values marked. Only the ids of its rows are kept."""
     member.require(Right.MANAGE)
     search = Search(member, query)
-    with time_limit():  # a transaction of its own, since the refusal of an empty table tells something too
+    with time_limit():  # A separate transaction, because refusing an empty table also reveals values.
         record_search_exposure(search, search.tree, of_patients=definition.is_by_patient)
     return _write_spreadsheet(member, search, definition, format)
 
@@ -126,8 +126,8 @@ def _write_spreadsheet(member: Member, search: Search, definition: DatasetDefini
     count, table = select_rows(dataset, search).rows, TableBuilder(dataset, Counter())
 
     def batches() -> Iterator[Any]:
-        for rows in all_rows(dataset, with_text=definition.has_text):
-            yield table.batch(rows).drop_columns("split")
+        for batch, _ in table.batches():
+            yield batch.drop_columns("split")
 
     with storage.scratch_file() as path:
         exports.writer_of(format)(

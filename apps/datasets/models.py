@@ -1,4 +1,4 @@
-"""Frozen selections of facts."""
+"""Dataset versions, their rows and files, and what is recorded about their redaction."""
 
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from chartsift.accounts.models import Member, Project, User
 from chartsift.accounts.roles import Right, Role
 from chartsift.accounts.signals import member_changed
 from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.documents.models import Document, Patient
 
 FROZEN_COLUMNS = ("name", "version", "choices", "sheet", "checksum", "frozen_at")
 
@@ -26,7 +27,7 @@ class DatasetQuerySet(models.QuerySet["Dataset"]):
 
 
 class Dataset(models.Model):
-    """One version. The versions that share a name keep their patients on the same side of the splits."""
+    """One version. Versions that share a name keep each patient in the same split."""
 
     class State(models.TextChoices):
         FREEZING = "freezing"
@@ -34,7 +35,7 @@ class Dataset(models.Model):
         FROZEN = "frozen"
         FAILED = "failed"
         WITHDRAWN = "withdrawn"
-        SPREADSHEET = "spreadsheet"  # was handed over at once; only the record of whom it held remains
+        SPREADSHEET = "spreadsheet"  # a search's export, kept only to record which patients it held
 
     class Erased(models.TextChoices):
         """What erasing a patient has changed."""
@@ -60,17 +61,21 @@ class Dataset(models.Model):
     query = models.TextField(blank=True)
     phrases = ArrayField(models.TextField(), default=list)  # what redaction missed
     erased_phrases = ArrayField(models.CharField(max_length=40), default=list, db_default=[])  # as keyed hashes
+    # Keyed hashes of the phrases that a manager took off the list, so that they are not inherited again.
+    removed_phrases = ArrayField(models.CharField(max_length=24), default=list, db_default=[])
     erased = ArrayField(models.CharField(max_length=10), default=list, db_default=[])  # see `Erased`
 
     state = models.CharField(max_length=12, choices=State.choices, default=State.FREEZING)
     error = models.TextField(blank=True)
     sheet = models.JSONField(default=dict)
+    needs_redaction = models.BooleanField(default=False, db_default=False)  # the draft lags behind `phrases`
+    recheck = models.JSONField(null=True)  # counts and offsets from `recheck_job`
     checksum = models.CharField(max_length=64, blank=True)  # SHA-256 of the Parquet file
     created_by = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="+")
     created_at = models.DateTimeField(db_default=Now())
     frozen_at = models.DateTimeField(null=True)
     readers = models.ManyToManyField(User, related_name="+")
-    seen_by = models.ManyToManyField(User, related_name="+")  # their exposure to all of it is on record
+    seen_by = models.ManyToManyField(User, related_name="+")  # users whose exposure to every row is recorded
 
     objects = DatasetQuerySet.as_manager()
 
@@ -96,6 +101,10 @@ class Dataset(models.Model):
         return DatasetDefinition(**self.choices)
 
     @property
+    def is_redacted(self) -> bool:
+        return bool(self.sheet.get("redacted_with"))
+
+    @property
     def job_group(self) -> str:
         return f"dataset:{self.pk}"
 
@@ -117,29 +126,30 @@ class Dataset(models.Model):
 
 @receiver(member_changed)
 def end_releases(member: Member, **_: Any) -> None:
-    """Otherwise they would work again when the member is next made a researcher."""
+    """Otherwise the member would regain these datasets on becoming a researcher again."""
     if member.removed_at or Role.RESEARCHER not in member.roles:
         Dataset.readers.through.objects.filter(dataset__project=member.project_id, user=member.user_id).delete()
 
 
 class DatasetRow(models.Model):
-    """Whom a row stands for, and what was known of them at the instant of freezing. It is never released."""
+    """A row's patient or document, and a snapshot of its facts at the moment of freezing. It is never released."""
 
     pk = models.CompositePrimaryKey("dataset", "key")
-    # Written a million at a time, so nothing here is checked row by row.
+    # Inserted a million at a time, so there are no foreign key constraints.
     dataset = models.ForeignKey(Dataset, models.CASCADE, db_index=False, db_constraint=False, related_name="rows")
     key = models.BigIntegerField()  # the row's released id, which also orders the rows
     document_id = models.BigIntegerField(null=True)
     patient_id = models.BigIntegerField(null=True)
-    split = models.PositiveSmallIntegerField()  # a place in `SPLITS`
+    split = models.PositiveSmallIntegerField()  # an index into `SPLITS`
     day = models.DateField(null=True)  # of the document, or of a patient's first
     documents = models.PositiveIntegerField()
-    facts = models.JSONField(null=True)  # see `rows.FrozenFact`
-    answers = models.JSONField(null=True)  # see `rows.FrozenAnswer`
+    facts = models.JSONField(null=True)  # see `snapshot.FrozenFact`
+    answers = models.JSONField(null=True)  # see `snapshot.FrozenAnswer`
 
 
 class DatasetFile(models.Model):
     PART = "part"  # of a Parquet file that is being written in slices
+    RARE_WORDS = "rare_words"  # of a draft
 
     dataset = models.ForeignKey(Dataset, models.CASCADE, db_index=False, related_name="files")
     format = models.CharField(max_length=10)
@@ -150,3 +160,53 @@ class DatasetFile(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["dataset", "format", "number"], name="one_dataset_file")]
+
+
+class RedactedRow(models.Model):
+    """Offsets into one row's released text. It holds no words."""
+
+    pk = models.CompositePrimaryKey("dataset", "position")
+    dataset = models.ForeignKey(
+        Dataset, models.CASCADE, db_index=False, db_constraint=False, related_name="redacted_rows"
+    )
+    position = models.PositiveIntegerField()  # in the released table
+    risk = models.FloatField()  # of a missed identifier
+    marks = models.JSONField()  # see `marks.RowMarks`
+
+    class Meta:
+        indexes = [models.Index(fields=["dataset", "-risk", "position"], name="likeliest_misses")]
+
+
+class RedactionCache(models.Model):
+    """The tagger's spans for the texts of one document, or of one patient's row. It holds no words."""
+
+    document = models.OneToOneField(Document, models.CASCADE, null=True, related_name="+")
+    patient = models.OneToOneField(Patient, models.CASCADE, null=True, related_name="+")
+    version = models.CharField(max_length=64)  # of the redactor
+    spans = models.JSONField()  # by a digest of each text
+
+
+class ClearedWord(models.Model):
+    """A word that a manager has judged not to be an identifier."""
+
+    project = models.ForeignKey(Project, models.PROTECT, db_index=False, related_name="+")
+    digest = models.CharField(max_length=24)  # a keyed hash
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["project", "digest"], name="one_cleared_word")]
+
+
+class SampleCheck(models.Model):
+    """A random sample of one redacted table's rows, with a manager's verdict on each."""
+
+    dataset = models.ForeignKey(Dataset, models.CASCADE, db_index=False, related_name="sample_checks")
+    checksum = models.CharField(max_length=64)  # of the draft or frozen table
+    redactor_version = models.TextField(blank=True)
+    positions = ArrayField(models.PositiveIntegerField())
+    verdicts = ArrayField(models.BooleanField(null=True))  # whether an identifier was left; null until it is read
+    upper_bound = models.FloatField(null=True)
+    bounds_later_drafts = models.BooleanField(default=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["dataset", "checksum"], name="one_sample_check")]

@@ -1,4 +1,3 @@
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -16,8 +15,8 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.datasets import comparison, exports, identified_exports, row_search, versions
 from chartsift.apps.datasets.definitions import DatasetDefinition
-from chartsift.apps.datasets.deidentification import preview
-from chartsift.apps.datasets.forms import DatasetForm, PhrasesForm, ReleaseForm
+from chartsift.apps.datasets.deidentification import sample_check
+from chartsift.apps.datasets.forms import DatasetForm, ReleaseForm
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.serializers import SpreadsheetQuerySerializer
 from chartsift.apps.datasets.validation import default_questions
@@ -29,7 +28,6 @@ from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, parse_int
 
 MAX_CELL_LENGTH = 160
-_PLACEHOLDER = re.compile(r"(\[[A-Z][A-Z0-9_ +-]*\])")
 
 
 @project_page(Right.DATASETS)
@@ -45,10 +43,8 @@ def new_dataset(request: HttpRequest, member: Member) -> HttpResponse:
     initial, earlier = {"query": request.GET.get("q", "")}, None
     if earlier_id := parse_int(request.GET.get("after")):
         earlier = versions.get_dataset(member, earlier_id)
-        definition, initial = (
-            earlier.definition,
-            {name: getattr(earlier, name) for name in ("name", "description", "query")},
-        )
+        definition = earlier.definition
+        initial = {name: getattr(earlier, name) for name in ("name", "description", "query")}
     elif "spreadsheet" in request.GET:
         definition = _spreadsheet_request(request, member)[1]
     form = DatasetForm(member, posted(request), definition, **initial)
@@ -69,23 +65,20 @@ def dataset_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpR
 def _dataset_page(request: HttpRequest, member: Member, dataset: Dataset, release_form: ReleaseForm) -> HttpResponse:
     offers = exports.available_downloads(dataset)
     is_busy = dataset.state == Dataset.State.FREEZING or any(offer.job and offer.job.is_active for offer in offers)
-    context = {
-        **_heading(member, dataset),
-        "job": versions.build_job_of(dataset),
-        "downloads": offers,
-        "is_busy": is_busy,
-    }
+    context = dataset_context(member, dataset)
+    context |= {"job": versions.build_job_of(dataset), "downloads": offers, "is_busy": is_busy}
     if request.headers.get("HX-Request"):
         return render(request, "datasets/dataset.html#progress", context) if is_busy else HttpResponseClientRefresh()
     if member.may(Right.MANAGE):
         context |= {"researchers": versions.researchers(member), "release": release_form}
     address = reverse("api:dataset-file", args=[member.project.slug, dataset.pk, "parquet"])
-    return render(request, "datasets/dataset.html", {**context, "address": request.build_absolute_uri(address)})
+    context |= {"address": request.build_absolute_uri(address), "check": sample_check.summary(dataset)}
+    return render(request, "datasets/dataset.html", context)
 
 
 @project_page(Right.DATASETS)
 def rows_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
-    context = _search_context(request, member, dataset_id, row_search.read_rows, limit=50)
+    context = search_context(request, member, dataset_id, row_search.read_rows, limit=50)
     context["table"] = [[_truncate(cell) for cell in row.values()] for row in context["rows"]]
     return render(request, "datasets/rows.html", context)
 
@@ -96,34 +89,8 @@ def comparison_page(request: HttpRequest, member: Member, dataset_id: int, earli
     found = comparison.compare(member, *sorted((earlier_id, dataset_id)))
     dataset = found.after if found.after.pk == dataset_id else found.before
     examples = [(c.id, c.column, *_first_difference(c.before, c.after)) for c in found.examples]
-    context = {**_heading(member, dataset), "comparison": found, "other_id": earlier_id, "examples": examples}
+    context = {**dataset_context(member, dataset), "comparison": found, "other_id": earlier_id, "examples": examples}
     return render(request, "datasets/comparison.html", context)
-
-
-@project_page(Right.MANAGE)
-@one_save_at_a_time
-def preview_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
-    form = PhrasesForm(
-        posted(request), initial={"phrases": "\n".join(versions.get_dataset(member, dataset_id).phrases)}
-    )
-    if form.is_valid():
-        with errors_on(form):
-            preview.redact_again(member, dataset_id, form.cleaned_data["phrases"].splitlines())
-            return redirect("dataset", member.project.slug, dataset_id)
-    context = _search_context(request, member, dataset_id, preview.preview, limit=10)
-    context["texts"] = [
-        (row_id, [(name, _PLACEHOLDER.split(_cell_text(cell))) for name, cell in cells if cell])
-        for (_, row_id), *cells in (row.items() for row in context["rows"])
-    ]
-    return render(request, "datasets/preview.html", {**context, "form": form})
-
-
-@project_page(Right.MANAGE)
-@require_POST
-def approve(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
-    preview.approve(member, dataset_id, request.POST.get("checksum", ""))
-    messages.success(request, "Approved and frozen. You can release it now.")
-    return redirect("dataset", member.project.slug, dataset_id)
 
 
 @project_page(Right.MANAGE)
@@ -175,23 +142,28 @@ def export_table(request: HttpRequest, member: Member) -> HttpResponseBase:
 
 
 def _spreadsheet_request(request: HttpRequest, member: Member) -> tuple[dict[str, Any], DatasetDefinition]:
-    serializer = SpreadsheetQuerySerializer(data=request.GET)
-    if not serializer.is_valid():
-        raise UserError(" ".join(f"{name}: {problem}" for name, problem in problems_in(serializer.errors).items()))
-    asked = serializer.validated_data
+    asked = validated(SpreadsheetQuerySerializer, request.GET)
     return asked, identified_exports.spreadsheet_definition(member, asked["columns"] or (), asked["level"])
 
 
-def _heading(member: Member, dataset: Dataset) -> dict[str, Any]:
+def validated(serializer_class: Any, data: Any) -> dict[str, Any]:
+    """Checks a page's input by the API's rules."""
+    serializer = serializer_class(data=data)
+    if not serializer.is_valid():
+        raise UserError(" ".join(f"{name}: {problem}" for name, problem in problems_in(serializer.errors).items()))
+    return serializer.validated_data
+
+
+def dataset_context(member: Member, dataset: Dataset) -> dict[str, Any]:
     others = dataset.versions().visible_to(member).filter(state=Dataset.State.FROZEN).exclude(pk=dataset.pk)
     return {"dataset": dataset, "sheet": dataset.sheet, "others": others.order_by("-version").only("version")[:8]}
 
 
-def _search_context(
-    request: HttpRequest, member: Member, dataset_id: int, read: Callable[..., row_search.RowPage], limit: int
+def search_context(
+    request: HttpRequest, member: Member, dataset_id: int, read: Callable[..., Any], limit: int
 ) -> dict[str, Any]:
     query, start = request.GET.get("q", ""), parse_int(request.GET.get("start")) or 0
-    context = {**_heading(member, versions.get_dataset(member, dataset_id)), "query": query, "rows": []}
+    context = {**dataset_context(member, versions.get_dataset(member, dataset_id)), "query": query, "rows": []}
     try:
         page = read(member, dataset_id, query=query, start=start, limit=limit)
     except QueryError as error:
@@ -209,11 +181,8 @@ def _cell_text(cell: Any) -> str:
 
 def _truncate(cell: Any, start: int = 0) -> str:
     text = _cell_text(cell)
-    return (
-        ("…" if start else "")
-        + text[start : start + MAX_CELL_LENGTH]
-        + ("…" if text[start + MAX_CELL_LENGTH :] else "")
-    )
+    end = start + MAX_CELL_LENGTH
+    return ("…" if start else "") + text[start:end] + ("…" if text[end:] else "")
 
 
 def _first_difference(before: Any, after: Any) -> tuple[str, str]:

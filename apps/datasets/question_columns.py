@@ -1,4 +1,4 @@
-"""A question's columns: its value, and beside it why there is none or where it came from."""
+"""A question's columns: its value, status and provenance."""
 
 import datetime as dt
 from collections import Counter
@@ -13,16 +13,18 @@ import pyarrow as pa
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.annotation.rollups import STATE_RANKING
-from chartsift.apps.datasets.definitions import FREE_TEXT_KINDS, DatasetDefinition, is_called_age, units_per_year
+from chartsift.apps.datasets import headings
+from chartsift.apps.datasets.definitions import FREE_TEXT_KINDS, DatasetDefinition
+from chartsift.apps.datasets.deidentification.number_fields import has_heading, source_question
 from chartsift.apps.datasets.deidentification.rows import IdentifiedRow
-from chartsift.apps.datasets.record_columns import DatasetColumn
+from chartsift.apps.datasets.record_columns import DatasetColumn, date_type
 from chartsift.apps.datasets.snapshot import FrozenFact
 from chartsift.errors import UserError
 from chartsift.text.quantities import parse_number
 
 WITHHELD = "withheld"
 MAX_CACHED_CELLS = 2000
-TYPES = {Kind.NUMBER.value: pa.float64(), Kind.DATE.value: pa.date32()}
+MIN_IDENTIFIER = 1000
 PARTS = {
     "status": (pa.string(), "given, not_stated, not_applicable, unanswered, disputed or withheld"),
     "provenance": (pa.string(), "adjudicated, agreed, one_person or rule; a model's is auto_accepted or suggested"),
@@ -40,7 +42,7 @@ class QuestionColumns:
     definition: DatasetDefinition
     question: Question
     counts: Counter[str]
-    _remembered: dict[tuple[Any, ...], list[Any]] = field(default_factory=dict)
+    _cache: dict[tuple[Any, ...], list[Any]] = field(default_factory=dict)
 
     @cached_property
     def parts(self) -> list[str]:
@@ -50,16 +52,17 @@ class QuestionColumns:
 
     def columns(self) -> list[DatasetColumn]:
         question, found = self.question, []
+        types = {Kind.NUMBER.value: pa.float64(), Kind.DATE.value: date_type(self.definition)}
         for part in self.parts:
             name = f"{question.name}, in {question.unit}" if question.unit else question.name
-            kind, description = PARTS.get(part, (TYPES.get(question.kind, pa.string()), name))
+            kind, description = PARTS.get(part, (types.get(question.kind, pa.string()), name))
             is_each_value = part in ("value", "code")
             lists = ["page"] if question.level == Level.PAGE else []
             lists += [f"row of {question.group}"] if is_each_value and question.group else []
             lists += ["value"] if is_each_value and question.takes_many else []
             for _ in lists:
                 kind = pa.list_(kind)
-            is_free_text = part == "value" and question.kind in FREE_TEXT_KINDS
+            is_free_text = part == "value" and question.kind in FREE_TEXT_KINDS and not self.definition.safe_harbor
             name = question.key if part == "value" else f"{question.key}_{part}"
             found.append(DatasetColumn(name, kind, description, is_free_text, question.key, part, lists))
         return found
@@ -79,41 +82,51 @@ class QuestionColumns:
         if option:
             return self.form.resolve(option).key
         if self.question.kind == Kind.NUMBER:
-            return view.age(float(text), self._year) if self._year else float(text)
+            return self._number(view, float(text))
         if self.question.kind == Kind.DATE:
-            return view.day(dt.date.fromisoformat(text))
+            return view.date(dt.date.fromisoformat(text))
         # A value with a code is a vocabulary's own name for it. Any other was typed, or taken from the text.
         if code:
             return text
-        return view.imported(self._age_heading, text) if self._age_heading else view.free_text(text)
+        # Nothing in a bare "94" or "2019" shows the redactor what it is, but the question's name may.
+        return view.cell(self._heading, text) if self._is_called_age_or_year else view.free_text(text)
 
-    def _cells(self, view: IdentifiedRow, nearby: list[FrozenFact]) -> list[Any]:
+    def _number(self, view: IdentifiedRow, value: float) -> float | None:
+        if self.question.key in self.definition.ages:
+            return view.age(value, self._units_per_year)
+        if self.question.key in self.definition.years:
+            return view.year(value)
+        if self.question.unit or self.question.key in self.definition.plain_numbers or self.definition.is_identified:
+            return value
+        return None if self._is_called_identifier and value >= MIN_IDENTIFIER else view.number(value)
+
+    def _cells(self, view: IdentifiedRow, row_facts: list[FrozenFact]) -> list[Any]:
         question_id = self.question.id
-        facts = [fact for fact in nearby if fact.question == question_id]
+        facts = [fact for fact in row_facts if fact.question == question_id]
         if len(facts) > 1 or self._depends_on_row:
-            cells = self._worked_out(view, facts, nearby)
-        elif not (cells := self._remembered.get(gist := facts[0].gist if facts else (), [])):
-            cells = self._worked_out(view, facts, nearby)
-            if len(self._remembered) < MAX_CACHED_CELLS:
-                self._remembered[gist] = cells
+            cells = self._compute_cells(view, facts, row_facts)
+        elif not (cells := self._cache.get(key := facts[0].cache_key if facts else (), [])):
+            cells = self._compute_cells(view, facts, row_facts)
+            if len(self._cache) < MAX_CACHED_CELLS:
+                self._cache[key] = cells
         self.counts[f"status {self.question.key} {cells[1]}"] += 1
         for fact in facts:
             if fact.model:
                 self.counts[f"model {fact.model}"] += 1
         return cells
 
-    def _worked_out(self, view: IdentifiedRow, facts: list[FrozenFact], nearby: list[FrozenFact]) -> list[Any]:
+    def _compute_cells(self, view: IdentifiedRow, facts: list[FrozenFact], row_facts: list[FrozenFact]) -> list[Any]:
         given = [
             (fact.row, self.value(view, fact.option, fact.text, fact.code), fact.code or None)
             for fact in facts
             if fact.status == Status.GIVEN
         ]
-        # Sorted as view, so that the order says nothing about what was redacted.
+        # Sorted by the released value, so that the order reveals nothing about what was redacted.
         given.sort(key=lambda found: (found[1] is None, found[1], found[2] or ""))
         found = _status_cells(facts)
         if given and given[0][1] is None:
             found["status"] = WITHHELD
-        rows = [fact.row for fact in nearby if fact.question in self._group and fact.status == Status.GIVEN]
+        rows = [fact.row for fact in row_facts if fact.question in self._group and fact.status == Status.GIVEN]
         for place, part in ((1, "value"), (2, "code")):
             if not self.question.group:
                 found[part] = self._one([value[place] for value in given])
@@ -132,8 +145,9 @@ class QuestionColumns:
 
     @cached_property
     def _depends_on_row(self) -> bool:
-        """Otherwise equal facts give equal cells, which are worked out once."""
-        is_plain = self.question.has_options or (self.question.kind == Kind.NUMBER and not self._year)
+        """Otherwise equal facts give equal cells, which are cached."""
+        is_converted = self.question.key in (*self.definition.ages, *self.definition.years)
+        is_plain = self.question.has_options or (self.question.kind == Kind.NUMBER and not is_converted)
         return bool(self.question.group) or not is_plain
 
     @cached_property
@@ -146,24 +160,28 @@ class QuestionColumns:
         }
 
     @cached_property
-    def _age_heading(self) -> str:
-        """Empty unless it says "age". A text field can hold one, and nothing in "94" shows the redactor that it is."""
-        names = (self.question, self.form.questions.get(self.question.rollup_of_id or 0))
-        return next((f"{q.key} {q.name}" for q in names if q and is_called_age(q)), "")
+    def _heading(self) -> str:
+        questions = dict.fromkeys((self.question, source_question(self.form, self.question)))
+        return " ".join(f"{question.key} {question.name}" for question in questions)
 
     @cached_property
-    def _year(self) -> float:
-        """In the question's unit, or 0 if it is not an age."""
-        if self.question.key not in (self.definition.ages or ()):
-            return 0
+    def _is_called_age_or_year(self) -> bool:
+        return any(has_heading(self.form, self.question, pattern) for pattern in (headings.AGE, headings.YEAR))
+
+    @cached_property
+    def _is_called_identifier(self) -> bool:
+        return any(has_heading(self.form, self.question, pattern) for pattern in (headings.NUMBER, headings.POSTCODE))
+
+    @cached_property
+    def _units_per_year(self) -> float:
         if self.question.unit:
             with suppress(UserError):
                 return float(parse_number("1 y", self.question.unit))
-        return units_per_year(self.question.unit, self._age_heading)
+        return headings.units_per_year(self.question.unit, self._heading)
 
 
 def _status_cells(facts: list[FrozenFact]) -> dict[str, Any]:
-    """Of several values, the least supported speaks for all."""
+    """Several values get the status and provenance of the least certain one."""
     if not facts:
         return {"status": Status.UNANSWERED.value}
     weakest = min(facts, key=lambda fact: STATE_RANKING.index(fact.state) if fact.state in STATE_RANKING else -1)

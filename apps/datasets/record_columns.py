@@ -21,12 +21,16 @@ class DatasetColumn:
     is_free_text: bool = False
     question: str = ""
     part: str = ""
-    """Of a question: "value", "status", "provenance" and so on."""
+    """For a question's column: "value", "status", "provenance" and so on."""
     lists: Sequence[str] = ()
-    """What its lists have an entry for, from the outermost."""
+    """What each level of a nested list has an entry for, outermost first."""
 
 
 CellGetter = Callable[[IdentifiedRow], Any]
+
+
+def date_type(definition: DatasetDefinition) -> pa.DataType:
+    return pa.int32() if definition.safe_harbor else pa.date32()
 
 
 def record_columns(definition: DatasetDefinition) -> list[tuple[DatasetColumn, CellGetter]]:
@@ -35,7 +39,7 @@ def record_columns(definition: DatasetDefinition) -> list[tuple[DatasetColumn, C
         (DatasetColumn(f"{definition.unit}_id", id_type, f"The {definition.unit}'s {kind}"), lambda view: view.own_id())
     ]
     if definition.is_by_patient:
-        found.append((DatasetColumn("documents", pa.int32(), "How many they have"), lambda view: view.row.documents))
+        found.append((DatasetColumn("documents", pa.int32(), "Number of documents"), lambda view: view.row.documents))
     else:
         found.append((DatasetColumn("patient_id", id_type, f"The patient's {kind}"), lambda view: view.patient_id()))
     found.append(
@@ -51,18 +55,22 @@ def _record_column(definition: DatasetDefinition, name: str) -> tuple[DatasetCol
         column = DatasetColumn(f"{prefix}_{slug(key)}", pa.string(), f"“{key}”, as imported", is_free_text=True)
         return column, lambda view: _imported(view, key, view.row.metadata if is_metadata else view.row.attributes)
     when = "the patient's first document" if definition.is_by_patient else "the document"
+    date = "year" if definition.safe_harbor else "date"
     columns: dict[str, tuple[DatasetColumn, CellGetter]] = {
-        "date": (DatasetColumn("date", pa.date32(), f"The date of {when}"), lambda view: view.day(view.row.day)),
+        "date": (
+            DatasetColumn("date", date_type(definition), f"The {date} of {when}"),
+            lambda view: view.date(view.row.day),
+        ),
         "age": (DatasetColumn("patient_age", pa.int32(), f"In whole years, on the date of {when}"), _age),
         "sex": (
             DatasetColumn("patient_sex", pa.string(), ", ".join(SEXES)),
             lambda view: view.row.sex if view.row.sex in SEXES else None,
         ),
         "birth_date": (
-            DatasetColumn("patient_birth_date", pa.date32(), "The patient's birth date"),
-            lambda view: view.day(view.row.birth_date),
+            DatasetColumn("patient_birth_date", date_type(definition), f"The patient's {date} of birth"),
+            lambda view: view.date(view.row.birth_date),
         ),
-        "pages": (DatasetColumn("pages", pa.int32(), "How many it has"), lambda view: view.row.page_count),
+        "pages": (DatasetColumn("pages", pa.int32(), "Number of pages"), lambda view: view.row.page_count),
         "report_status": (
             DatasetColumn("report_status", pa.string(), "Preliminary, final or corrected, if its sender said so"),
             lambda view: view.row.status or None,
@@ -94,4 +102,4 @@ def _age(view: IdentifiedRow) -> float | None:
 
 
 def _imported(view: IdentifiedRow, heading: str, cells: dict[str, Any]) -> str | None:
-    return None if cells.get(heading) in (None, "") else view.imported(heading, str(cells[heading]))
+    return None if cells.get(heading) in (None, "") else view.cell(heading, str(cells[heading]))

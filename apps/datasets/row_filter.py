@@ -1,4 +1,4 @@
-"""The search language, on the rows of a released table. It knows only what the data sheet says."""
+"""Evaluates the search language on the rows of a released table, using only the data sheet's column descriptions."""
 
 import glob
 import re
@@ -15,6 +15,7 @@ from chartsift.apps.search.query.facts import SOURCES
 from chartsift.apps.search.query.parser import parse
 from chartsift.apps.search.query.syntax import And, Braces, Condition, Node, Not, Or, Range, TextTerm, leaves
 from chartsift.errors import UserError
+from chartsift.text.folding import fold
 
 Cells = dict[str, Any]
 ListIndexes = dict[str, int]
@@ -27,15 +28,15 @@ ALIASES = {"age": "patient_age", "sex": "patient_sex", "born": "patient_birth_da
 
 class RowFilter:
     def __init__(self, sheet: dict[str, Any], query: str) -> None:
-        self._offered = {c["name"]: c for c in sheet["columns"] if "struct" not in c["type"]}
+        self._columns = {c["name"]: c for c in sheet["columns"] if "struct" not in c["type"]}
         self._questions = {question["key"]: question for question in sheet["questions"]}
         self.columns: list[str] = []
-        """Those that it reads."""
+        """The columns that `matches` reads."""
         self._test = self._compile(parse(query))
 
     @property
     def uses_values(self) -> bool:
-        return any(self._offered[name]["question"] for name in self.columns)
+        return any(self._columns[name]["question"] for name in self.columns)
 
     def matches(self, row: Cells) -> bool:
         return self._test(row, {})
@@ -56,13 +57,13 @@ class RowFilter:
             return self._words(node) if isinstance(node, TextTerm) else self._condition(node)
 
     def _words(self, words: TextTerm) -> Predicate:
-        free = [column for column in self._offered.values() if column["is_free_text"]]
+        free = [column for column in self._columns.values() if column["is_free_text"]]
         if not free or words.mode == "affirmed":
             cause = "affirmed: does not work on a dataset" if free else "This dataset holds no text"
             raise UserError(f"{cause}. Search its columns, as in split:test.")
-        parts = [_pattern(word) for word in re.findall(r"[\w*]+", words.text)]
-        pattern = re.compile(r"(?<!\w)" + r"\W+".join(parts) + r"(?!\w)", re.IGNORECASE)
-        return self._any_cell(free, lambda cell: bool(pattern.search(cell)))
+        parts = [_pattern(word) for word in re.findall(r"[\w*]+", fold(words.text))]
+        pattern = re.compile(r"(?<!\w)" + r"\W+".join(parts) + r"(?!\w)")
+        return self._any_cell(free, lambda cell: bool(pattern.search(fold(cell))))
 
     def _condition(self, condition: Condition) -> Predicate:
         column = self._column(condition.name)
@@ -96,13 +97,13 @@ class RowFilter:
         key, _, qualifier = typed.rpartition(".")
         spelled = f"{key}_provenance" if key and qualifier == "source" else typed.replace(".", "_")
         for name in (spelled.casefold(), ALIASES.get(typed.casefold())):
-            if found := next((column for own, column in self._offered.items() if own.casefold() == name), None):
+            if found := next((column for own, column in self._columns.items() if own.casefold() == name), None):
                 self.columns += [] if found["name"] in self.columns else [found["name"]]
                 return found
-        raise UserError(f"This dataset has no column “{typed}”. {did_you_mean(typed, list(self._offered))}")
+        raise UserError(f"This dataset has no column “{typed}”. {did_you_mean(typed, list(self._columns))}")
 
     def _part(self, key: str, part: str) -> dict[str, Any]:
-        return next(column for column in self._offered.values() if (column["question"], column["part"]) == (key, part))
+        return next(column for column in self._columns.values() if (column["question"], column["part"]) == (key, part))
 
 
 def _cells(cell: Any, lists: list[str], place: ListIndexes) -> Iterator[Any]:
@@ -166,6 +167,6 @@ def _matches_glob(text: str, pieces: list[str]) -> bool:
 
 
 def _pattern(word: str) -> str:
-    """Each inner * takes the first fit and keeps it, so no pattern can take long."""
+    """Each inner * is an atomic group, which rules out catastrophic backtracking."""
     first, *rest = map(re.escape, word.split("*"))
     return first + "".join(rf"(?>\w*?{piece})" for piece in rest[:-1]) + "".join(rf"\w*{piece}" for piece in rest[-1:])

@@ -1,4 +1,4 @@
-"""Pages of a dataset's rows. A search runs on the released file alone, so it can tell no more than the file does."""
+"""Pages of a dataset's rows. A search runs on the released file alone, so it reveals no more than the file does."""
 
 import time
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from typing import Any
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.datasets import exports, versions
-from chartsift.apps.datasets.deidentification.pseudonyms import parse_row_id
 from chartsift.apps.datasets.exposure import record_exposure
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.row_filter import RowFilter
@@ -21,19 +20,16 @@ MAX_PAGE_BYTES = 8_000_000
 class RowPage:
     rows: list[dict[str, Any]]
     """Each begins with its id."""
+    positions: list[int]
     next: int | None
-    """Where to go on. A slow search stops early, so even an empty page may have a next."""
+    """The position to continue from. A slow search stops early, so even an empty page may have a next."""
     uses_values: bool
-
-    @property
-    def keys(self) -> list[int]:
-        return [parse_row_id(next(iter(row.values()))) for row in self.rows]
 
 
 def read_rows(member: Member, dataset_id: int, *, query: str = "", start: int = 0, limit: int = 100) -> RowPage:
     dataset = versions.get_frozen(member, dataset_id)
     page = scan(dataset, query, start, limit)
-    record_exposure(member, dataset, page.keys)
+    record_exposure(member, dataset, [next(iter(row.values())) for row in page.rows])
     action = "dataset.identified_read" if dataset.definition.is_identified else "dataset.read"
     audit.record(member, action, dataset, rows=len(page.rows), start=start, is_search=bool(query))
     return page
@@ -44,18 +40,20 @@ def scan(dataset: Dataset, query: str, start: int, limit: int, columns: Sequence
     names = [column["name"] for column in dataset.sheet["columns"]]
     shown = names if columns is None else [names[0], *columns]
     rows: list[dict[str, Any]] = []
+    positions: list[int] = []
     size, until = 0, time.monotonic() + SCAN_SECONDS
     for batch in exports.read_batches(dataset, start=start):
         found = []
         for place, row in enumerate(batch.select(search.columns or names[:1]).to_pylist()):
             if search.matches(row):
                 found.append(place)
+                positions.append(start)
             start += 1
-            if is_over := len(rows) + len(found) == limit or time.monotonic() > until:
+            if is_over := len(positions) == limit or time.monotonic() > until:
                 break
         if found:
             taken = batch.select(shown).take(found)
             rows, size = rows + taken.to_pylist(), size + taken.nbytes
         if is_over or size > MAX_PAGE_BYTES:
             break
-    return RowPage(rows, start if start < dataset.sheet["rows"] else None, search.uses_values)
+    return RowPage(rows, positions, start if start < dataset.sheet["rows"] else None, search.uses_values)

@@ -1,4 +1,4 @@
-"""Chooses a dataset's rows and copies their facts in one statement, so that all of it is of one instant."""
+"""Chooses a dataset's rows and copies their facts in one statement, so that they are a consistent snapshot."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +32,7 @@ _MODEL = """
             AND suggestion.question_id = coalesce(question.rollup_of_id, question.id)
     ) END
 """
-# A revised answer still counts in agreement if it was independent, so it is needed to work κ out again.
+# A revised answer still counts in agreement if it was independent, so it is needed to recompute κ.
 _ANSWERS = f"""
     SELECT answer.*, page.number AS page FROM annotation_subject subject
     JOIN annotation_answer answer ON answer.subject_id = subject.id
@@ -40,7 +40,7 @@ _ANSWERS = f"""
     WHERE {{whose}} AND {_IS_ACTIVE} AND question_id = ANY(%(questions)s) AND role IN ('label', 'adjudication')
         AND (standing = 'current' OR standing = 'revised' AND is_independent)
 """
-# A patient whose records were ever on the training side stays there, even if merged with one from the test side.
+# A patient who was ever in the training split stays there, even if merged with one from the test split.
 _EARLIER = """
     survivor AS (
         SELECT id, merged_into_id AS became, 1 AS depth FROM documents_patient
@@ -80,7 +80,7 @@ class SelectionCounts:
     patients: int
     without_patient: int
     moved: int
-    """Patients who have changed sides since an earlier version."""
+    """Patients whose split has changed since an earlier version."""
 
 
 def select_rows(dataset: Dataset, search: Search) -> SelectionCounts:
@@ -122,7 +122,7 @@ def select_rows(dataset: Dataset, search: Search) -> SelectionCounts:
 
 
 def _exclusions(dataset: Dataset, questions: list[Question]) -> dict[str, str]:
-    """In order, each with its condition."""
+    """The exclusion steps in order, each with its SQL condition."""
     if dataset.state == Dataset.State.SPREADSHEET:
         return {}
     unit = dataset.definition.unit
@@ -155,9 +155,11 @@ def _statement(dataset: Dataset, search: Search, questions: list[Question], excl
     )"""
     step = "".join(f" WHEN {condition} THEN {number}" for number, condition in enumerate(exclusions, 1))
     own_id = f"{definition.unit}_id"
+    purpose = definition.pseudonym_purpose(definition.unit)
+    key = own_id if definition.is_identified else key_in_sql(project, purpose, own_id)
     everything = "count(DISTINCT patient_id)" if definition.is_by_patient else "count(*)"
     return f"""
-        WITH RECURSIVE {_EARLIER}, judged AS MATERIALIZED (
+        WITH RECURSIVE {_EARLIER}, tested AS MATERIALIZED (
             SELECT found.*, facts, CASE WHEN false THEN 0 {step} ELSE 0 END AS step
             FROM ({_found(dataset, search)}) found CROSS JOIN LATERAL (
                 SELECT {answered if definition.only_answered else 0} AS answered, jsonb_agg(jsonb_build_array(
@@ -169,17 +171,17 @@ def _statement(dataset: Dataset, search: Search, questions: list[Question], excl
         ), written AS (
             INSERT INTO datasets_datasetrow
                 (dataset_id, key, document_id, patient_id, split, day, documents, facts, answers)
-            SELECT %(dataset)s, {own_id if definition.is_identified else key_in_sql(project, definition.unit, own_id)},
+            SELECT %(dataset)s, {key},
                 document_id, patient_id,
                 coalesce(earlier.split, CASE WHEN draw < %(test)s THEN 2 WHEN draw > %(validation)s THEN 1 ELSE 0 END),
                 day, documents, facts, {answers if definition.with_answers else "NULL"}
-            FROM (SELECT *, {key_in_sql(project, "split", "drawn")} AS draw FROM judged WHERE step = 0 OFFSET 0) found
+            FROM (SELECT *, {key_in_sql(project, "split", "drawn")} AS draw FROM tested WHERE step = 0 OFFSET 0) found
             LEFT JOIN earlier ON earlier.owner = coalesce(patient_id, -document_id)
             RETURNING patient_id, split
         )
         SELECT (SELECT {everything} FROM documents_document WHERE project_id = %(project)s AND superseded_at IS NULL),
             (SELECT array_agg(ARRAY[step, count]) FROM (
-                SELECT step, count(*) FROM judged WHERE step > 0 GROUP BY step
+                SELECT step, count(*) FROM tested WHERE step > 0 GROUP BY step
             ) counted),
             (SELECT array_agg(counts ORDER BY counts) FROM (
                 SELECT ARRAY[
@@ -200,7 +202,7 @@ def _found(dataset: Dataset, search: Search) -> str:
         columns = ("pk", "patient", "clinical_date", "page_count", "state", "content_hash")
         documents = search.documents()
         if dataset.state != Dataset.State.SPREADSHEET:
-            # A fax that waits in the mail room names patients whom no redaction has been told of.
+            # A fax that waits in the mail room may name patients who are not on file yet.
             documents = documents.exclude(mail=Document.Mail.WAITING)
         template, found = _DOCUMENTS, documents.values_list(*columns)
     try:

@@ -6,8 +6,15 @@ from rest_framework.reverse import reverse
 
 from chartsift.accounts.roles import Right
 from chartsift.apps.datasets import exports, versions
-from chartsift.apps.datasets.definitions import COLUMN_CHOICES, MAX_COLUMNS, PROVENANCES, UNITS, DatasetDefinition
-from chartsift.apps.datasets.deidentification import preview
+from chartsift.apps.datasets.definitions import (
+    COLUMN_CHOICES,
+    MAX_COLUMNS,
+    PROVENANCES,
+    REPLACEMENTS,
+    UNITS,
+    DatasetDefinition,
+)
+from chartsift.apps.datasets.deidentification.serializers import RecheckSummarySerializer
 from chartsift.apps.datasets.formats import FORMATS
 from chartsift.apps.datasets.identified_exports import SPREADSHEET_FORMATS
 from chartsift.apps.datasets.models import Dataset
@@ -34,7 +41,11 @@ class DatasetDefinitionSerializer(serializers.Serializer[Any]):
     only_answered = serializers.BooleanField(default=False, help_text="Only rows that have every question answered.")
     with_answers = serializers.BooleanField(default=False, help_text="Add each rater's answers.")
     is_identified = serializers.BooleanField(default=False, help_text="Real ids, dates and text, for managers only.")
-    ages = _names("The number questions that hold ages. Left out, their names and units decide.", required=False)
+    safe_harbor = serializers.BooleanField(default=False, help_text="True years in place of dates, and no free text.")
+    replacement = serializers.ChoiceField(list(REPLACEMENTS), default=DatasetDefinition.replacement)
+    ages = _names("Number questions that hold ages, besides those that are recognised.", required=False)
+    years = _names("Number questions that hold calendar years, besides those that are recognised.", required=False)
+    plain_numbers = _names("Number questions to release as answered, whatever they look like.", required=False)
     validation_share = serializers.FloatField(min_value=0, max_value=1, default=DatasetDefinition.validation_share)
     test_share = serializers.FloatField(min_value=0, max_value=1, default=DatasetDefinition.test_share)
 
@@ -62,13 +73,14 @@ class DatasetProgressSerializer(serializers.Serializer[Any]):
 
 
 class DatasetSerializer(serializers.ModelSerializer[Dataset]):
-    """Only managers get `query`, `phrases`, `erasure_notes`, `researchers` and `etag`."""
+    """Only managers get `query`, `phrases`, `recheck`, `erasure_notes`, `researchers` and `etag`."""
 
     recipe = DatasetDefinitionSerializer(source="definition")
     row_count = serializers.IntegerField(source="sheet.rows", allow_null=True, default=None)
     progress = serializers.SerializerMethodField()
     downloads = serializers.SerializerMethodField()
     etag = serializers.SerializerMethodField()
+    recheck = RecheckSummarySerializer(allow_null=True)
     erasure_notes = serializers.ListField(child=serializers.CharField(), help_text="What erasing a patient changed.")
     researchers: Any = serializers.SlugRelatedField(
         source="readers", slug_field="username", many=True, read_only=True, allow_null=True
@@ -78,10 +90,10 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
         model = Dataset
         fields = ["id", "name", "version", "description", "state", "error", "progress", "row_count", "checksum"]
         fields += ["created_at", "frozen_at", "downloads", "recipe", "query", "phrases", "erasure_notes", "researchers"]
-        fields += ["etag"]
+        fields += ["needs_redaction", "recheck", "etag"]
 
     def to_representation(self, instance: Dataset) -> dict[str, Any]:
-        withheld = {"query": "", "phrases": [], "erasure_notes": [], "researchers": [], "etag": ""}
+        withheld = {"query": "", "phrases": [], "erasure_notes": [], "researchers": [], "recheck": None, "etag": ""}
         is_manager = self.context["view"].member.may(Right.MANAGE)
         return super().to_representation(instance) | ({} if is_manager else withheld)
 
@@ -108,19 +120,8 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
 
 
 class DatasetReleaseSerializer(serializers.Serializer[Any]):
-    researchers = _names("Usernames. Anyone else loses it.")
+    researchers = _names("Usernames. Anyone else loses access.")
     etag = etag_field()
-
-
-class DatasetPhrasesSerializer(serializers.Serializer[Any]):
-    phrases = serializers.ListField(
-        child=serializers.CharField(max_length=preview.MAX_PHRASE_LENGTH), max_length=preview.MAX_PHRASES
-    )
-    etag = etag_field()
-
-
-class DatasetApprovalSerializer(serializers.Serializer[Any]):
-    checksum = serializers.CharField(max_length=64, help_text="Of the draft that you previewed.")
 
 
 class DatasetRowQuerySerializer(serializers.Serializer[Any]):

@@ -1,8 +1,7 @@
-"""Reads a dataset's rows back in order, a bounded batch at a time, with their patients and texts."""
+"""Reads a dataset's snapshot in order and in bounded batches, with each row's patient and text."""
 
 import datetime as dt
 import json
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from django.db import connection, transaction
@@ -31,7 +30,7 @@ class FrozenFact(NamedTuple):
     model: str | None
 
     @property
-    def gist(self) -> tuple[Any, ...]:
+    def cache_key(self) -> tuple[Any, ...]:
         return self.state, self.status, self.option, self.text, self.confidence, self.is_uncertain
 
 
@@ -49,7 +48,7 @@ class FrozenAnswer(NamedTuple):
 
 
 class SnapshotRow(NamedTuple):
-    """Nothing here is disguised yet. What most datasets never need stays as JSON until it is asked for."""
+    """Still identified. Rarely needed parts stay as JSON until they are read."""
 
     facts: list[FrozenFact]
     key: int
@@ -139,10 +138,3 @@ def rows_after(dataset: Dataset, key: int, most: int = BATCH_ROWS, *, with_text:
                 characters += len(row.text) + len(row.stored_answers or "") + len(row.stored_metadata or "")
             characters += len(facts)
     return rows
-
-
-def all_rows(dataset: Dataset, *, with_text: bool) -> Iterator[list[SnapshotRow]]:
-    key = -1
-    while rows := rows_after(dataset, key, with_text=with_text):
-        yield rows
-        key = rows[-1].key

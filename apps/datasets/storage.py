@@ -20,22 +20,29 @@ from chartsift.outages import outage_in
 
 @contextmanager
 def scratch_file() -> Iterator[Path]:
-    """Alone in a private folder, which a writer may use too."""
+    """A path in a private folder, which a writer may also use for its temporary files."""
     with TemporaryDirectory(prefix="chartsift-dataset-") as folder:
         yield Path(folder, "table")
 
 
 @contextmanager
+def locked_in_state(dataset: Dataset, state: str) -> Iterator[None]:
+    """A transaction during which the dataset cannot be withdrawn, so none of its patients can be erased."""
+    with transaction.atomic():
+        if not Dataset.objects.select_for_update(no_key=True).filter(pk=dataset.pk, state=state).values("pk"):
+            raise ConflictError("The dataset was withdrawn meanwhile.")
+        yield
+
+
+@contextmanager
 def store_file(dataset: Dataset, path: Path, state: str, format: str, number: int = 0) -> Iterator[DatasetFile]:
-    """Stores a file, and opens the transaction that records it. Of two files that race, the first stays."""
+    """Stores a file, and opens the transaction that records it. If two writers race, the first one's file is kept."""
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
         name = save_file(dataset.project_id, "datasets", File(file))
     is_needed = False
     try:
-        with transaction.atomic():
-            if not Dataset.objects.select_for_update(no_key=True).filter(pk=dataset.pk, state=state).first():
-                raise ConflictError("The dataset was withdrawn meanwhile.")
+        with locked_in_state(dataset, state):
             described = {"file": name, "size": path.stat().st_size, "sha256": digest}
             stored, is_first = dataset.files.get_or_create(format=format, number=number, defaults=described)
             yield stored

@@ -1,37 +1,42 @@
 """Turns a dataset's rows into the table that is released."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-from django.utils import timezone
 
 from chartsift.apps.annotation.answer_values import Value
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Level
 from chartsift.apps.annotation.review.ratings import rater_names
-from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
+from chartsift.apps.datasets.deidentification.deidentifier import Deidentifier
 from chartsift.apps.datasets.deidentification.pseudonyms import pseudonym
-from chartsift.apps.datasets.deidentification.rows import DeidentifiedRow, Deidentifier, IdentifiedRow
+from chartsift.apps.datasets.deidentification.rows import DeidentifiedRow, IdentifiedRow, SafeHarborRow
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.question_columns import QuestionColumns
 from chartsift.apps.datasets.record_columns import DatasetColumn, record_columns
-from chartsift.apps.datasets.snapshot import SnapshotRow
+from chartsift.apps.datasets.snapshot import BATCH_ROWS, SnapshotRow, rows_after
 from chartsift.apps.documents.models import Reading
 from chartsift.apps.documents.text import ReadingSpan
+from chartsift.errors import UserError
 
-_WHICH = {"question": pa.string(), "page": pa.int32(), "row": pa.int32(), "value": pa.string()}
-_RANGE = {"start": pa.int32(), "end": pa.int32()}
-_HOW = {"rater": pa.string(), "role": pa.string(), "status": pa.string()}
-_HOW |= dict.fromkeys(("is_current", "is_independent", "took_suggestion"), pa.bool_())
+SLICE_SECONDS = 30.0
+SETUP_SECONDS_PER_SLICE = 3.0
+REDACTION_BATCH_ROWS = 50  # few, so that progress moves and a slice ends soon after its time
+
+_VALUE_FIELDS = {"question": pa.string(), "page": pa.int32(), "row": pa.int32(), "value": pa.string()}
+_RANGE_FIELDS = {"start": pa.int32(), "end": pa.int32()}
+_RATER_FIELDS = {"rater": pa.string(), "role": pa.string(), "status": pa.string()}
+_RATER_FIELDS |= dict.fromkeys(("is_current", "is_independent", "took_suggestion"), pa.bool_())
 SPANS = DatasetColumn(
-    "spans", pa.list_(pa.struct(_WHICH | _RANGE)), "Where each value stands in `text`, in code points"
+    "spans", pa.list_(pa.struct(_VALUE_FIELDS | _RANGE_FIELDS)), "Where each value stands in `text`, in code points"
 )
 ANSWERS = DatasetColumn(
     "answers",
-    pa.list_(pa.struct(_HOW | _WHICH | {"spans": pa.list_(pa.struct(_RANGE))})),
+    pa.list_(pa.struct(_RATER_FIELDS | _VALUE_FIELDS | {"spans": pa.list_(pa.struct(_RANGE_FIELDS))})),
     "Each rater's answers, with an entry for each value",
 )
 
@@ -42,18 +47,14 @@ def raters_of(dataset: Dataset) -> dict[int, str]:
 
 
 class TableBuilder:
-    """`counts` gains the counts that the data sheet reports."""
+    """Adds the figures that the data sheet reports to `counts`."""
 
     def __init__(self, dataset: Dataset, counts: Counter[str]) -> None:
-        self.definition, self.counts = dataset.definition, counts
+        self.dataset, self.definition, self.counts = dataset, dataset.definition, counts
         form = form_of(dataset.project_id)
-        today = timezone.localdate(dataset.created_at)
-        erased = ErasedPhrases(dataset.project, dataset.erased_phrases)
-        self.deidentifier = Deidentifier(
-            dataset.project, dataset.phrases, erased, today, counts, self.definition.has_text
-        )
+        self.deidentifier = Deidentifier(dataset, counts)
         self.raters = raters_of(dataset)
-        self.details = record_columns(self.definition)
+        self.record_columns = record_columns(self.definition)
         self.values = {
             question.pk: QuestionColumns(form, self.definition, question, counts)
             for question in self.definition.get_questions(form)
@@ -62,7 +63,7 @@ class TableBuilder:
         self.nested += [(ANSWERS, self._answers)] if self.definition.with_answers else []
         asked = [column for values in self.values.values() for column in values.columns()]
         self.columns = _with_unique_names(
-            [*(column for column, _ in self.details), *asked, *(c for c, _ in self.nested)]
+            [*(column for column, _ in self.record_columns), *asked, *(c for c, _ in self.nested)]
         )
         self.schema = pa.schema((column.name, column.type) for column in self.columns)
 
@@ -72,17 +73,45 @@ class TableBuilder:
 
     @property
     def reads_text(self) -> bool:
-        """A field's value is redacted by the light of its document's text, even if that is not released."""
+        """Redacting a field's value uses its document's text, even if the text is not released."""
         return self.definition.has_text or (self.redacts and any(c.question and c.is_free_text for c in self.columns))
 
-    def batch(self, rows: list[SnapshotRow]) -> pa.RecordBatch:
-        columns = zip(*map(self._cells, rows), strict=True)
-        arrays = [pa.array(cells, field.type) for cells, field in zip(columns, self.schema, strict=True)]
-        return pa.record_batch(arrays, self.schema)
+    def batches(self, after: int = -1) -> Iterator[tuple[pa.RecordBatch, list[IdentifiedRow]]]:
+        """The rows whose key is above `after`."""
+        size = REDACTION_BATCH_ROWS if self.redacts else BATCH_ROWS
+        while rows := rows_after(self.dataset, after, size, with_text=self.reads_text):
+            if self.redacts:
+                self.deidentifier.tag_cache.load(rows)
+            views = list(map(self._view, rows))
+            columns = zip(*map(self._cells, views), strict=True)
+            arrays = [pa.array(cells, field.type) for cells, field in zip(columns, self.schema, strict=True)]
+            yield pa.record_batch(arrays, self.schema), views
+            after = rows[-1].key
 
-    def _cells(self, row: SnapshotRow) -> list[Any]:
-        view = IdentifiedRow(row) if self.definition.is_identified else DeidentifiedRow(row, self.deidentifier)
-        cells = [cell(view) for _, cell in self.details]
+    def slice(self, after: int, done: int) -> Iterator[tuple[pa.RecordBatch, list[IdentifiedRow]]]:
+        """As `batches`, until a job's time slice is over. `done` rows come before `after`."""
+        started = time.monotonic()
+        for batch, views in self.batches(after):
+            yield batch, views
+            done += len(views)
+            # Each slice loads the project's identifiers again, so a large project gets longer slices.
+            stretch = max(1, self.deidentifier.setup_seconds / SETUP_SECONDS_PER_SLICE)
+            if time.monotonic() - started > SLICE_SECONDS * stretch:
+                return
+        if done < self.dataset.sheet["rows"]:
+            raise UserError("Some of its patients were erased while it was being frozen. Freeze it again.")
+
+    def save_tags(self) -> None:
+        if self.redacts:
+            self.deidentifier.tag_cache.save()
+
+    def _view(self, row: SnapshotRow) -> IdentifiedRow:
+        if self.definition.is_identified:
+            return IdentifiedRow(row)
+        return (SafeHarborRow if self.definition.safe_harbor else DeidentifiedRow)(row, self.deidentifier)
+
+    def _cells(self, view: IdentifiedRow) -> list[Any]:
+        cells = [cell(view) for _, cell in self.record_columns]
         for values in self.values.values():
             cells += values.cells(view)
         return cells + [cell(view) for _, cell in self.nested]
@@ -92,36 +121,38 @@ class TableBuilder:
         for fact in view.row.facts:
             if fact.spans:
                 value = Value.load({"option": fact.option, "text": fact.text, "code": fact.code, "spans": fact.spans})
-                which = self._which(view, fact.question, fact.page, replace(value, row=fact.row))
-                found += [which | place for place in self._places(view, fact.question, value)]
+                fields = self._value_fields(view, fact.question, fact.page, replace(value, row=fact.row))
+                found += [fields | place for place in self._ranges(view, fact.question, value)]
         return sorted(found, key=lambda span: (span["start"], span["end"], span["question"], span["value"] or ""))
 
     def _answers(self, view: IdentifiedRow) -> list[dict[str, Any]]:
         found = []
         for answer in view.row.answers:
-            how = {name: self.raters[answer.source] if name == "rater" else getattr(answer, name) for name in _HOW}
+            rater = {
+                name: self.raters[answer.source] if name == "rater" else getattr(answer, name) for name in _RATER_FIELDS
+            }
             for value in [Value.load(stored) for stored in answer.values] or [Value()]:
-                spans = list(self._places(view, answer.question, value)) if self.definition.has_text else None
-                found.append(how | self._which(view, answer.question, answer.page, value) | {"spans": spans})
-        # By pseudonym, and so not in the order in which the raters worked.
+                spans = list(self._ranges(view, answer.question, value)) if self.definition.has_text else None
+                found.append(rater | self._value_fields(view, answer.question, answer.page, value) | {"spans": spans})
+        # By pseudonym, which hides the order in which the raters worked.
         return sorted(found, key=lambda answer: (answer["question"], answer["page"] or 0, answer["rater"]))
 
-    def _which(self, view: IdentifiedRow, question_id: int, page: int | None, value: Value) -> dict[str, Any]:
+    def _value_fields(self, view: IdentifiedRow, question_id: int, page: int | None, value: Value) -> dict[str, Any]:
         values = self.values[question_id]
         written = values.value(view, value.option, value.text, value.code) if value.option or value.text else None
         written = f"{written:.15g}" if isinstance(written, int | float) else written and str(written)
         return {"question": values.question.key, "page": page, "row": value.row, "value": written}
 
-    def _places(self, view: IdentifiedRow, question_id: int, value: Value) -> Iterator[dict[str, int]]:
+    def _ranges(self, view: IdentifiedRow, question_id: int, value: Value) -> Iterator[dict[str, int]]:
         for span in value.spans:
             if place := view.pages.range_of(span) or _in_newer_reading(view.row, span):
-                yield dict(zip(_RANGE, view.text.move(*place), strict=True))
+                yield dict(zip(_RANGE_FIELDS, view.text.move(*place), strict=True))
             elif self.values[question_id].question.level != Level.PATIENT:  # a patient's may be in another document
                 self.counts["spans lost"] += 1
 
 
 def _in_newer_reading(row: SnapshotRow, span: ReadingSpan) -> tuple[int, int] | None:
-    """Where a page that was read again has the same words, if it has them as often as before."""
+    """Finds the span's words in a page's newer OCR text, if they occur there as often as before."""
     marked = Reading.objects.filter(pk=span.reading, page__document=row.document_id or 0)
     for page_id, before in marked.values_list("page", "text"):
         words = before[span.start : span.end]

@@ -13,6 +13,7 @@ from chartsift.accounts.models import Member, Project
 from chartsift.accounts.roles import Right, Role
 from chartsift.apps.datasets import storage
 from chartsift.apps.datasets.definitions import DatasetDefinition
+from chartsift.apps.datasets.deidentification.phrases import inherit_phrases
 from chartsift.apps.datasets.models import Dataset, DatasetRow
 from chartsift.apps.datasets.validation import validate_definition
 from chartsift.apps.search.engine import Search
@@ -35,7 +36,7 @@ def get_dataset(member: Member, dataset_id: int) -> Dataset:
 
 def get_frozen(member: Member, dataset_id: int) -> Dataset:
     """Where every read of a dataset's rows starts, apart from the preview."""
-    return _require_frozen(get_dataset(member, dataset_id))
+    return require_frozen(get_dataset(member, dataset_id))
 
 
 def lock_dataset(member: Member, dataset_id: int) -> Dataset:
@@ -54,7 +55,7 @@ def create_dataset(
     copy_of: Dataset | None = None,
     accepts_wider_search: bool = False,
 ) -> Dataset:
-    """A name that is in use gets its next version. It also redacts what was added to the last, and to `copy_of`."""
+    """A name that is in use gets its next version. It inherits the phrases that managers marked in earlier ones."""
     member.require(Right.MANAGE)
     search = Search(member, query)
     definition = validate_definition(member.project_id, search.form, definition)
@@ -64,13 +65,13 @@ def create_dataset(
     if last := dataset.versions().order_by("version").last():
         dataset.name, dataset.version = last.name, (last.version or 0) + 1
     # Read again under the lock, since an erasure may have changed them.
-    for earlier in Dataset.objects.filter(pk__in=[one.pk for one in (last, copy_of) if one]).order_by("pk"):
+    predecessors = list(Dataset.objects.filter(pk__in=[one.pk for one in (last, copy_of) if one]).order_by("pk"))
+    for earlier in predecessors:
         if earlier.finds_more_since_erasure and query == earlier.query and not accepts_wider_search:
             problem = f"Since an erasure, this search finds more than it did for {earlier}. Change it, or accept that."
             raise UserError(problem, fields={"accepts_wider_search": problem})
-        dataset.phrases = list(dict.fromkeys([*dataset.phrases, *earlier.phrases]))
-        dataset.erased_phrases = sorted({*dataset.erased_phrases, *earlier.erased_phrases})
-    dataset.erased = [Dataset.Erased.PHRASE] if dataset.erased_phrases else []
+    inherit_phrases(dataset, predecessors)
+    dataset.erased = [Dataset.Erased.PHRASE] if any(one.erased_phrases for one in predecessors) else []
     dataset.query, dataset.description, dataset.choices = query, description, asdict(definition)
     dataset.save()
     action = "dataset.identified_frozen" if definition.is_identified else "dataset.frozen"
@@ -85,7 +86,6 @@ def enqueue_build(dataset: Dataset, delay: float = 0) -> None:
 
 
 def build_job_of(dataset: Dataset) -> Job | None:
-    """While it is being frozen."""
     if dataset.state != Dataset.State.FREEZING:
         return None
     return Job.objects.filter(group=dataset.job_group).order_by("pk").last()
@@ -99,8 +99,8 @@ def researchers(member: Member) -> QuerySet[Member]:
 
 @transaction.atomic
 def release(member: Member, dataset_id: int, usernames: Sequence[str]) -> Dataset:
-    """To exactly these researchers. Anyone else loses it."""
-    dataset = _require_frozen(lock_dataset(member, dataset_id))
+    """Sets the researchers who may read it. Anyone else loses access."""
+    dataset = require_frozen(lock_dataset(member, dataset_id))
     if dataset.definition.is_identified and usernames:
         raise UserError("An identified dataset is for managers only. Freeze a de-identified one for researchers.")
     wanted = {username.strip().lower() for username in usernames}
@@ -126,7 +126,7 @@ def withdraw(member: Member, dataset_id: int) -> Dataset:
 def datasets_containing(
     project_id: int, patient_ids: Iterable[int], document_ids: Iterable[int] = ()
 ) -> QuerySet[Dataset]:
-    """With spreadsheets. Name the patients' documents too, since one may have been frozen under another patient."""
+    """Includes spreadsheets. Pass the patients' documents too: one may have been frozen under another patient."""
     rows = _rows_of(project_id, patient_ids, document_ids)
     return Dataset.objects.filter(project=project_id, pk__in=rows.values("dataset"))
 
@@ -135,7 +135,7 @@ def datasets_containing(
 def erase_from_datasets(member: Member, patient_ids: Sequence[int], document_ids: Sequence[int]) -> list[Dataset]:
     """Withdraws the datasets that hold these patients or documents, and drops their rows."""
     member.require(Right.MANAGE)
-    # One that is choosing its rows at this instant may hold them too.
+    # A dataset that is selecting its rows right now may hold them too.
     choosing = Q(project=member.project_id, state=Dataset.State.FREEZING, sheet={})
     held = Dataset.objects.filter(
         Q(pk__in=datasets_containing(member.project_id, patient_ids, document_ids)) | choosing
@@ -155,14 +155,28 @@ def _rows_of(project_id: int, patient_ids: Iterable[int], document_ids: Iterable
 
 
 def _withdraw(member: Member, dataset: Dataset) -> None:
-    dataset.state = Dataset.State.WITHDRAWN
-    dataset.save(update_fields=["state"])
+    dataset.state, dataset.recheck = Dataset.State.WITHDRAWN, None
+    dataset.save(update_fields=["state", "recheck"])
+    dataset.redacted_rows.all().delete()
     cancel(group=dataset.job_group)
     storage.delete_files(dataset.files.all())
     audit.record(member, "dataset.withdrawn", dataset)
 
 
-def _require_frozen(dataset: Dataset) -> Dataset:
+def require_frozen(dataset: Dataset) -> Dataset:
     if dataset.state != Dataset.State.FROZEN:
         raise ConflictError(NOT_FROZEN[dataset.state])
+    return dataset
+
+
+def require_preview(dataset: Dataset) -> Dataset:
+    if dataset.state != Dataset.State.PREVIEW:
+        raise ConflictError(NOT_FROZEN.get(dataset.state, "This dataset is frozen. Freeze a new version."))
+    return dataset
+
+
+def require_redacted(dataset: Dataset) -> Dataset:
+    """A draft or a frozen dataset with redacted text."""
+    if dataset.state != Dataset.State.PREVIEW and not require_frozen(dataset).is_redacted:
+        raise ConflictError("This dataset holds no redacted text.")
     return dataset

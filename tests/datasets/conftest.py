@@ -2,14 +2,8 @@ import pytest
 
 
 @pytest.fixture
-def freeze(manager, api_as, monkeypatch):
-    from chartsift.jobs import worker
-    from chartsift.jobs.models import Job
-    from tests.datasets import helpers
+def freeze(manager, api_as):
+    """`freeze(name, **definition)` builds a dataset, and returns its address in the API."""
+    from tests.datasets.helpers import DatasetClient
 
-    def drain_without_learning():
-        Job.objects.exclude(cluster="read").delete()
-        return worker.drain()
-
-    monkeypatch.setattr(helpers, "drain", drain_without_learning)
-    return helpers.DatasetClient(api_as(manager))
+    return DatasetClient(api_as(manager))

@@ -5,13 +5,15 @@ from playwright.sync_api import expect
 
 from chartsift.apps.annotation.models import Vocabulary
 from chartsift.apps.annotation.validation import InputValue
+from chartsift.apps.datasets.models import DatasetFile, RedactedRow, RedactionCache
 from chartsift.apps.documents.text import ReadingSpan
+from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, answer, set_labelling
 from tests.browser_helpers import accessibility_violations
 from tests.datasets import helpers
 from tests.datasets.helpers import add_patient
 
-FIRST = "marisol quintero, 00417733, once known as ibarra. Seen by Dr. Okonkwo on 5 March 2024."
+FIRST = "marisol quintero, 00417733, once known as ibarra. Seen by Dr. Ada Okonkwo on 5 March 2024."
 SECOND = "😀 The zither maker of Greywater has a nodule of 12 mm."
 
 
@@ -23,7 +25,9 @@ def report(project, manager):
     add_question(project, "site", kind="code", vocabulary=Vocabulary.objects.create(project=project, name="Sites"))
     patient = add_patient(project, "00417733@North", attributes={"Home town": "Greywater"})
     add_patient(project, "88", "Marisol Ibarra", merged_into=patient)
-    document = add_document(project, FIRST, SECOND, patient=patient, title="quintero_00417733.pdf")
+    document = add_document(
+        project, FIRST, SECOND, patient=patient, title="quintero_00417733.pdf", metadata={"Doctor": "Ada Okonkwo"}
+    )
     start = SECOND.index("12 mm")
     size = InputValue("12", spans=(ReadingSpan(document.pages.get(number=2).reading_id, start, start + 5),))
     answer(manager, document, size=size, seen_by="Okonkwo", site="lung of Quintero")
@@ -38,7 +42,7 @@ def test_all_free_text_is_redacted_and_spans_still_fit(freeze, report):
     assert (row["seen_by"], row["site"]) == ("[NAME]", "lung of [NAME]")
     spans = [*row["spans"], *(span for said in row["answers"] for span in said["spans"])]
     assert [row["text"][span["start"] : span["end"]] for span in spans] == ["12 mm", "12 mm"]
-    assert "model was turned off" in " ".join(freeze.sheet(url)["de_identification"])
+    assert "learned tagger" in " ".join(freeze.sheet(url)["de_identification"])
 
 
 @pytest.mark.parametrize("definition", [{"columns": ["text"]}, {"questions": ["site"]}])
@@ -67,26 +71,81 @@ def test_the_preview_shows_what_only_a_rater_typed(freeze, report, manager):
     assert freeze.api.get(f"{url}preview/").data["results"][0]["answers"] == [ANY, "the night porter"]
 
 
-def test_a_manager_adds_what_was_missed_in_the_browser(report, manager, visit, freeze):
+def test_the_likeliest_misses_come_first_and_verdicts_carry_over(freeze, project):
+    for text in ("All is well.", "Takes zorblatinib.", "Ask Plughwick, or Xyzzerly.", "Plughwick rang."):
+        add_document(project, text)
+    api, url = freeze.api, freeze.start(columns=["text"])
+    helpers.drain()
+    first = api.get(f"{url}preview/?limit=3").data
+    assert [row["text"].split()[0] for row in first["results"]] == ["Ask", "Plughwick", "Takes"]
+    assert [mark["words"] for mark in first["results"][0]["_marks"]] == ["Plughwick", "Xyzzerly"]
+    assert [row["text"] for row in api.get(first["next"]).data["results"]] == ["All is well."]
+
+    def rare_words(url):
+        return [(word["word"], word["rows"]) for word in api.get(f"{url}rare-words/").data["results"]]
+
+    assert rare_words(url) == [("Plughwick", 2), ("Xyzzerly", 1), ("zorblatinib", 1)]
+    marked = api.post(f"{url}marks/", {"identifiers": ["Plughwick"], "harmless": ["Zorblatinib"]}).data
+    assert rare_words(url) == [("Xyzzerly", 1)]
+    assert "Redact it again" in api.post(f"{url}approve/", {"checksum": marked["checksum"]}).data["error"]["message"]
+
+    other = freeze.start("Another study", columns=["text"])
+    helpers.drain()
+    assert rare_words(other) == [("Xyzzerly", 1)]
+    texts = str(api.get(f"{other}preview/").data)
+    assert ("Plughwick" in texts, "zorblatinib" in texts) == (False, True)
+    # A phrase that is taken off a dataset's list stays off it.
+    freeze.redact_again(other, [])
+    assert api.get(freeze.start("Another study")).data["phrases"] == []
+
+
+def test_erasure_removes_a_patients_cached_tags_and_the_drafts_word_list(freeze, report, manager):
+    freeze.start(columns=["text"])
+    helpers.drain()
+    stored = [RedactionCache.objects, RedactedRow.objects, DatasetFile.objects.filter(format="rare_words")]
+    assert [rows.count() for rows in stored] == [1, 1, 1]
+    reply = freeze.api.post(f"{helpers.API}patients/{report.patient_id}/erasure/", {"record_number": "00417733@North"})
+    assert reply.status_code == 202, reply.data
+    drain()
+    assert [rows.count() for rows in stored] == [0, 0, 0]
+
+
+def test_a_manager_clears_a_draft_in_the_browser(project, report, manager, visit, freeze):
+    add_document(project, "Plughwick takes zorblatinib.")
     url = freeze.start(columns=["text"])
     helpers.drain()
     tab = visit(manager, f"datasets/{url.split('/')[-2]}/preview/")
-    tab.get_by_text("zither").evaluate("""(text) => {
-        const node = [...text.childNodes].find((node) => node.textContent.includes("zither"));
-        const start = node.textContent.indexOf("zither");
-        getSelection().setBaseAndExtent(node, start, node, start + 12);
+    tab.locator(".redacted", has_text="zither").evaluate("""(text) => {
+        const walk = document.createTreeWalker(text, NodeFilter.SHOW_TEXT);
+        while (!walk.nextNode().textContent.includes("maker"));
+        const start = walk.currentNode.textContent.indexOf("maker");
+        getSelection().setBaseAndExtent(walk.currentNode, start, walk.currentNode, start + 5);
     }""")
     tab.keyboard.press("a")
+    expect(tab.get_by_label("All missed identifiers")).to_have_value("maker")
+    expect(tab.get_by_role("button", name="Approve")).to_be_disabled()
     assert accessibility_violations(tab) == []
     tab.get_by_label("Search the rows").fill("cello")
     tab.keyboard.press("Enter")
     expect(tab.get_by_text("No row matches")).to_be_visible()
-    expect(tab.get_by_label("What was missed")).to_have_value("zither maker")
-    expect(tab.get_by_role("button", name="Approve")).to_be_disabled()
+
+    tab.get_by_role("link", name="Rare words").click()
+    tab.get_by_role("checkbox", name="Plughwick").check()
+    assert accessibility_violations(tab) == []
+    tab.get_by_role("button", name="Mark the ticked").click()
+    expect(tab.get_by_text("No rare words left")).to_be_visible()
     tab.get_by_role("button", name="Redact again").click()
     expect(tab.get_by_role("progressbar")).to_be_visible()
     helpers.drain()
     tab.get_by_role("link", name="Preview the text").click()
-    expect(tab.get_by_text("The [REDACTED] of")).to_be_visible()
+    expect(tab.get_by_text("[REDACTED] takes zorblatinib")).to_be_visible()
+
+    tab.get_by_role("link", name="Sample check").click()
+    tab.get_by_role("button", name="Draw the sample").click()
+    for number, key in ((1, "n"), (2, "y")):
+        expect(tab.get_by_text(f"Row {number} of 2")).to_be_visible()
+        tab.wait_for_load_state()
+        tab.keyboard.press(key)
     tab.get_by_role("button", name="Approve").click()
+    expect(tab.get_by_text("1 (50.0%)")).to_be_visible()
     expect(tab.get_by_role("link", name="CoNLL")).to_be_visible()

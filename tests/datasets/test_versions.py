@@ -7,7 +7,7 @@ from django.db import DatabaseError, transaction
 
 from chartsift.accounts.models import AuditEvent
 from chartsift.apps.annotation.models import Exposure, Subject
-from chartsift.apps.datasets import build_job, versions
+from chartsift.apps.datasets import table, versions
 from chartsift.apps.datasets.models import Dataset, DatasetFile, DatasetRow
 from chartsift.apps.documents.models import Document
 from chartsift.jobs import worker
@@ -73,9 +73,9 @@ def test_relabelling_changes_only_the_next_version(freeze, project, report, mana
 
 def test_slices_resume_to_the_same_file_and_ignore_later_answers(freeze, project, kind, manager, monkeypatch):
     documents = [add_document(project) for _ in range(5)]
-    monkeypatch.setattr(build_job, "BATCH_ROWS", 2)
+    monkeypatch.setattr(table, "BATCH_ROWS", 2)
     whole = freeze("Whole")
-    monkeypatch.setattr(build_job, "SLICE_SECONDS", 0)
+    monkeypatch.setattr(table, "SLICE_SECONDS", 0)
     url = freeze.start()
     worker.run_job(worker.claim("test", ["read"]))
     assert freeze.api.get(url).data["progress"]["done"] == 2
@@ -124,7 +124,7 @@ def test_an_empty_dataset_fails_and_says_why(freeze, report):
         ({"test_share": 0.6, "validation_share": 0.6}, "more than all"),
     ],
 )
-def test_a_wrong_recipe_is_refused_at_once(freeze, kind, definition, cause):
+def test_a_wrong_definition_is_refused_at_once(freeze, kind, definition, cause):
     assert cause in freeze.api.post(f"{API}datasets/", {"name": "Cohort", **definition}).data["error"]["message"]
 
 

@@ -1,6 +1,7 @@
-"""The ids that a dataset shows. They come from the project's key, so they are the same in every dataset of it."""
+"""The ids that a dataset shows. They are derived from the project's key, so they are stable across its datasets."""
 
 from chartsift.accounts.models import Project
+from chartsift.apps.datasets.definitions import SAFE_HARBOR_SUFFIX
 
 MAX_KEY = 2**63 - 1
 _BLOCK = 64  # bytes, of SHA-256
@@ -8,6 +9,11 @@ _BLOCK = 64  # bytes, of SHA-256
 
 def key_of(project: Project, purpose: str, pk: int) -> int:
     return int.from_bytes(project.keyed_hash(purpose, str(pk))[:8]) & MAX_KEY
+
+
+def row_keys(project: Project, unit: str, pk: int) -> list[int]:
+    """The keys that a patient's or document's row has in identified, de-identified and Safe Harbor datasets."""
+    return [pk, key_of(project, unit, pk), key_of(project, unit + SAFE_HARBOR_SUFFIX, pk)]
 
 
 def key_in_sql(project: Project, purpose: str, expression: str) -> str:
@@ -29,5 +35,5 @@ def parse_row_id(released_id: str | int) -> int:
 
 
 def pseudonym(project: Project, purpose: str, pk: int) -> str:
-    """`purpose` is "document", "patient" or "rater"."""
+    """`purpose` starts with "document", "patient" or "rater"."""
     return format_pseudonym(purpose, key_of(project, purpose, pk))

@@ -1,65 +1,34 @@
-"""How one row's ids, dates, ages and free text are shown: as they are, or de-identified."""
+"""How one row's ids, dates, ages and free text are released: unchanged, de-identified, or under Safe Harbor."""
 
 import datetime as dt
+import math
 import re
-from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
-from chartsift.accounts.models import Project
-from chartsift.apps.datasets.definitions import AGE, heading_words, units_per_year
+from chartsift.apps.datasets import headings
+from chartsift.apps.datasets.definitions import AGE_CAP, MAX_SHIFT_DAYS
 from chartsift.apps.datasets.deidentification import pseudonyms
-from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
-from chartsift.apps.datasets.deidentification.known_identifiers import merged_patients, row_identifiers
+from chartsift.apps.datasets.deidentification.deidentifier import Deidentifier
+from chartsift.apps.datasets.deidentification.known_identifiers import MIN_DIGITS, row_identifiers
+from chartsift.apps.datasets.deidentification.marks import SUSPECT, RowMarks, text_digest
+from chartsift.apps.datasets.deidentification.phrases import word_key
 from chartsift.apps.datasets.snapshot import SnapshotRow
-from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.text import JoinedText
+from chartsift.deid import replacements
 from chartsift.deid.known_identifiers import Known
-from chartsift.deid.redactor import Redactor
 from chartsift.deid.replacements import Redacted
+from chartsift.deid.surrogates import Surrogates
 from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
 
-MAX_SHIFT_DAYS = 365  # days
-AGE_CAP = 90
-BIRTH = re.compile(r"\b(birth\w*|born|[dy]ob)\b|출생|생년")
-
-
-@dataclass(frozen=True)
-class Deidentifier:
-    """What all the rows of a de-identified dataset share."""
-
-    project: Project
-    phrases: list[str]
-    erased_phrases: ErasedPhrases
-    today: dt.date
-    counts: Counter[str]
-    releases_text: bool
-
-    @cached_property
-    def longest_ago(self) -> dt.date:
-        """An earlier date, such as a birth date, could show an age over 89."""
-        return self.today - dt.timedelta(AGE_CAP * 365.25 - 1)
-
-    @cached_property
-    def merged(self) -> dict[int, list[Patient]]:
-        return merged_patients(self.project.pk)
-
-    def redact(self, text: str, known: Known, *, is_released: bool = True) -> Redacted:
-        if erased := self.erased_phrases.found_in(text):
-            known = replace(known, phrases=[*known.phrases, *erased])
-        redacted = self._redactor.redact(text, known)
-        self.counts[f"redactor {self._redactor.description}"] += 1
-        self.counts.update(f"replaced {replacement.kind}" for replacement in redacted.replacements if is_released)
-        return redacted
-
-    @cached_property
-    def _redactor(self) -> Redactor:
-        return Redactor()
+FIRST_YEAR, LAST_YEAR = 1800, 2200
 
 
 class IdentifiedRow:
+    """Releases everything unchanged. In a subclass, a method that returns None withholds the value."""
+
     def __init__(self, row: SnapshotRow) -> None:
         self.row = row
 
@@ -69,18 +38,26 @@ class IdentifiedRow:
     def patient_id(self) -> int | str | None:
         return self.row.patient_id
 
-    def day(self, day: dt.date | None) -> dt.date | None:
+    def date(self, day: dt.date | None) -> dt.date | int | None:
         return day
 
-    def age(self, age: float, year: float = 1) -> float | None:
-        """`year` is a year's length in the age's unit."""
+    def year(self, value: float) -> float | None:
+        """A number that holds a calendar year, or a date written like 20240305."""
+        return value
+
+    def age(self, age: float, units_per_year: float = 1) -> float | None:
         return age
 
-    def free_text(self, text: str) -> str:
-        """A field's value, a title or an imported cell."""
+    def number(self, value: float) -> float | None:
+        """A number without a unit, which could be an id."""
+        return value
+
+    def free_text(self, text: str) -> str | None:
+        """A field's value or a title."""
         return text
 
-    def imported(self, heading: str, cell: str) -> str | None:
+    def cell(self, heading: str, cell: str) -> str | None:
+        """Text whose heading may show that it is an age, a year or a date."""
         return cell
 
     @property
@@ -89,75 +66,163 @@ class IdentifiedRow:
 
     @cached_property
     def pages(self) -> JoinedText:
-        """The original's."""
+        """Of the original text."""
         return self.row.joined
 
 
 class DeidentifiedRow(IdentifiedRow):
     def __init__(self, row: SnapshotRow, deidentifier: Deidentifier) -> None:
         self.row, self.deidentifier = row, deidentifier
+        self.marks: RowMarks = {}
+        self.removed: list[str] = []
+        """The words that were taken out of the released texts."""
+        self._suspects: dict[str, float] = {}
         self._redacted: dict[str, str] = {}
 
+    @property
+    def risk(self) -> float:
+        """The chance that at least one suspect is an identifier, if their scores were independent probabilities."""
+        return 1 - math.prod(1 - score for score in self._suspects.values())
+
     def own_id(self) -> str:
-        return pseudonyms.format_pseudonym("document" if self.row.document_id else "patient", self.row.key)
+        return pseudonyms.format_pseudonym(self.deidentifier.definition.unit, self.row.key)
 
     def patient_id(self) -> str | None:
+        purpose = self.deidentifier.definition.pseudonym_purpose("patient")
         patient_id = self.row.patient_id
-        return pseudonyms.pseudonym(self.deidentifier.project, "patient", patient_id) if patient_id else None
+        return pseudonyms.pseudonym(self.deidentifier.project, purpose, patient_id) if patient_id else None
 
-    def day(self, day: dt.date | None) -> dt.date | None:
-        return day - self._shift if day and day > self.deidentifier.longest_ago else None
+    def date(self, day: dt.date | None) -> dt.date | int | None:
+        return day - self._shift if day and day >= self.deidentifier.earliest_date else None
 
-    def age(self, age: float, year: float = 1) -> float | None:
-        if age >= AGE_CAP * year:
-            return AGE_CAP * year
-        # An earlier age and the time between two rows would add up to the age that was grouped.
+    def year(self, value: float) -> float | None:
+        if FIRST_YEAR <= value <= LAST_YEAR:
+            year = int(value)
+            if self.date(dt.date(year, 1, 1)) is None:
+                return None
+            return value - year + (dt.date(year, 7, 1) - self._shift).year
+        if FIRST_YEAR <= value // 10_000 <= LAST_YEAR:
+            with suppress(ValueError):
+                day = self.date(dt.date.fromisoformat(f"{value:.0f}"))
+                return float(f"{day:%Y%m%d}") if isinstance(day, dt.date) else day
+        # Any other long number may be a date in another order, such as 5032024 or 202403.
+        return None if abs(value) >= 10_000 else value
+
+    def age(self, age: float, units_per_year: float = 1) -> float | None:
+        if units_per_year == 1 and FIRST_YEAR <= age <= LAST_YEAR:  # as in "Age or year at diagnosis"
+            return self.year(age)
+        if age >= AGE_CAP * units_per_year:
+            return AGE_CAP * units_per_year
+        # An earlier age and the time between two rows would add up to the age that was capped.
         born, last_day = self.row.birth_date, self.row.last_day
         return None if born and last_day and years_between(born, last_day) >= AGE_CAP else age
 
+    def number(self, value: float) -> float | None:
+        is_long = value.is_integer() and value >= 10 ** (MIN_DIGITS - 1)
+        return None if is_long and self.deidentifier.is_number_on_file(int(value)) else value
+
     @cached_property
     def text(self) -> Redacted:
-        return self.deidentifier.redact(self.row.text, self._known, is_released=self.deidentifier.releases_text)
+        return self._redact(self.row.text, self._known, is_released=self.deidentifier.definition.has_text)
 
-    def free_text(self, text: str) -> str:
+    def free_text(self, text: str) -> str | None:
         if text not in self._redacted:
-            # Alone, a value lacks the words around it that showed the redactor what it was.
+            # A value lacks the context that identified it in the document, so the document's finds are added.
             found = [(kind, words) for kind, words in self._found_in_text if kind == "name" or words in text]
             names = [*self._known.names, *(words for kind, words in found if kind == "name")]
-            phrases = [*self._known.phrases, *(words for kind, words in found if kind != "name")]
-            self._redacted[text] = self.deidentifier.redact(
-                text, replace(self._known, names=names, phrases=phrases)
-            ).text
+            elsewhere = [
+                replacements.Span(*match.span(), kind)
+                for kind, words in found
+                for match in re.finditer(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", text)
+            ]
+            self._redacted[text] = self._redact(text, replace(self._known, names=names), elsewhere).text
         return self._redacted[text]
 
-    def imported(self, heading: str, cell: str) -> str | None:
-        if AGE.search(heading_words(heading)) and (numbers := re.findall(r"\d+(?:\.\d+)?", cell)):
+    def cell(self, heading: str, cell: str) -> str | None:
+        words = headings.heading_words(heading)
+        if headings.AGE.search(words) and (numbers := re.findall(r"\d+(?:\.\d+)?", cell)):
             stated = max(map(float, numbers))
-            if (age := self.age(stated, units_per_year(cell, heading))) != stated or cell in numbers:
-                return None if age is None else f"{age:g}"
-        if BIRTH.search(heading_words(heading)) and re.fullmatch(r"[12]\d{3}", cell):
-            return cell if self.day(dt.date(int(cell), 1, 1)) else None  # an early year tells an age over 89
+            if (age := self.age(stated, headings.units_per_year(cell, heading))) != stated or cell in numbers:
+                return self._converted(cell, age)
+        if headings.YEAR.search(words) and re.fullmatch(r"[12]\d{3}(\d{4})?(\.0)?", cell):
+            return self._converted(cell, self.year(float(cell)))
         with suppress(UserError):
             if not cell.isdigit() and (day := parse_date(cell, None)):
-                shifted = self.day(day)
-                return shifted.isoformat() if shifted else None
+                return self._converted(cell, self.date(day))
         return self.free_text(cell)
+
+    def _converted(self, cell: str, value: dt.date | float | None) -> str | None:
+        written = None if value is None else str(value) if isinstance(value, dt.date) else f"{value:.15g}"
+        if written != cell:
+            self.removed.append(cell)
+        return written
+
+    def _redact(
+        self, text: str, known: Known, more: list[replacements.Span] | None = None, *, is_released: bool = True
+    ) -> Redacted:
+        detection = self.deidentifier.detect(self.row, text, known)
+        redacted = replacements.replace(text, [*(more or ()), *detection.spans], self._surrogates)
+        if is_released:
+            self.deidentifier.counts.update(f"replaced {one.kind}" for one in redacted.replacements)
+            self.removed += [text[one.start : one.end] for one in redacted.replacements]
+            if marks := self.deidentifier.marks(text, detection, redacted):
+                self.marks[text_digest(redacted.text)] = marks
+            for start, end, _, score in (mark for mark in marks if mark.kind == SUSPECT):
+                key = word_key(redacted.text[start:end])
+                self._suspects[key] = max(score, self._suspects.get(key, 0))
+        return redacted
 
     @cached_property
     def _known(self) -> Known:
-        return row_identifiers(
-            self.row, self.deidentifier.merged.get(self.row.patient_id or 0, ()), self.deidentifier.phrases
-        )
+        return row_identifiers(self.row, self.deidentifier.merged_patients.get(self.row.patient_id or 0, ()))
 
     @cached_property
     def _found_in_text(self) -> list[tuple[str, str]]:
         original = self.row.text
-        return [(found.kind, original[found.start : found.end]) for found in self.text.replacements] if original else []
+        found = self.text.replacements if original else ()
+        return list(dict.fromkeys((one.kind, original[one.start : one.end]) for one in found))
+
+    @cached_property
+    def _surrogates(self) -> Surrogates | None:
+        shared = self.deidentifier
+        if shared.definition.replacement != "surrogates":
+            return None
+        key = shared.project.keyed_hash("surrogates", str(self._owner))
+        return Surrogates(key, -self._shift, shared.day_first, shared.earliest_date)
+
+    @property
+    def _owner(self) -> int:
+        return self.row.patient_id or -(self.row.document_id or 0)
 
     @property
     def _shift(self) -> dt.timedelta:
-        owner = self.row.patient_id or -(self.row.document_id or 0)
-        return dt.timedelta(1 + pseudonyms.key_of(self.deidentifier.project, "date shift", owner) % MAX_SHIFT_DAYS)
+        return dt.timedelta(
+            1 + pseudonyms.key_of(self.deidentifier.project, "date shift", self._owner) % MAX_SHIFT_DAYS
+        )
+
+
+class SafeHarborRow(DeidentifiedRow):
+    """True years in place of shifted dates, and no free text (45 CFR 164.514(b)(2))."""
+
+    def date(self, day: dt.date | None) -> int | None:
+        return day.year if day and day.replace(month=1, day=1) >= self.deidentifier.earliest_date else None
+
+    def age(self, age: float, units_per_year: float = 1) -> float | None:
+        years_since = self.deidentifier.today.year - (self.row.day or self.deidentifier.today).year
+        # With the row's year, such an age would give a year of birth that is withheld.
+        if age / units_per_year < AGE_CAP <= age / units_per_year + years_since:
+            return None
+        return super().age(age, units_per_year)
+
+    def free_text(self, text: str) -> None:
+        """Only a code that is not in its vocabulary gets here."""
+
+    def cell(self, heading: str, cell: str) -> None:
+        """As `free_text`."""
+
+    @property
+    def _shift(self) -> dt.timedelta:
+        return dt.timedelta(0)
 
 
 def years_between(born: dt.date, day: dt.date) -> int:

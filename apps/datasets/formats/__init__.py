@@ -1,4 +1,4 @@
-"""A format is a line here, and a module with `write(path, source)`."""
+"""To add an export format, add an entry to `FORMATS` and a module with `write(path, source)`."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ class ExportFormat:
     module: str
     media_type: str
     needs: str = ""
-    """A column of the definition."""
+    """A column that the dataset must have chosen."""
 
 
 @dataclass(frozen=True)

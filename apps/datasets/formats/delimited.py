@@ -49,7 +49,7 @@ def _escape_formulas(cells: pa.Array) -> pa.Array:
 
 
 def _shift_spans(lists: list[Any], has_gained_one: list[bool]) -> None:
-    """So that spans point at the same words in the cell as it is written."""
+    """Moves spans past the apostrophe that was added, so that they cover the same words."""
     for entries, has_moved in zip(lists, has_gained_one, strict=True):
         for entry in entries if has_moved else ():
             for span in entry.get("spans", [entry]) or ():

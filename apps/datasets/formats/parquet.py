@@ -1,8 +1,8 @@
 """Parquet: the frozen table itself, with real types."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -28,6 +28,18 @@ def read_batches(file: IO[bytes], columns: list[str] | None = None, start: int =
         if start < rows:
             yield from table.read_row_group(group, columns, use_threads=False).slice(start).to_batches()
         start = max(start - rows, 0)
+
+
+def read_rows_at(file: IO[bytes], positions: Sequence[int], columns: list[str]) -> list[dict[str, Any]]:
+    """In the order of `positions`. It reads only the row groups that hold one."""
+    table, found, start = pq.ParquetFile(file, page_checksum_verification=True), {}, 0
+    for group in range(table.num_row_groups):
+        end = start + table.metadata.row_group(group).num_rows
+        if wanted := [position for position in positions if start <= position < end]:
+            rows = table.read_row_group(group, columns, use_threads=False).select(columns)
+            found |= dict(zip(wanted, rows.take([position - start for position in wanted]).to_pylist(), strict=True))
+        start = end
+    return [found[position] for position in positions]
 
 
 def _groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:

@@ -1,19 +1,32 @@
-// Collects what redaction missed. Searching and paging swap only the texts, so the list stays.
+// Notes the identifiers that redaction missed. htmx replaces the panel and the texts, so events are delegated.
 
-const phrases = document.querySelector("#phrases");
+const find = (selector) => document.querySelector(selector);
 
-function showWhetherApplied() {
-  const isUnapplied = phrases.value.trim() !== phrases.dataset.saved;
-  document.querySelector("#approve").disabled = isUnapplied;
-  document.querySelector("#unapplied").hidden = !isUnapplied;
+function note(words) {
+  const missed = find("#missed");
+  const phrase = words.replace(/\s+/g, " ").trim();
+  if (!missed || !phrase) return;
+  missed.value = missed.matches("textarea") ? `${missed.value.trim()}\n${phrase}`.trim() : phrase;
+  updateButtons();
 }
 
-const add = document.querySelector("#add-selection");
-add.addEventListener("mousedown", (event) => event.preventDefault()); // A click would clear the selection.
-add.addEventListener("click", () => {
-  const words = getSelection().toString().replace(/\s+/g, " ").trim();
-  if (words) phrases.value = `${phrases.value.trim()}\n${words}`.trim();
-  showWhetherApplied();
+function updateButtons() {
+  if (find("#none-left")) find("#none-left").disabled = find("#missed").value.trim() !== "";
+  const [phrases, approve] = [find("#phrases"), find("#approve")];
+  if (!approve) return;
+  approve.disabled = "needsRedaction" in approve.dataset || phrases.value.trim() !== phrases.dataset.saved;
+  find("#unapplied").hidden = !approve.disabled;
+}
+
+// Pressing the button would otherwise clear the selection.
+document.addEventListener("mousedown", (event) => event.target.closest("#add-selection") && event.preventDefault());
+document.addEventListener("click", ({ target }) => {
+  if (target.closest("#add-selection")) {
+    note(getSelection().toString());
+    getSelection().removeAllRanges();
+  } else if (target.matches(".redacted .suspect") && getSelection().isCollapsed) {
+    getSelection().selectAllChildren(target);
+  }
 });
-phrases.addEventListener("input", showWhetherApplied);
-showWhetherApplied();
+document.addEventListener("input", updateButtons);
+updateButtons();

@@ -1,0 +1,126 @@
+"""Ages, years and ids in number questions, under default settings."""
+
+import datetime as dt
+
+import pytest
+
+from chartsift.apps.access_report.report import _datasets_holding
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.datasets.deidentification.number_fields import infer_roles
+from chartsift.apps.datasets.models import Dataset
+from testing.factories import add_document, add_question, answer, set_labelling
+from tests.datasets import helpers
+from tests.datasets.helpers import add_patient, rows_in_order
+
+DAY = dt.date(2024, 3, 5)
+
+
+@pytest.fixture(autouse=True)
+def _one_rater(project):
+    set_labelling(project, overlap_share=0)
+
+
+def test_ages_and_years_are_recognised_by_name_unit_or_value(project, manager):
+    cases = {
+        "dxage": ("", "71", "age"),
+        "at_entry": ("yrs", "71", "age"),
+        "q1": ("", "62", "age"),  # the patient's age on that day
+        "q2": ("", "47", "age"),  # "47-year-old" in the text
+        "diagnosed": ("", "2019", "year"),
+        "year_of_surgery": ("years", "2019", "year"),
+        "pack_years": ("", "95", ""),
+        "cost_per_year": ("", "4000", ""),
+        "heart_rate": ("", "95", ""),
+        "birth_weight": ("g", "2010", ""),
+        "gestational_age": ("weeks", "39", ""),
+    }
+    for key, (unit, _, _) in cases.items():
+        add_question(project, key, kind="number", unit=unit)
+    document = add_document(project, "Her 47-year-old son. Pulse 95.", patient=add_patient(project), clinical_date=DAY)
+    answer(manager, document, **{key: value for key, (_, value, _) in cases.items()})
+    form = form_of(project.pk)
+    assert infer_roles(form, form.live()) == {key: role for key, (_, _, role) in cases.items()}
+
+
+def test_a_year_moves_with_the_patients_dates(freeze, project, manager):
+    for key, kind in (("diagnosed", "number"), ("yob", "number"), ("visit_date", "number"), ("year_quit", "text")):
+        add_question(project, key, kind=kind)
+    july = dt.date(2019, 7, 1)
+    documents = [
+        add_document(project, patient=add_patient(project, str(n)), clinical_date=july, metadata={"DxYear": "2019"})
+        for n in range(6)
+    ]
+    for document in documents:
+        answer(manager, document, diagnosed="2019", yob="1921", visit_date="20190701", year_quit="2019")
+    url = freeze(questions=["diagnosed", "yob", "visit_date", "year_quit"], columns=["date", "meta.DxYear"])
+    rows = freeze.rows(url)
+    assert {row["diagnosed"] for row in rows} == {2018, 2019}
+    for row in rows:
+        assert row["diagnosed"] == int(row["year_quit"]) == int(row["meta_dxyear"]) == row["date"].year
+        assert (row["visit_date"], row["yob"]) == (int(f"{row['date']:%Y%m%d}"), None)
+    assert "before, in: meta_dxyear, diagnosed, yob" in " ".join(freeze.sheet(url)["de_identification"])
+
+
+def test_the_form_caps_an_age_untouched_and_remembers_an_exception(project, manager, pages_as, freeze):
+    add_question(project, "age", kind="number")
+    add_question(project, "platelets", kind="number")
+    answer(manager, add_document(project), age="94", platelets="2010")
+    browser = pages_as(manager)
+    sent = {"name": "A", "unit": "document", "provenance": "people", "validation_percent": 0, "test_percent": 0}
+    browser.post(
+        "/p/study/datasets/new/", {**sent, "questions": ["age", "platelets"], "number_platelets": "plain_numbers"}
+    )
+    helpers.drain()
+    dataset = Dataset.objects.get()
+    [row] = freeze.rows(f"{helpers.API}datasets/{dataset.pk}/")
+    assert (row["age"], row["platelets"], dataset.definition.years) == (90, 2010, [])
+    assert (
+        browser.get(f"/p/study/datasets/new/?after={dataset.pk}").context["form"]["number_platelets"].value()
+        == "plain_numbers"
+    )
+
+
+def test_a_number_that_is_an_id_is_withheld(freeze, project, manager):
+    for key in ("linked_case", "zip_code", "viral_load", "fax_pages"):
+        add_question(project, key, kind="number")
+    add_patient(project, "00417733")
+    answer(manager, add_document(project), linked_case="417733", zip_code="62704", viral_load="250000", fax_pages="3")
+    [row] = freeze.rows(freeze())
+    assert [row[key] for key in ("linked_case", "zip_code", "viral_load", "fax_pages")] == [None, None, 250000, 3]
+    assert row["linked_case_status"] == "withheld"
+
+
+def test_a_safe_harbor_table_has_true_years_only(freeze, project, manager):
+    add_question(project, "surgery", kind="date")
+    add_question(project, "diagnosed", kind="number")
+    add_question(project, "age_then", kind="number")
+    add_question(project, "site", kind="code")
+    add_question(project, "note", kind="text")
+    documents = [
+        add_document(project, patient=add_patient(project, str(n), born=born), clinical_date=day)
+        for n, (born, day) in enumerate(
+            [("1961-04-09", dt.date(2024, 1, 1)), ("1927-01-01", DAY), (None, dt.date(2010, 1, 1))]
+        )
+    ]
+    for document, age in zip(documents, ("62", "97", "85"), strict=True):
+        answer(manager, document, surgery="2024-01-01", diagnosed="2019", age_then=age, site="by Okafor", note=None)
+    chosen = {"columns": ["date", "birth_date", "age"], "questions": ["surgery", "diagnosed", "age_then", "site"]}
+    url = freeze(safe_harbor=True, with_answers=True, **chosen)
+    rows = rows_in_order(freeze, url, documents)
+    names = ("date", "patient_birth_date", "patient_age", "surgery", "diagnosed", "age_then", "site")
+    assert [[row[name] for name in names] for row in rows] == [
+        [2024, 1961, 62, 2024, 2019, 62, None],
+        [2024, None, 90, 2024, 2019, 90, None],
+        [2010, None, None, 2024, 2019, None, None],
+    ]
+    assert {said["value"] for said in rows[0]["answers"]} == {"2024", "2019", "62", None}
+    assert len(freeze.api.get(f"{url}rows/", {"q": "date>=2020"}).data["results"]) == 2
+
+    shifted = freeze.rows(freeze("Shifted"))
+    assert not any(
+        {row[name] for row in rows} & {row[name] for row in shifted} for name in ("patient_id", "document_id")
+    )
+    assert Dataset.objects.count() == len(_datasets_holding(project, [documents[0].patient_id], [documents[0].pk]))
+    for refused in ({"columns": ["text"]}, {"questions": ["note"]}, {"is_identified": True}):
+        reply = freeze.api.post(f"{helpers.API}datasets/", {"name": "No", "safe_harbor": True, **refused})
+        assert "Safe Harbor" in reply.data["error"]["message"]
