@@ -7,3 +7,9 @@ def freeze(manager, api_as):
     from tests.datasets.helpers import DatasetClient
 
     return DatasetClient(api_as(manager))
+
+
+@pytest.fixture
+def without_tagger(monkeypatch):
+    """For a test that needs redaction to miss a name."""
+    monkeypatch.setenv("CHARTSIFT_REDACTION_MODEL", "off")

@@ -64,6 +64,7 @@ def test_redacted_text_waits_for_a_managers_preview(freeze, report, researcher, 
     assert "[REDACTED]" in str(freeze.rows(freeze(**definition)))
 
 
+@pytest.mark.usefixtures("without_tagger")
 def test_the_preview_shows_what_only_a_rater_typed(freeze, report, manager):
     answer(manager, report, size="12", seen_by="the night porter", site="lung")
     url = freeze.start(questions=["size", "seen_by"], with_answers=True)
@@ -71,6 +72,7 @@ def test_the_preview_shows_what_only_a_rater_typed(freeze, report, manager):
     assert freeze.api.get(f"{url}preview/").data["results"][0]["answers"] == [ANY, "the night porter"]
 
 
+@pytest.mark.usefixtures("without_tagger")
 def test_the_likeliest_misses_come_first_and_verdicts_carry_over(freeze, project):
     for text in ("All is well.", "Takes zorblatinib.", "Ask Plughwick, or Xyzzerly.", "Plughwick rang."):
         add_document(project, text)
@@ -110,6 +112,7 @@ def test_erasure_removes_a_patients_cached_tags_and_the_drafts_word_list(freeze,
     assert [rows.count() for rows in stored] == [0, 0, 0]
 
 
+@pytest.mark.usefixtures("without_tagger")
 def test_a_manager_clears_a_draft_in_the_browser(project, report, manager, visit, freeze):
     add_document(project, "Plughwick takes zorblatinib.")
     url = freeze.start(columns=["text"])

@@ -19,6 +19,7 @@ def suspects(found):
 
 
 @pytest.mark.parametrize("replacement", ["labels", "surrogates"])
+@pytest.mark.usefixtures("without_tagger")
 def test_a_recheck_finds_only_what_the_project_has_since_learned(freeze, project, monkeypatch, replacement):
     patient = add_patient(project)
     add_document(project, "Marisol Quintero came on 2024-03-25 with Ivo Brandt. Name: none.", patient=patient)
@@ -73,6 +74,7 @@ def test_an_upgrade_rechecks_earlier_datasets_for_managers_alone(
     assert {row["dxage"] for row in freeze.rows(draft)} == {50, 90}
 
 
+@pytest.mark.usefixtures("without_tagger")
 def test_a_phrase_marked_in_one_dataset_is_looked_for_in_those_already_released(freeze, project, researcher):
     add_document(project, "The zither maker.")
     released = freeze(columns=["text"])

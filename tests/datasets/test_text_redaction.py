@@ -82,6 +82,7 @@ def test_surrogates_are_consistent_within_a_patient_and_spans_follow(freeze, pro
     ]
 
 
+@pytest.mark.usefixtures("without_tagger")
 def test_a_new_version_tags_only_what_changed(freeze, project, tagged, monkeypatch):
     documents = [add_document(project, f"Report {n} names Ivo Brandt.") for n in range(3)]
     freeze(columns=["text"])
@@ -99,6 +100,7 @@ def test_a_new_version_tags_only_what_changed(freeze, project, tagged, monkeypat
     assert len(tagged) == RedactionCache.objects.count() == 4
 
 
+@pytest.mark.usefixtures("without_tagger")
 def test_an_interrupted_redaction_resumes_to_the_same_draft(freeze, project, tagged, monkeypatch):
     for n in range(5):
         add_document(project, f"Report {n} by Zxqvor{'abcde'[n]} and Plughwick.")
