@@ -25,6 +25,8 @@ class Value:
     spans: tuple[ReadingSpan, ...] = ()
     confidence: float | None = None
     is_uncertain: bool = False
+    subject: str = ""
+    """Which side, specimen or date a suggestion is for, where the text gives different values for several."""
 
     def stored(self) -> dict[str, Any]:
         kept = {name: part for name, part in vars(self).items() if part != getattr(Value, name)}
@@ -112,6 +114,7 @@ def serialize_value(form: Form, value: Value) -> dict[str, Any]:
         "spans": [dict(vars(span)) for span in value.spans],
         "confidence": value.confidence,
         "is_uncertain": value.is_uncertain,
+        "subject": value.subject,
     }
 
 

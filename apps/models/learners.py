@@ -77,10 +77,10 @@ def _task(scope: ModelScope, question: Question) -> Task:
         for option in scope.form.offered(question):
             above = [step.key for step in scope.form.lineage(option.pk)[:-1] if not step.is_retired]
             options.append(TaskOption(option.key, option.name, above[-1] if above else None, tuple(option.examples)))
-    names: tuple[str, ...] = ()
+    names = tuple(question.terms)
     if question.kind == Kind.FINDING:
-        names = (*question.terms, *(name for term in terms for name in (term.name, *term.synonyms)))
-    return Task(question.name, kind, question.takes_many, tuple(options), question.unit, names)
+        names = (*names, *(name for term in terms for name in (term.name, *term.synonyms)))
+    return Task(question.name, kind, question.takes_many, tuple(options), question.unit, names, question.dimensions)
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,8 @@ class ModelScope:
             parts += [q.section, q.terms, q.stems, q.mappings, q.vocabulary_id, q.minimum, q.maximum]
             parts += [q.depends_on_id, sorted(q.depends_on_options)]
             parts.append(sorted((option.pk, option.parent_id) for option in self.form.offered(q)))
+            if q.dimensions:
+                parts.append(q.dimensions)
             if q.section:
                 parts.append(sorted(ReadingSettings.of(q.project_id).headings))
             if q.kind == Kind.DATE:

@@ -44,18 +44,23 @@ class Question(models.Model):
     section = models.CharField(max_length=100, blank=True)
 
     unit = models.CharField(max_length=20, blank=True)
+    dimensions = models.CharField(max_length=10, blank=True, db_default="")  # which of 2 x 3 cm counts
     minimum = models.CharField(max_length=40, blank=True)  # in the question's canonical form
     maximum = models.CharField(max_length=40, blank=True)
     at_most = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     mappings = models.JSONField(default=dict)
     vocabulary = models.ForeignKey(Vocabulary, models.PROTECT, null=True, related_name="questions")
-    terms = ArrayField(models.TextField(), default=list)  # the words that name a finding
+    terms = ArrayField(models.TextField(), default=list)  # the words that name a finding or a field
 
     depends_on = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
     depends_on_options = ArrayField(models.BigIntegerField(), default=list)
     stems = ArrayField(models.TextField(), default=list)
     # The value where it does not apply: an option's key, or a field's canonical value.
     default = models.TextField(blank=True)
+
+    # A question with a formula is calculated from others. If it is also asked, the formula only suggests its value.
+    formula = models.TextField(blank=True, db_default="")
+    is_also_asked = models.BooleanField(db_default=False, default=False)
 
     # A patient summary is not asked. It is computed from this question about the patient's documents.
     rollup_of = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")

@@ -18,11 +18,11 @@ ALLOWED_KINDS = (
     ("group", "group", (Kind.CHOICE, *FIELD_KINDS)),
     ("ordered", "is_ordered", (Kind.CHOICE,)),
     ("unit", "unit", (Kind.NUMBER,)),
+    ("dimensions", "dimensions", (Kind.NUMBER,)),
     ("minimum", "minimum", tuple(SORT_KEYS)),
     ("maximum", "maximum", tuple(SORT_KEYS)),
     ("mappings", "mappings", FIELD_KINDS),
     ("vocabulary", "vocabulary_id", (Kind.TEXT, Kind.CODE, Kind.FINDING)),
-    ("terms", "terms", (Kind.FINDING,)),
 )
 Problem = tuple[str, str]
 

@@ -23,6 +23,7 @@ COLUMNS = {
     "group": "group",
     "section": "section",
     "unit": "unit",
+    "dimensions": "dimensions",
     "minimum": "minimum",
     "maximum": "maximum",
     "mappings": "mappings",

@@ -208,7 +208,8 @@ def _add_revisions(member: Member, form: Form) -> list[int]:
     changed = []
     for question in form.questions.values():
         definition, last = definition_of(form, question), latest.get(question.pk)
-        if last is None or last.definition != definition:
+        # An older revision lacks the attributes that were added since.
+        if last is None or {part: type(value)() for part, value in definition.items()} | last.definition != definition:
             number = question.revision + (last is not None)
             question.revisions.create(number=number, definition=definition, created_by=member.user)
             Question.objects.filter(pk=question.pk).update(revision=number)

@@ -11,7 +11,7 @@ from chartsift.apps.annotation.questions.consistency import ALLOWED_KINDS
 from chartsift.apps.annotation.questions.definitions import definition_of
 from chartsift.apps.annotation.questions.option_trees import tree_from_lines
 from chartsift.apps.annotation.validation import SORT_KEYS
-from chartsift.parsers.questions import OPTION, Definition, parse_definition
+from chartsift.parsers.questions import DIMENSION_RULES, OPTION, Definition, parse_definition
 from chartsift.web.concurrency import EditForm
 
 PATIENT_SUMMARY = "patient summary"
@@ -79,6 +79,11 @@ class QuestionEditForm(FormWithAdvanced):
     many = forms.BooleanField(label="Allow several values", required=False)
     ordered = forms.BooleanField(label="The options form a scale (adds weighted κ)", required=False)
     unit = forms.CharField(required=False, help_text="Such as mm. Values in other units are converted.")
+    dimensions = forms.ChoiceField(
+        label="Of a size such as 2.3 x 1.9 cm, take",
+        required=False,
+        choices=[("" if rule == "largest" else rule, f"The {rule}") for rule in DIMENSION_RULES],
+    )
     minimum = forms.CharField(required=False, help_text="A value outside the range needs a reason.")
     maximum = forms.CharField(required=False)
     at_most = forms.ChoiceField(label="May not exceed", required=False)
@@ -94,7 +99,7 @@ class QuestionEditForm(FormWithAdvanced):
     mappings = LinesField(help_text="One on each line, such as: her-2/neu = HER2")
     key = forms.CharField(required=False, help_text="Its name in search, the API and exports. It cannot change later.")
 
-    ADVANCED = ("when", "stems", "default", "section", "group", "mappings", "key")
+    ADVANCED: tuple[str, ...] = ("dimensions", "when", "stems", "default", "section", "group", "mappings", "key")
 
     def __init__(self, data: Any, form: Form, kind: str, question: Question | None, initial: Definition) -> None:
         when = initial.get("when")
@@ -102,6 +107,10 @@ class QuestionEditForm(FormWithAdvanced):
         super().__init__(data, initial={**initial, "when": chosen})
         self.kind = kind
         self.fields = {name: field for name, field in self.fields.items() if kind in FOR_KINDS.get(name, (kind,))}
+        if kind != Kind.FINDING:
+            self.ADVANCED = ("terms", *self.ADVANCED)
+            self.fields["terms"].label = "Other names"
+            self.fields["terms"].help_text = "What documents call it, one on each line. Its model looks for them."
         if question:
             del self.fields["key"]
             self.fields.pop("options", None)

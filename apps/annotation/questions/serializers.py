@@ -32,6 +32,8 @@ def _field(attribute: Attribute) -> serializers.Field[Any, Any, Any, Any]:
             return serializers.CharField(max_length=attribute.limit, allow_blank=not attribute.is_required, **shared)
         case "boolean":
             return serializers.BooleanField(**shared)
+        case "choice":
+            return serializers.ChoiceField(attribute.choices, allow_blank=True, **shared)
         case "mapping":
             return serializers.DictField(child=serializers.CharField(), **shared)
         case "options":

@@ -37,7 +37,9 @@ class Task:
     options: tuple[TaskOption, ...] = ()
     unit: str = ""
     terms: tuple[str, ...] = ()
-    """The words or stems that name a finding."""
+    """The words or stems that name a finding, or a field's other names."""
+    dimensions: str = ""
+    """Which number of "2 x 3 cm" is the value. If empty, the largest."""
 
     @property
     def has_classes(self) -> bool:

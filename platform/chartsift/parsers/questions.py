@@ -16,6 +16,7 @@ MAX_FILE_BYTES = 2 * 2**20
 MAX_NESTING = 30
 MAX_QUESTIONS = 200
 MAX_OPTION_DEPTH = 8
+DIMENSION_RULES = ("largest", "smallest", "mean", "first", "second", "third")
 KINDS = ("choice", "text", "number", "date", "code", "finding")
 
 Definition = dict[str, Any]
@@ -67,12 +68,13 @@ QUESTION = {
     "group": Attribute("text", "Questions of one group repeat together.", 100),
     "section": Attribute("text", "Rules and models read only this section, if the text has it.", 100),
     "unit": Attribute("text", limit=20),
+    "dimensions": Attribute("choice", "Which of 2 x 3 cm counts. The largest by default.", choices=DIMENSION_RULES),
     "minimum": Attribute("text", limit=40),
     "maximum": Attribute("text", limit=40),
     "at_most": Attribute("text", "The key of a question whose value this one may not exceed.", 60),
     "mappings": Attribute("mapping"),
     "vocabulary": Attribute("text", limit=100),
-    "terms": Attribute("list", "The words that name a finding.", 1000),
+    "terms": Attribute("list", "The words that name a finding, or a field's other names.", 1000),
     "when": Attribute("object", attributes=CONDITION),
     "stems": Attribute("list", "It applies only to a text that contains one of these.", 1000),
     "default": Attribute("text", "Its value where it does not apply."),
@@ -139,7 +141,7 @@ def _parse_field(name: str, field: Any) -> Definition:
     kind = str(given.get("type")).strip().lower()
     if kind not in KINDS:
         raise UserError(f"The field “{name}” needs a type, one of {', '.join(KINDS)}.")
-    shared = {key: given.get(key) for key in ("many", "options", "unit", "mappings", "terms")}
+    shared = {key: given.get(key) for key in ("many", "options", "unit", "dimensions", "mappings", "terms")}
     own = {key: given[key] for key in _FIELD_ONLY if key in given}
     try:
         question = parse_definition({"name": name, "kind": kind, **shared})

@@ -73,7 +73,8 @@ def _field(question: Definition, vocabulary: Path | None) -> tuple[Task, FieldSe
     if question["kind"] == "choice" and not options:
         raise UserError(f"The choice “{question['name']}” needs a list of options.")
     many = question["many"] or bool(question["group"])
-    task = Task(question["name"], question["kind"], many, tuple(options), question["unit"])
+    name, kind, unit, terms = question["name"], question["kind"], question["unit"], tuple(question["terms"])
+    task = Task(name, kind, many, tuple(options), unit, terms, question["dimensions"])
     return task, FieldSettings(question.get("day_first"), question["mappings"])
 
 
