@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Count, Max, Min, Q, QuerySet
 from django.shortcuts import get_object_or_404
 
@@ -15,6 +15,7 @@ from chartsift.apps.datasets.deidentification.pseudonyms import row_keys
 from chartsift.apps.datasets.models import Dataset, DatasetRow
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patient_details import surviving_id, with_merged_patients
+from chartsift.sql import execute, fetch_column
 
 NO_CUTOFF = 2**63 - 1
 # One look-up in an index for each id. Asked for all at once, the planner would read the whole table.
@@ -95,10 +96,8 @@ def _in_details(name: str) -> str:
 
 
 def _event_ids(condition: str, until: dict[int, int]) -> list[int]:
-    with connection.cursor() as cursor:
-        cursor.execute("SET LOCAL jit = off")
-        cursor.execute(_EVENTS_SQL.format(condition), [list(until), list(until.values())])
-        return [pk for (pk,) in cursor.fetchall()]
+    execute("SET LOCAL jit = off")
+    return fetch_column(_EVENTS_SQL.format(condition), [list(until), list(until.values())])
 
 
 def _transitive_closure(start: Iterable[int], linked: Callable[[set[int]], Iterable[int]]) -> set[int]:

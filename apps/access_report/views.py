@@ -8,7 +8,7 @@ from rest_framework import generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.accounts.access import ProjectView, project_page
+from chartsift.accounts.access import ManagerView, project_page
 from chartsift.accounts.api import AuditEventSerializer
 from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Right
@@ -31,8 +31,7 @@ def seen_by(request: HttpRequest, member: Member, patient_id: int) -> HttpRespon
     return render(request, "access_report/report.html", context)
 
 
-class SeenBy(ProjectView):
-    rights = (Right.MANAGE,)
+class SeenBy(ManagerView):
     pagination_class = None
 
     @extend_schema(responses=SeenBySerializer(many=True))
@@ -42,10 +41,9 @@ class SeenBy(ProjectView):
 
 
 @extend_schema(parameters=[OpenApiParameter("person")])
-class PatientTrail(ProjectView, generics.ListAPIView[AuditEvent]):
+class PatientTrail(ManagerView, generics.ListAPIView[AuditEvent]):
     """The rows of the audit trail that concern this patient."""
 
-    rights = (Right.MANAGE,)
     serializer_class = AuditEventSerializer
 
     def get_queryset(self) -> QuerySet[AuditEvent]:

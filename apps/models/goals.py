@@ -72,8 +72,9 @@ def set_goal(member: Member, key: str, *, target: float, option: str = "", is_si
     lock_model(model.pk)
     goal, _ = model.goals.get_or_create(option=_option(scope, option), defaults={"target": target, "is_active": False})
     if is_single_test and goal.tests and not (goal.is_single_test and goal.version_id and target <= goal.target):
-        problem = "This goal has been tested before, so a single test is no longer possible."
-        raise UserError(problem, fields={"is_single_test": problem})
+        raise UserError(
+            "This goal has been tested before, so a single test is no longer possible.", field="is_single_test"
+        )
     model.goals.exclude(pk=goal.pk).update(is_active=False)
     if target > goal.target or goal.meaning != scope.meaning:
         _clear_threshold(goal)
@@ -159,6 +160,5 @@ def _option(scope: ModelScope, typed: str) -> Option | None:
         return None
     found = scope.form.find_options(scope.question, typed) if scope.has_classes else []
     if len(found) != 1 or found[0].is_retired:
-        problem = f"“{typed[:80]}” does not name one option of {scope.name}."
-        raise UserError(problem, fields={"option": problem})
+        raise UserError(f"“{typed[:80]}” does not name one option of {scope.name}.", field="option")
     return found[0]

@@ -8,11 +8,11 @@ from functools import partial
 from weakref import WeakValueDictionary
 
 from django.core.files.storage import default_storage
-from django.db import connection
 
 from chartsift.apps.documents.models import Reading, ReadingSettings
 from chartsift.apps.documents.text import JoinedText, PageText, ReadingSpan
 from chartsift.ml.protocol import Item, WordBox
+from chartsift.sql import fetch_rows
 from chartsift.text.sections import section_span
 
 LOAD_BATCH_SIZE = 500
@@ -63,13 +63,11 @@ class TextLoader:
         self._ids = list(subject_ids)
         self._texts: dict[int, _LoadedPages] = defaultdict(_LoadedPages)
         self._cut: dict[str, dict[int, SubjectText]] = {}
-        with connection.cursor() as cursor:
-            cursor.execute(_PAGES, [self._ids])
-            for subject_id, document_id, patient_id, image, *page in cursor.fetchall():
-                text = self._texts[subject_id]
-                text.group = f"patient {patient_id}" if patient_id else f"document {document_id}"
-                text.image = text.image or image
-                text.pages.append(PageText(*page))
+        for subject_id, document_id, patient_id, image, *page in fetch_rows(_PAGES, [self._ids]):
+            text = self._texts[subject_id]
+            text.group = f"patient {patient_id}" if patient_id else f"document {document_id}"
+            text.image = text.image or image
+            text.pages.append(PageText(*page))
 
     def excerpts(self, section: str) -> dict[int, SubjectText]:
         """By subject id, in the order given."""

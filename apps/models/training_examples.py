@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from django.db import connection
 from django.db.models import Exists, OuterRef, Q
 
 from chartsift.apps.annotation.form import Form
@@ -14,6 +13,7 @@ from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.models.items import LOAD_BATCH_SIZE, SubjectText, TextLoader
 from chartsift.apps.models.scopes import ModelScope
 from chartsift.ml.protocol import Example
+from chartsift.sql import fetch_rows
 
 BORROWED_WEIGHT = 0.3
 """A page may be a cover sheet or an attachment, so its document's label counts for less than its own."""
@@ -109,9 +109,8 @@ def active_option_key(form: Form, option_id: int) -> str | None:
 
 
 def _fingerprints(link: str, questions: list[int], *, audit: bool, own: int = 0) -> dict[int, Fingerprint]:
-    with connection.cursor() as cursor:
-        cursor.execute(_FINGERPRINTS.format(link=link), {"questions": questions, "audit": audit, "own": own})
-        return {pk: (bool(own), first, total, patient, text) for pk, first, total, patient, text in cursor.fetchall()}
+    rows = fetch_rows(_FINGERPRINTS.format(link=link), {"questions": questions, "audit": audit, "own": own})
+    return {pk: (bool(own), first, total, patient, text) for pk, first, total, patient, text in rows}
 
 
 def _load(scope: ModelScope, fingerprints: Mapping[int, Fingerprint], learns_from: int | None) -> list[LabelledSubject]:

@@ -132,8 +132,10 @@ def start_validation(member: Member, key: str, *, size: int) -> Validation:
     fresh = scope.subjects().filter(is_audit=True, is_started=False, state=Subject.State.WAITING, batch=None)
     ids = list(fresh.order_by("?").values_list("pk", flat=True)[: max(size, MIN_EVALUATION_ANSWERS)])
     if size < MIN_EVALUATION_ANSWERS or len(ids) < size:
-        problem = f"A batch takes at least {MIN_EVALUATION_ANSWERS}, and the sample has {fresh.count():,} untouched."
-        raise UserError(problem, fields={"size": problem})
+        raise UserError(
+            f"A batch takes at least {MIN_EVALUATION_ANSWERS}, and the sample has {fresh.count():,} untouched.",
+            field="size",
+        )
     name = f"Validation of version {version.number} of {scope.name}"[:100]
     batch = create_batch(member, name=name, query="", people=[], documents=Document.objects.filter(subjects__in=ids))
     validation = Validation.objects.create(version=version, batch=batch, subject_ids=ids)
@@ -188,8 +190,10 @@ def change_model(member: Member, key: str, *, method: str | None = None, learns_
     if learns_from is not None:
         source = scope.form.question(learns_from)
         if learns_from and source not in label_sources(scope):
-            problem = "A question about pages may learn from a choice about documents that shares its options."
-            raise UserError(problem, fields={"learns_from": problem})
+            raise UserError(
+                "A question about pages may learn from a choice about documents that shares its options.",
+                field="learns_from",
+            )
         model.learns_from = source
     model.method = method or model.method
     model.save(update_fields=["method", "learns_from"])
@@ -227,4 +231,4 @@ def _canonical_learner_name(name: str, field: str) -> str:
     try:
         return DEFAULT if name.strip().lower() == DEFAULT else str(BaselineSpec.parse(name))
     except UserError as error:
-        raise UserError(str(error), fields={field: str(error)}) from None
+        raise UserError(str(error), field=field) from None

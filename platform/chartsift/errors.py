@@ -4,9 +4,10 @@
 class UserError(Exception):
     """The request or its input is wrong. The message names the cause and what to do."""
 
-    def __init__(self, message: str, *, fields: dict[str, str] | None = None) -> None:
+    def __init__(self, message: str, *, field: str = "", fields: dict[str, str] | None = None) -> None:
+        """A form shows the message beside `field`, or each of `fields`' messages beside its own."""
         super().__init__(message)
-        self.fields = fields or {}
+        self.fields = {field: message} if field else fields or {}
 
 
 class ConflictError(UserError):

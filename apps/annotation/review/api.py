@@ -11,11 +11,13 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.answer_values import Reply, serialize_reply
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Subject
 from chartsift.apps.annotation.review import adjudication, lists, subject_states
+from chartsift.apps.annotation.review.agreement import AgreementRow, TrendStep
 from chartsift.apps.annotation.review.agreement_pages import requested_agreement
 from chartsift.apps.annotation.review.cases import ReviewCase, open_case
 from chartsift.apps.annotation.review.disputes import dispute
-from chartsift.apps.annotation.review.suggestion_reliance import reliance_by_person
+from chartsift.apps.annotation.review.suggestion_reliance import Reliance, reliance_by_person
 from chartsift.apps.annotation.serializers import MAX_ID, AnswersField, CommentSerializer, ReplySerializer
+from chartsift.web.serializers import serializer_for
 
 
 class AssigneeSerializer(serializers.Serializer[Assignment]):
@@ -100,50 +102,21 @@ class GoldStandardSerializer(serializers.Serializer[Any]):
     is_check = serializers.BooleanField()
 
 
-class StatisticSerializer(serializers.Serializer[Any]):
-    value = serializers.FloatField(allow_null=True)
-    low = serializers.FloatField(allow_null=True, help_text="Of the 95% interval.")
-    high = serializers.FloatField(allow_null=True)
-    items = serializers.IntegerField()
-    reason = serializers.CharField(help_text="Why it is not defined.")
-
-
-class AgreementRowSerializer(serializers.Serializer[Any]):
-    name = serializers.CharField()
-    items = serializers.IntegerField()
-    figures = serializers.DictField(child=StatisticSerializer())
-    raters = serializers.ListField(child=serializers.IntegerField(), allow_null=True)
-
-
-class TrendStepSerializer(serializers.Serializer[Any]):
-    items = serializers.IntegerField()
-    until = serializers.DateTimeField()
-    figure = StatisticSerializer()
-
-
 class ConfusionCellSerializer(serializers.Serializer[Any]):
     row = serializers.CharField()
     column = serializers.CharField()
     count = serializers.IntegerField()
 
 
-class RelianceSerializer(serializers.Serializer[Any]):
-    person = serializers.CharField()
-    shown = serializers.IntegerField()
-    accepted = serializers.IntegerField()
-    reviewed = serializers.IntegerField()
-    wrong = serializers.IntegerField()
-
-
 class AgreementSerializer(serializers.Serializer[Any]):
     raters = serializers.DictField(child=serializers.CharField())
-    team = AgreementRowSerializer()
-    pairs = AgreementRowSerializer(many=True)
-    options = AgreementRowSerializer(many=True)
-    levels = AgreementRowSerializer(many=True)
-    trend = TrendStepSerializer(many=True)
+    team = serializer_for(AgreementRow)()
+    pairs = serializer_for(AgreementRow)(many=True)
+    options = serializer_for(AgreementRow)(many=True)
+    levels = serializer_for(AgreementRow)(many=True)
+    trend = serializer_for(TrendStep)(many=True)
     confusion = ConfusionCellSerializer(many=True)
-    suggestions = RelianceSerializer(many=True)
+    suggestions = serializer_for(Reliance)(many=True)
 
 
 class ReviewView(ProjectView):

@@ -32,7 +32,7 @@ def set_state(member: Member, subject_id: int, *, state: str, reason: str = "", 
     if state not in SETTABLE:
         raise UserError(f"The state is one of: {', '.join(SETTABLE)}.")
     if state == Subject.State.EXCLUDED and not reason.strip():
-        raise UserError("Say why it is excluded.", fields={"reason": "Say why it is excluded."})
+        raise UserError("Say why it is excluded.", field="reason")
     family = Subject.objects.filter(
         Q(document=subject.document_id) if subject.level == Level.DOCUMENT else Q(pk=subject.pk)
     )

@@ -5,13 +5,13 @@ from rest_framework import generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.accounts.access import ProjectView
-from chartsift.accounts.roles import Right
+from chartsift.accounts.access import ManagerView
 from chartsift.apps.annotation.models import Batch, LabellingSettings
 from chartsift.apps.annotation.team import batches
-from chartsift.apps.annotation.team.progress import team_progress
+from chartsift.apps.annotation.team.progress import AnnotatorProgress, team_progress
 from chartsift.apps.annotation.team.settings import LIMITS, MAX_GUIDELINES_LENGTH, change_settings
 from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
+from chartsift.web.serializers import serializer_for
 
 
 class LabellingSettingsSerializer(EditSerializer, serializers.ModelSerializer[LabellingSettings]):
@@ -24,17 +24,6 @@ class LabellingSettingsSerializer(EditSerializer, serializers.ModelSerializer[La
         }
 
 
-class PersonProgressSerializer(serializers.Serializer[Any]):
-    username = serializers.CharField()
-    done = serializers.IntegerField()
-    today = serializers.IntegerField()
-    skipped = serializers.IntegerField()
-    holding = serializers.IntegerField()
-    median_seconds = serializers.FloatField(allow_null=True)
-    checks = serializers.IntegerField()
-    checks_right = serializers.IntegerField()
-
-
 class LabellingProgressSerializer(serializers.Serializer[Any]):
     states = serializers.DictField(child=serializers.IntegerField())
     audit_total = serializers.IntegerField()
@@ -44,7 +33,7 @@ class LabellingProgressSerializer(serializers.Serializer[Any]):
     answers_a_day = serializers.FloatField(allow_null=True)
     work_seconds_left = serializers.FloatField(allow_null=True)
     days_left = serializers.FloatField(allow_null=True)
-    people = PersonProgressSerializer(many=True)
+    people = serializer_for(AnnotatorProgress)(many=True)
 
 
 class LabellingBatchSerializer(serializers.Serializer[Batch]):
@@ -56,11 +45,7 @@ class LabellingBatchSerializer(serializers.Serializer[Batch]):
     waiting = serializers.IntegerField()
 
 
-class TeamView(ProjectView):
-    rights = (Right.MANAGE,)
-
-
-class LabellingSettingsView(TeamView):
+class LabellingSettingsView(ManagerView):
     serializer_class = LabellingSettingsSerializer
 
     def get(self, request: Request) -> Response:
@@ -74,7 +59,7 @@ class LabellingSettingsView(TeamView):
         return Response(LabellingSettingsSerializer(change_settings(self.member, **sent)).data)
 
 
-class LabellingProgress(TeamView):
+class LabellingProgress(ManagerView):
     serializer_class = LabellingProgressSerializer
 
     def get(self, request: Request) -> Response:
@@ -82,7 +67,7 @@ class LabellingProgress(TeamView):
         return Response(LabellingProgressSerializer(team_progress(self.member)).data)
 
 
-class BatchList(TeamView, generics.ListAPIView[Batch]):
+class BatchList(ManagerView, generics.ListAPIView[Batch]):
     """The batches that were put first in the queue."""
 
     serializer_class = LabellingBatchSerializer
@@ -91,7 +76,7 @@ class BatchList(TeamView, generics.ListAPIView[Batch]):
         return batches.batches(self.member)
 
 
-class BatchDetail(TeamView):
+class BatchDetail(ManagerView):
     serializer_class = LabellingBatchSerializer
 
     def delete(self, request: Request, batch_id: int) -> Response:

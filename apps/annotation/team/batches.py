@@ -38,7 +38,7 @@ def create_batch(
     wanted = {username.lower() for username in people}
     chosen = labellers(member).annotate(lowered=Lower("user__username")).filter(lowered__in=wanted)
     if len(chosen) < len(wanted):
-        raise UserError("Choose members who may label.", fields={"people": "Choose members who may label."})
+        raise UserError("Choose members who may label.", field="people")
     batch = Batch.objects.create(project_id=member.project_id, name=name, query=query)
     batch.people.set([colleague.user_id for colleague in chosen])
     of_documents = Q(document__in=documents) | Q(patient__in=documents.values("patient"))

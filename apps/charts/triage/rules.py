@@ -42,7 +42,7 @@ def save_rule(member: Member, rule_id: int | None = None, **parts: Any) -> Triag
     try:
         Search(member, parts["query"])  # Raises if the query is invalid.
     except UserError as error:
-        raise UserError(str(error), fields={"query": str(error)}) from None
+        raise UserError(str(error), field="query") from None
     others = rules_of(member)
     if not rule_id and len(others) >= MAX_RULES:
         raise UserError(f"A project may have {MAX_RULES} rules. Join some with OR.")

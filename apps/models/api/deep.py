@@ -12,8 +12,10 @@ from chartsift.apps.models.deep import allowed_encoders, trainings
 from chartsift.apps.models.models import Training
 from chartsift.apps.models.reports import get_report
 from chartsift.apps.models.training_status import TrainingStatus, training_statuses
+from chartsift.ml.neural.settings import Epoch
 from chartsift.ml.neural.word_vectors.options import SWITCHES
 from chartsift.ml.registry import DEEP_NAMES, deep_installed
+from chartsift.web.serializers import serializer_for
 
 
 class NewTrainingSerializer(serializers.Serializer[Any]):
@@ -30,17 +32,11 @@ class NewTrainingSerializer(serializers.Serializer[Any]):
     learning_rate = serializers.FloatField(required=False)
 
 
-class EpochSerializer(serializers.Serializer[Any]):
-    number = serializers.IntegerField()
-    loss = serializers.FloatField()
-    held_out_loss = serializers.FloatField(allow_null=True)
-
-
 class TrainingProgressSerializer(serializers.Serializer[Any]):
     share = serializers.FloatField()
     seconds_left = serializers.FloatField(allow_null=True, help_text="At most: it stops once it gains nothing.")
     loss = serializers.FloatField(allow_null=True)
-    epochs = EpochSerializer(many=True)
+    epochs = serializer_for(Epoch)(many=True)
     device = serializers.CharField()
 
 

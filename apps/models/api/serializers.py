@@ -4,11 +4,13 @@ from rest_framework import serializers
 
 from chartsift.apps.annotation.serializers import MAX_ID, AnswerInputSerializer, SuggestionSerializer
 from chartsift.apps.models.goals import obtainable_answers
+from chartsift.apps.models.listings import MapPoint
 from chartsift.apps.models.models import MIN_EVALUATION_ANSWERS, Goal, QuestionModel, Validation, Version
-from chartsift.apps.models.reports import ModelReport, public_metrics
+from chartsift.apps.models.reports import ModelReport, StoppingAdvice, TypingStep, public_metrics
 from chartsift.apps.models.scopes import get_model
 from chartsift.ml.baselines.spec import HELP
 from chartsift.web.concurrency import EditSerializer, etag_field, etag_of
+from chartsift.web.serializers import serializer_for
 
 MAX_POSTED = 1000
 MAX_NUMBER = 2**31 - 1
@@ -77,16 +79,6 @@ class GoalSerializer(EditSerializer):
         return {**super().to_representation(goal), "option": goal.option.key if goal.option else ""}
 
 
-class AdviceSerializer(serializers.Serializer[Any]):
-    can_stop = serializers.BooleanField(allow_null=True)
-    reason = serializers.CharField()
-
-
-class TypingStepSerializer(serializers.Serializer[Any]):
-    forms = serializers.IntegerField()
-    saved = serializers.FloatField()
-
-
 class QuestionModelSerializer(serializers.Serializer[ModelReport]):
     key = serializers.CharField()
     name = serializers.CharField(source="scope.name")
@@ -97,7 +89,7 @@ class QuestionModelSerializer(serializers.Serializer[ModelReport]):
     audit_needed = serializers.IntegerField(help_text="Evaluation answers still needed before any figure is shown.")
     goal = GoalSerializer(allow_null=True)
     accepted = serializers.IntegerField()
-    advice = AdviceSerializer()
+    advice = serializer_for(StoppingAdvice)()
     notices = serializers.ListField(child=serializers.CharField())
     method = serializers.CharField(source="model.method")
     learns_from = serializers.CharField(source="model.learns_from.key", allow_null=True)
@@ -107,7 +99,7 @@ class QuestionModelSerializer(serializers.Serializer[ModelReport]):
 
 
 class QuestionModelDetailSerializer(QuestionModelSerializer):
-    typing = TypingStepSerializer(many=True)
+    typing = serializer_for(TypingStep)(many=True)
     etag = serializers.SerializerMethodField()
 
     def get_etag(self, report: ModelReport) -> str:
@@ -171,15 +163,8 @@ class MethodComparisonSerializer(serializers.Serializer[Any]):
     rows = serializers.ListField(child=serializers.DictField(), read_only=True)
 
 
-class MapPointSerializer(serializers.Serializer[Any]):
-    subject = serializers.IntegerField()
-    x = serializers.FloatField()
-    y = serializers.FloatField()
-    answer = serializers.CharField()
-
-
 class CorpusStatisticsSerializer(serializers.Serializer[Any]):
-    map = MapPointSerializer(many=True)
+    map = serializer_for(MapPoint)(many=True)
     lengths = serializers.ListField(
         child=serializers.ListField(child=serializers.IntegerField()), help_text="Each bin's fewest words, and count."
     )

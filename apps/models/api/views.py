@@ -1,4 +1,4 @@
-from typing import Any, ClassVar
+from typing import Any
 
 from django.db.models import QuerySet
 from django.http import FileResponse, Http404
@@ -8,7 +8,7 @@ from rest_framework import generics
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.accounts.access import ProjectView
+from chartsift.accounts.access import ManagerView
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.form import form_of
@@ -26,12 +26,8 @@ NO_CONTENT = {204: None}
 ACCEPTED = {202: None}
 
 
-class ModelView(ProjectView):
-    rights: ClassVar[tuple[Right, ...]] = (Right.MANAGE,)
+class ModelView(ManagerView):
     pagination_class: Any = None
-
-    def respond(self, instance: Any, *, many: bool = False, status: int = 200) -> Response:
-        return Response(self.get_serializer(instance, many=many).data, status=status)
 
 
 class LearningSettingsView(ModelView):

@@ -28,8 +28,10 @@ def takes_any_name() -> bool:
 def check_encoder(name: str) -> None:
     """An empty name means the default encoder."""
     if name and name not in listed() and not (takes_any_name() and _HUB_NAME.fullmatch(name)):
-        problem = f"This server may not load that encoder. An administrator can add its name or folder to {SETTING}."
-        raise UserError(problem, fields={"encoder": problem})
+        raise UserError(
+            f"This server may not load that encoder. An administrator can add its name or folder to {SETTING}.",
+            field="encoder",
+        )
 
 
 def _allowed() -> list[str]:

@@ -70,8 +70,8 @@ def start_training(
     paths = {name: f"{name}/{slugify(PurePath(file.name or '').stem)[:80] or name}" for name, file in uploads.items()}
     settings = _validated_settings(scope, architecture, given, paths)
     if large := [name for name, file in uploads.items() if file.size > MAX_VECTOR_BYTES]:
-        raise _field_error(
-            large[0], f"A file of word vectors may hold {MAX_VECTOR_BYTES // 2**30} GB. Compress it with gzip."
+        raise UserError(
+            f"A file of word vectors may hold {MAX_VECTOR_BYTES // 2**30} GB. Compress it with gzip.", field=large[0]
         )
     if (answers := len(training_subjects(scope, model.learns_from_id))) < MIN_ANSWERS:
         raise UserError(
@@ -174,13 +174,13 @@ def _validated_settings(
     if not (offered := architectures_for(scope)):
         raise UserError("A repeating group cannot have a deep model.")
     if architecture not in offered:
-        raise _field_error("architecture", f"{scope.name} can be answered by: {', '.join(offered)}.")
+        raise UserError(f"{scope.name} can be answered by: {', '.join(offered)}.", field="architecture")
     settings = {name: value for name, value in given.items() if value not in (None, "")}
     switches = {name: settings.pop(name) for name in SWITCHES if name in settings}
     if architecture == TRANSFORMER and (misplaced := [*paths, *switches]):
-        raise _field_error(misplaced[0], "The transformer reads words with its encoder. Leave this empty.")
+        raise UserError("The transformer reads words with its encoder. Leave this empty.", field=misplaced[0])
     if architecture != TRANSFORMER and "encoder" in settings:
-        raise _field_error("encoder", "Only the transformer has an encoder. Leave this empty.")
+        raise UserError("Only the transformer has an encoder. Leave this empty.", field="encoder")
     check_encoder(settings.get("encoder", ""))
     switches |= {KOREAN_FILE: paths["korean_vectors"]} if "korean_vectors" in paths else {}
     settings |= {name: value for name, value in (("vectors", paths.get("vectors")), ("switches", switches)) if value}
@@ -191,7 +191,3 @@ def _validated_settings(
 def _require_idle(model: QuestionModel) -> None:
     if any(training.is_active for training in trainings_of(model)):
         raise ConflictError("A training is under way for this question. Wait for it, or cancel it.")
-
-
-def _field_error(field: str, problem: str) -> UserError:
-    return UserError(problem, fields={field: problem})

@@ -9,6 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from rest_framework.generics import GenericAPIView
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
+from rest_framework.response import Response
 
 from chartsift.accounts import idempotency
 from chartsift.accounts.models import Member, User
@@ -101,6 +102,9 @@ class SignedInView(GenericAPIView[Any]):
         serializer.is_valid(raise_exception=True)
         return dict(serializer.validated_data)
 
+    def respond(self, instance: Any, *, many: bool = False, status: int = 200) -> Response:
+        return Response(self.get_serializer(instance, many=many).data, status=status)
+
 
 class AdministratorView(SignedInView):
     audience = "administrator"
@@ -126,3 +130,7 @@ class ProjectView(SignedInView):
         self.member = member_of(cast(User, request.user), project_slug(request))
         self.member.require(*self.rights)
         request.member = self.member  # type: ignore[attr-defined]
+
+
+class ManagerView(ProjectView):
+    rights: ClassVar[tuple[Right, ...]] = (Right.MANAGE,)

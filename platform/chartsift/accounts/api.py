@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from chartsift.accounts import administration, audit, invitations, projects, tokens
-from chartsift.accounts.access import AdministratorView, ProjectView, SignedInView
+from chartsift.accounts.access import AdministratorView, ManagerView, ProjectView, SignedInView
 from chartsift.accounts.audit_names import with_names
 from chartsift.accounts.models import AuditEvent, Invitation, Member, Purpose, Token, User
 from chartsift.accounts.roles import Right, Role
@@ -206,18 +206,16 @@ class ProjectDetail(ProjectView):
         return self.get(request)
 
 
-class MemberList(ProjectView, generics.ListAPIView[Member]):
+class MemberList(ManagerView, generics.ListAPIView[Member]):
     """The project's members, and their roles."""
 
-    rights = (Right.MANAGE,)
     serializer_class = MemberSerializer
 
     def get_queryset(self) -> QuerySet[Member]:
         return projects.project_members(self.member)
 
 
-class MemberDetail(ProjectView):
-    rights = (Right.MANAGE,)
+class MemberDetail(ManagerView):
     serializer_class = MemberSerializer
 
     @one_save_at_a_time
@@ -232,11 +230,10 @@ class MemberDetail(ProjectView):
         return Response(status=204)
 
 
-class InvitationList(ProjectView, generics.ListAPIView[Invitation]):
+class InvitationList(ManagerView, generics.ListAPIView[Invitation]):
     """Invitations that can still be used."""
 
     keeps_reply = False
-    rights = (Right.MANAGE,)
     serializer_class = InvitationSerializer
 
     def get_queryset(self) -> QuerySet[Invitation]:
@@ -249,8 +246,7 @@ class InvitationList(ProjectView, generics.ListAPIView[Invitation]):
         return Response({**InvitationSerializer(invitation).data, "link": request.build_absolute_uri(path)}, 201)
 
 
-class InvitationDetail(ProjectView):
-    rights = (Right.MANAGE,)
+class InvitationDetail(ManagerView):
     serializer_class = InvitationSerializer
 
     def delete(self, request: Request, invitation_id: int) -> Response:
@@ -260,10 +256,9 @@ class InvitationDetail(ProjectView):
 
 
 @extend_schema(parameters=[OpenApiParameter("person"), OpenApiParameter("action", description="Its first letters.")])
-class AuditEventList(ProjectView, generics.ListAPIView[AuditEvent]):
+class AuditEventList(ManagerView, generics.ListAPIView[AuditEvent]):
     """Who viewed, searched, changed and exported what."""
 
-    rights = (Right.MANAGE,)
     serializer_class = AuditEventSerializer
 
     def get_queryset(self) -> QuerySet[AuditEvent]:

@@ -89,11 +89,13 @@ def sign_up(secret: str, *, username: str, password: str) -> tuple[User, Member 
         with transaction.atomic():
             user.save()
     except ValidationError as error:
-        problem = " ".join(error.messages)
-        raise UserError(problem, fields={"username" if hasattr(error, "error_dict") else "password": problem}) from None
+        raise UserError(
+            " ".join(error.messages), field="username" if hasattr(error, "error_dict") else "password"
+        ) from None
     except IntegrityError:
-        problem = "That username is taken. If it is yours, sign in and open the link again."
-        raise UserError(problem, fields={"username": problem}) from None
+        raise UserError(
+            "That username is taken. If it is yours, sign in and open the link again.", field="username"
+        ) from None
     return user, accept(secret, user)
 
 

@@ -64,8 +64,7 @@ def project_members(member: Member) -> QuerySet[Member]:
 
 def validate_roles(roles: Sequence[str]) -> list[str]:
     if not roles or not set(roles) <= set(Role.values):
-        problem = f"Choose one or more of these roles: {', '.join(Role.values)}."
-        raise UserError(problem, fields={"roles": problem})
+        raise UserError(f"Choose one or more of these roles: {', '.join(Role.values)}.", field="roles")
     return [role for role in Role.values if role in roles]
 
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 from django.conf import settings
-from django.db import DatabaseError, connection
+from django.db import DatabaseError
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
 from chartsift.outages import outage_in
+from chartsift.sql import execute, fetch_rows
 from chartsift.web.client_address import client_address
 
 WINDOW_SECONDS = 60
@@ -32,11 +33,11 @@ class PerMinuteThrottle(BaseThrottle):
         is_signed_in = request.user.is_authenticated
         caller = f"user {request.user.pk}" if is_signed_in else f"address {client_address(request)}"
         try:
-            with connection.cursor() as cursor:
-                cursor.execute(COUNT_REQUEST, {"caller": caller, "window": WINDOW_SECONDS})
-                count, minute, self.seconds_left = cursor.fetchone()
-                if count == 1:
-                    cursor.execute(DELETE_OLD_COUNTS, [minute])
+            [(count, minute, self.seconds_left)] = fetch_rows(
+                COUNT_REQUEST, {"caller": caller, "window": WINDOW_SECONDS}
+            )
+            if count == 1:
+                execute(DELETE_OLD_COUNTS, [minute])
         except DatabaseError as error:
             if outage_in(error):
                 return True  # With the database's disk full, people can still read.

@@ -15,7 +15,6 @@ from tempfile import NamedTemporaryFile
 from typing import IO
 
 from django.conf import settings
-from django.db import connection
 from django.utils import timezone
 
 from chartsift import __version__
@@ -25,6 +24,7 @@ from chartsift.backups.archive import DELETED, FILES, ArchiveWriter, HashingStre
 from chartsift.backups.stored_files import ALTERED, MISSING, IntegrityProblem
 from chartsift.errors import UserError
 from chartsift.launcher.environment import pending_migrations
+from chartsift.sql import execute, fetch_column
 from chartsift.storage.folder import fsync_path
 
 MAX_SNAPSHOTS = 50
@@ -46,8 +46,7 @@ def create_backup(stream: IO[bytes]) -> BackupSummary:
     if "accounts_project" not in manifest.columns:
         raise UserError("This database holds no ChartSift installation.")
     writer = ArchiveWriter(stream, manifest)
-    with connection.cursor() as cursor:
-        cursor.execute("DROP TABLE IF EXISTS pg_temp.copied; CREATE TEMPORARY TABLE copied (name text)")
+    execute("DROP TABLE IF EXISTS pg_temp.copied; CREATE TEMPORARY TABLE copied (name text)")
     damaged: dict[str, str] = {}
     files = _copy_new_files(writer, damaged)
     for _ in range(MAX_SNAPSHOTS):
@@ -85,17 +84,14 @@ def _copy_new_files(writer: ArchiveWriter, damaged: dict[str, str]) -> int:
             count += 1
             if not named.matches(content.digest.hexdigest(), content.size):
                 damaged[named.name] = ALTERED
-        with connection.cursor() as cursor:
-            cursor.execute("INSERT INTO pg_temp.copied SELECT unnest(%s::text[])", [[named.name for named in batch]])
+        execute("INSERT INTO pg_temp.copied SELECT unnest(%s::text[])", [[named.name for named in batch]])
     return count
 
 
 def _copied_but_deleted() -> list[str]:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"SELECT name FROM pg_temp.copied EXCEPT SELECT name FROM ({stored_files.references_query()}) named"
-        )
-        return [name for (name,) in cursor.fetchall()]
+    return fetch_column(
+        f"SELECT name FROM pg_temp.copied EXCEPT SELECT name FROM ({stored_files.references_query()}) named"
+    )
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from django.db.models import FileField, Model
 
 from chartsift.apps.documents.stored_files import checksum_in
 from chartsift.launcher.environment import fewer_collections
+from chartsift.sql import execute, fetch_rows
 
 BATCH_SIZE = 1000
 JOB = "job"
@@ -82,9 +83,7 @@ def _models_after(migrations: frozenset[tuple[str, str]]) -> list[type[Model]]:
 
 def references_query() -> str:
     """SQL for every file reference. It follows the applied migrations, because a backup does not migrate."""
-    with connection.cursor() as cursor:
-        cursor.execute(_EXISTING_COLUMNS)
-        present = set(cursor.fetchall())
+    present = set(fetch_rows(_EXISTING_COLUMNS))
     parts = [_JOB_FILES]
     for model in _models_after(frozenset(MigrationRecorder(connection).applied_migrations())):
         table, kind = model._meta.db_table, str(model._meta.verbose_name)
@@ -145,10 +144,9 @@ def list_files(folder: str = "") -> Iterator[str]:
 def orphaned_files(folder: str = "", *, before: datetime) -> Iterator[str]:
     """A file is saved before its row commits, so files newer than `before` are left alone."""
     listed = filter(_OWN_NAMES.match, list_files(folder))
-    with connection.cursor() as cursor:
-        cursor.execute("DROP TABLE IF EXISTS pg_temp.listed; CREATE TEMPORARY TABLE listed (name text)")
-        while batch := list(islice(listed, BATCH_SIZE)):
-            cursor.execute("INSERT INTO pg_temp.listed SELECT unnest(%s::text[])", [batch])
+    execute("DROP TABLE IF EXISTS pg_temp.listed; CREATE TEMPORARY TABLE listed (name text)")
+    while batch := list(islice(listed, BATCH_SIZE)):
+        execute("INSERT INTO pg_temp.listed SELECT unnest(%s::text[])", [batch])
     with connection.chunked_cursor() as cursor:
         cursor.execute(f"SELECT name FROM pg_temp.listed EXCEPT SELECT name FROM ({references_query()}) named")
         for (name,) in cursor:

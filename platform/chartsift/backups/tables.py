@@ -14,6 +14,7 @@ from psycopg import sql
 
 from chartsift.backups.archive import SEQUENCES, TABLES, ArchiveWriter, Backup
 from chartsift.launcher.environment import fewer_collections
+from chartsift.sql import execute, fetch_rows
 
 CHUNK_BYTES = 4 * 2**20
 
@@ -44,7 +45,7 @@ _DEFERRED_DDL = """
 
 
 def columns() -> dict[str, list[str]]:
-    return dict(_rows(_COLUMNS))
+    return dict(fetch_rows(_COLUMNS))
 
 
 def applied_migrations() -> list[str]:
@@ -60,14 +61,13 @@ def unknown_migrations(migrations: list[str]) -> set[str]:
 @contextmanager
 def snapshot() -> Iterator[None]:
     """Every query inside sees one instant, and blocks no reader or writer."""
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    with transaction.atomic():
+        execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         yield
 
 
 def disable_timeouts() -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0")
+    execute("SET statement_timeout = 0; SET idle_in_transaction_session_timeout = 0")
 
 
 def dump(writer: ArchiveWriter, tables: dict[str, list[str]]) -> int:
@@ -81,7 +81,7 @@ def dump(writer: ArchiveWriter, tables: dict[str, list[str]]) -> int:
                 for number, chunk in enumerate(_chunks(rows)):
                     writer.add_bytes(f"{TABLES}{table}/{number:06}.tsv.gz", gzip.compress(chunk, 1, mtime=0))
                     count += chunk.count(b"\n")
-    writer.add_bytes(SEQUENCES, json.dumps(dict(_rows(_SEQUENCES))).encode())
+    writer.add_bytes(SEQUENCES, json.dumps(dict(fetch_rows(_SEQUENCES))).encode())
     return count
 
 
@@ -96,7 +96,7 @@ def load(backup: Backup) -> list[str]:
     ]
     with fewer_collections():
         executor.migrate(wanted, plan=_migration_plan(executor, wanted))
-    tables, deferred = columns(), _rows(_DEFERRED_DDL)
+    tables, deferred = columns(), fetch_rows(_DEFERRED_DDL)
     with connection.cursor() as cursor, connection.wrap_database_errors:
         cursor.execute("SET CONSTRAINTS ALL IMMEDIATE")
         for drop, _ in deferred:
@@ -139,9 +139,3 @@ def _chunks(rows: Any) -> Iterator[bytearray]:
             chunk = bytearray()
     if chunk:
         yield chunk
-
-
-def _rows(query: str) -> list[Any]:
-    with connection.cursor() as cursor:
-        cursor.execute(query)
-        return list(cursor.fetchall())

@@ -7,12 +7,12 @@ from rest_framework import generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.accounts.access import ProjectView
-from chartsift.accounts.roles import Right
+from chartsift.accounts.access import ManagerView
 from chartsift.errors import UserError
 from chartsift.jobs import project_jobs
 from chartsift.jobs.kinds import label_of
 from chartsift.jobs.models import Job, State
+from chartsift.web.serializers import serializer_for
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
@@ -28,17 +28,6 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 
     def get_name(self, job: Job) -> str:
         return label_of(job.kind)
-
-
-class JobBatchSerializer(serializers.Serializer[project_jobs.JobBatch]):
-    kind = serializers.CharField()
-    name = serializers.CharField(source="label")
-    group = serializers.CharField()
-    waiting = serializers.IntegerField()
-    running = serializers.IntegerField()
-    done = serializers.IntegerField()
-    total = serializers.IntegerField()
-    seconds_left = serializers.FloatField(allow_null=True)
 
 
 class JobChoiceSerializer(serializers.Serializer[Any]):
@@ -62,23 +51,17 @@ def job_filter(sent: object) -> dict[str, Any]:
     return dict(choice.validated_data)
 
 
-class JobView(ProjectView):
-    rights = (Right.MANAGE,)
-
-
 @extend_schema(parameters=[JobChoiceSerializer])
-class JobList(JobView, generics.ListAPIView[Job]):
+class JobList(ManagerView, generics.ListAPIView[Job]):
     """Background work. Jobs that ended well are kept for a week."""
 
     serializer_class = JobSerializer
 
     def get_queryset(self) -> QuerySet[Job]:
-        choice = JobChoiceSerializer(data=self.request.query_params)
-        choice.is_valid(raise_exception=True)
-        return project_jobs.visible_to(self.member, **choice.validated_data)
+        return project_jobs.visible_to(self.member, **self.validated_query(JobChoiceSerializer))
 
 
-class JobDetail(JobView):
+class JobDetail(ManagerView):
     serializer_class = JobSerializer
 
     def get(self, request: Request, job_id: int) -> Response:
@@ -86,23 +69,24 @@ class JobDetail(JobView):
         return Response(JobSerializer(get_object_or_404(project_jobs.visible_to(self.member), pk=job_id)).data)
 
 
-class JobProgress(JobView):
+class JobProgress(ManagerView):
+    serializer_class = serializer_for(project_jobs.JobBatch)
     pagination_class = None
 
-    @extend_schema(responses=JobBatchSerializer(many=True))
+    @extend_schema(responses=serializer_class(many=True))
     def get(self, request: Request) -> Response:
         """The first 50 batches of unfinished work, with the time left. Empty when the project is idle."""
-        return Response([JobBatchSerializer(batch).data for batch in project_jobs.batches(self.member)])
+        return self.respond(project_jobs.batches(self.member), many=True)
 
 
-class CancelJobs(JobView):
+class CancelJobs(ManagerView):
     @extend_schema(request=JobChoiceSerializer, responses=JobCountSerializer)
     def post(self, request: Request) -> Response:
         """Cancel waiting and running jobs. What they have finished is kept."""
         return Response({"count": project_jobs.cancel_jobs(self.member, **job_filter(request.data))})
 
 
-class RetryJobs(JobView):
+class RetryJobs(ManagerView):
     @extend_schema(request=JobChoiceSerializer, responses=JobCountSerializer)
     def post(self, request: Request) -> Response:
         """Run failed and cancelled jobs again, each from where it stopped."""

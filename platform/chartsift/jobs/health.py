@@ -1,7 +1,6 @@
 """The health check, the metrics endpoint and the status page."""
 
 import os
-from typing import Any
 
 from django.db import DatabaseError
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
@@ -9,7 +8,6 @@ from django.shortcuts import render
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -17,7 +15,8 @@ from chartsift.accounts.access import AdministratorView, administrator_page, pub
 from chartsift.accounts.models import User
 from chartsift.jobs.liveness import workers_by_cluster
 from chartsift.jobs.metrics import StatusCollector
-from chartsift.jobs.status import status
+from chartsift.jobs.status import InstallationStatus, status
+from chartsift.web.serializers import serializer_for
 
 
 @public_view("A load balancer has no account, and learns only how many workers there are.")
@@ -51,40 +50,9 @@ def status_page(request: HttpRequest, user: User) -> HttpResponse:
     return render(request, f"jobs/status.html{part}", {"installation": status()})
 
 
-class QueueStatusSerializer(serializers.Serializer[Any]):
-    cluster = serializers.CharField()
-    workers = serializers.IntegerField()
-    running = serializers.IntegerField()
-    waiting = serializers.IntegerField()
-    held_up = serializers.IntegerField(help_text="Those of the waiting jobs that met an outage.")
-    oldest_wait_seconds = serializers.FloatField()
-
-
-class FailedJobsSerializer(serializers.Serializer[Any]):
-    kind = serializers.CharField()
-    name = serializers.CharField()
-    count = serializers.IntegerField()
-    seconds_since_last = serializers.FloatField()
-
-
-class DiskSerializer(serializers.Serializer[Any]):
-    name = serializers.CharField()
-    size_bytes = serializers.IntegerField()
-    free_bytes = serializers.IntegerField()
-    reserve_bytes = serializers.IntegerField(help_text="Files are refused below this much free space.")
-
-
-class InstallationStatusSerializer(serializers.Serializer[Any]):
-    queues = QueueStatusSerializer(many=True)
-    failures = FailedJobsSerializer(many=True)
-    outages = serializers.ListField(child=serializers.CharField())
-    disks = DiskSerializer(many=True)
-    database_bytes = serializers.IntegerField()
-
-
-class InstallationStatus(AdministratorView):
-    serializer_class = InstallationStatusSerializer
+class InstallationStatusView(AdministratorView):
+    serializer_class = serializer_for(InstallationStatus)
 
     def get(self, request: Request) -> Response:
         """Queues, workers, failures and free space, over all projects. For an administrator."""
-        return Response(InstallationStatusSerializer(status()).data)
+        return self.respond(status())

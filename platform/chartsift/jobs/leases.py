@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models.functions import Now
 
 from chartsift.jobs.kinds import KINDS
@@ -14,6 +14,7 @@ from chartsift.jobs.liveness import live_workers
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import wake
 from chartsift.outages import DATABASE_UNREACHABLE, outage_in
+from chartsift.sql import execute, fetch_column
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +33,8 @@ DATABASE_STARTED = "SELECT greatest(pg_postmaster_start_time(), stats_reset) FRO
 @contextmanager
 def async_commit() -> Iterator[None]:
     """A transaction that does not wait for the disk. If a power cut loses it, the job only runs again."""
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL synchronous_commit = off")
+    with transaction.atomic():
+        execute("SET LOCAL synchronous_commit = off")
         yield
 
 
@@ -95,14 +96,7 @@ def recover_abandoned(cluster: str, me: str = "") -> None:
         if job.worker in others:
             continue
         logger.warning("Job %s (%s) lost its worker.", job.pk, job.kind)
-        if job.claimed_at and job.claimed_at < _database_started():
+        if job.claimed_at and job.claimed_at < fetch_column(DATABASE_STARTED)[0]:
             postpone(job, DATABASE_UNREACHABLE)
         else:
             release(job, State.WAITING, WORKER_DIED)
-
-
-def _database_started() -> datetime:
-    with connection.cursor() as cursor:
-        cursor.execute(DATABASE_STARTED)
-        started: datetime = cursor.fetchone()[0]
-    return started

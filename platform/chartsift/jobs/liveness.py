@@ -12,12 +12,17 @@ from django.db import connection
 from django.db.backends.signals import connection_created
 
 from chartsift.jobs.clusters import CLUSTERS
+from chartsift.sql import fetch_column
 
 WORKER_PREFIX = "chartsift worker"
 MACHINE_PREFIX = "chartsift machine "
 # Both ends notice a lost machine within half a minute. By default its locks would be held for two hours.
 KEEPALIVES = {"keepalives_idle": 10, "keepalives_interval": 5, "keepalives_count": 3}
 SET_KEEPALIVES = "".join(f"SET tcp_{name} = {value};" for name, value in KEEPALIVES.items())
+CONNECTION_NAMES = """
+    SELECT application_name FROM pg_stat_activity
+    WHERE datname = current_database() AND starts_with(application_name, %s)
+"""
 
 
 def configure_connections() -> None:
@@ -62,13 +67,7 @@ class WorkerConnection:
 
 
 def live_workers() -> set[str]:
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT application_name FROM pg_stat_activity"
-            " WHERE datname = current_database() AND starts_with(application_name, %s)",
-            [WORKER_PREFIX],
-        )
-        return {name for (name,) in cursor.fetchall()}
+    return set(fetch_column(CONNECTION_NAMES, [WORKER_PREFIX]))
 
 
 def workers_by_cluster() -> dict[str, int]:

@@ -23,7 +23,7 @@ class JobBatch:
     """The jobs of one kind and group, while any is unfinished."""
 
     kind: str
-    label: str
+    name: str
     group: str
     waiting: int
     running: int
@@ -70,7 +70,7 @@ def batches(member: Member) -> list[JobBatch]:
             group=row["group"],
             waiting=row["waiting"],
             running=row["running"],
-            label=label_of(row["kind"]),
+            name=label_of(row["kind"]),
             done=row["finished"],
             total=row["size"],
             seconds_left=seconds_left(row["finished"], row["size"], row["start"]),

@@ -6,7 +6,7 @@ from datetime import timedelta
 from itertools import islice
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Case, F, QuerySet, Value, When
 from django.db.models.functions import Now
 
@@ -14,6 +14,7 @@ from chartsift.jobs.kinds import KINDS
 from chartsift.jobs.kinds import Continue as Continue
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.models import Priority as Priority
+from chartsift.sql import execute
 
 BATCH_SIZE = 1000
 
@@ -56,16 +57,10 @@ def enqueue(
     values = {"kind": kind, "project_id": project_id, "priority": int(priority), "key": key, "group": group}
     payload, wait = dict(payload or {}), timedelta(seconds=delay)
     job = None
-    if not (key and _merge_duplicate({**values, "payload": json.dumps(payload), "delay": wait})):
+    if not (key and execute(MERGE_DUPLICATE, {**values, "payload": json.dumps(payload), "delay": wait})):
         job = Job.objects.create(**values, cluster=cluster, payload=payload, total=total, run_after=Now() + wait)
     wake(cluster)
     return job
-
-
-def _merge_duplicate(values: dict[str, Any]) -> bool:
-    with connection.cursor() as cursor:
-        cursor.execute(MERGE_DUPLICATE, values)
-        return bool(cursor.rowcount)
 
 
 @transaction.atomic
@@ -82,10 +77,8 @@ def enqueue_many(
     cluster = KINDS[kind].cluster
     shared = [project_id, kind, cluster, int(priority), group, total]
     remaining, count = map(dict, payloads), 0
-    with connection.cursor() as cursor:
-        while batch := list(islice(remaining, BATCH_SIZE)):
-            cursor.execute(INSERT_MANY, [*shared, json.dumps(batch)])
-            count += len(batch)
+    while batch := list(islice(remaining, BATCH_SIZE)):
+        count += execute(INSERT_MANY, [*shared, json.dumps(batch)])
     wake(cluster)
     return count
 
@@ -143,9 +136,4 @@ def channel(cluster: str) -> str:
 
 def wake(cluster: str) -> None:
     """Notify after the commit, as notifying transactions commit one at a time. A lost one only delays the job."""
-
-    def notify() -> None:
-        with connection.cursor() as cursor:
-            cursor.execute(f"NOTIFY {channel(cluster)}")
-
-    transaction.on_commit(notify, robust=True)
+    transaction.on_commit(lambda: execute(f"NOTIFY {channel(cluster)}"), robust=True)

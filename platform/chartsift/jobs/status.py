@@ -2,11 +2,10 @@
 
 import shutil
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from django.conf import settings
 from django.core.files.storage import FileSystemStorage, default_storage
-from django.db import connection
 from django.db.models import Count, FloatField, Max, Min, Q
 from django.db.models.functions import Coalesce, Extract, Now
 
@@ -14,6 +13,7 @@ from chartsift.jobs import project_jobs
 from chartsift.jobs.kinds import label_of
 from chartsift.jobs.liveness import workers_by_cluster
 from chartsift.jobs.models import Job, State
+from chartsift.sql import fetch_column
 from chartsift.storage.disk_space import reserved_bytes
 
 
@@ -23,8 +23,7 @@ class QueueStatus:
     workers: int
     running: int = 0
     waiting: int = 0
-    held_up: int = 0
-    """Those of the waiting jobs that met an outage."""
+    held_up: Annotated[int, "Those of the waiting jobs that met an outage."] = 0
     oldest_wait_seconds: float = 0.0
 
 
@@ -39,11 +38,11 @@ class FailedJobs:
 
 
 @dataclass(frozen=True)
-class DiskUsage:
+class Disk:
     name: str
     size_bytes: int
     free_bytes: int
-    reserve_bytes: int
+    reserve_bytes: Annotated[int, "Files are refused below this much free space."]
 
     @property
     def is_full(self) -> bool:
@@ -55,28 +54,26 @@ class DiskUsage:
 
 
 @dataclass(frozen=True)
-class SystemStatus:
+class InstallationStatus:
     queues: list[QueueStatus]
     failures: list[FailedJobs]
     outages: list[str]
-    disks: list[DiskUsage]
+    disks: list[Disk]
     database_bytes: int
 
 
-def status() -> SystemStatus:
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_database_size(current_database())")
-        (database_bytes,) = cursor.fetchone()
-    return SystemStatus(_queues(), _failures(), project_jobs.outages(Job.objects.all()), disks(), database_bytes)
+def status() -> InstallationStatus:
+    [database_bytes] = fetch_column("SELECT pg_database_size(current_database())")
+    return InstallationStatus(_queues(), _failures(), project_jobs.outages(Job.objects.all()), disks(), database_bytes)
 
 
-def disks() -> list[DiskUsage]:
+def disks() -> list[Disk]:
     """This web server's disks. The data folder's disk also holds the private database."""
     places = {"data": settings.DATA.path}
     if isinstance(default_storage, FileSystemStorage):
         places["files"] = settings.DATA.files
     usages = {name: shutil.disk_usage(path) for name, path in places.items()}
-    return [DiskUsage(name, usage.total, usage.free, reserved_bytes(places[name])) for name, usage in usages.items()]
+    return [Disk(name, usage.total, usage.free, reserved_bytes(places[name])) for name, usage in usages.items()]
 
 
 def _queues() -> list[QueueStatus]:

@@ -8,7 +8,7 @@ urlpatterns = [
     path("healthz", health.healthz, name="healthz"),
     path("metrics", health.metrics, name="metrics"),
     path("status/", health.status_page, name="status"),
-    path("api/v1/status/", health.InstallationStatus.as_view(), name="api-status"),
+    path("api/v1/status/", health.InstallationStatusView.as_view(), name="api-status"),
 ]
 pages = [
     path("jobs/", views.jobs, name="jobs"),

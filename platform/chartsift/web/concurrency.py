@@ -10,12 +10,13 @@ from functools import wraps
 from typing import Any, cast
 
 from django import forms
-from django.db import connection, transaction
+from django.db import transaction
 from django.http import QueryDict
 from rest_framework import serializers
 from rest_framework.permissions import SAFE_METHODS
 
 from chartsift.errors import ConflictError
+from chartsift.sql import lock_until_commit
 
 MAX_QUOTE_LENGTH = 2000
 STALE_FORM = (
@@ -43,8 +44,7 @@ def one_save_at_a_time(view: Callable[..., Any]) -> Callable[..., Any]:
         if request.method in SAFE_METHODS:
             return view(request_or_view, *args, **parts)
         with transaction.atomic():
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [f"settings:{request.member.project_id}"])
+            lock_until_commit(f"settings:{request.member.project_id}")
             return view(request_or_view, *args, **parts)
 
     return locked

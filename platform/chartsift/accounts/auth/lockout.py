@@ -7,7 +7,7 @@ from axes.handlers.proxy import AxesProxyHandler
 from axes.models import AccessAttempt
 from django.conf import settings
 from django.contrib.auth import authenticate
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Exists, OuterRef, Sum, TextField
 from django.db.models.functions import Cast
 from django.http import HttpRequest, HttpResponse
@@ -16,6 +16,7 @@ from django.utils.crypto import salted_hmac
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import User
+from chartsift.sql import lock_until_commit
 from chartsift.web.client_address import client_address
 from chartsift.web.error_pages import error_response
 
@@ -49,11 +50,8 @@ def lockout_response(request: HttpRequest, *_: Any) -> HttpResponse:
 def check_credentials(request: HttpRequest, username: str, **secret: str) -> User | None:
     """The account, if the `password` or `code` is right and it is not locked."""
     identity = {"username": username}
-    with connection.cursor() as cursor:
-        # Serialise attempts, so that parallel ones cannot exceed the limit.
-        cursor.execute(
-            "SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"try {lockout_key(request, identity)}"]
-        )
+    # Serialise attempts, so that parallel ones cannot exceed the limit.
+    lock_until_commit(f"try {lockout_key(request, identity)}")
     was_allowed = AxesProxyHandler.is_allowed(request, identity)
     user = authenticate(request, **identity, **secret)
     if user is None and was_allowed:

@@ -59,8 +59,7 @@ def qr_code(secret: str, user: User) -> str:
 def turn_on(user: User, secret: str, code: str) -> list[str]:
     """Returns the recovery codes."""
     if not (period := _matching_period(code, secret)):
-        problem = "That code is wrong. Type the newest one, and check the phone's clock."
-        raise UserError(problem, fields={"code": problem})
+        raise UserError("That code is wrong. Type the newest one, and check the phone's clock.", field="code")
     if not User.objects.filter(pk=user.pk, totp_secret="").update(totp_secret=secret, totp_used=period):
         raise UserError("This account has an authenticator app already.")
     user.totp_secret = secret

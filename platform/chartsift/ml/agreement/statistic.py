@@ -1,6 +1,7 @@
 """A statistic, or the reason that there is none."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 NO_OVERLAP = "no item was answered by two people"
 ONE_ITEM = "only one item was answered by two people"
@@ -12,13 +13,13 @@ NOTHING_MARKED = "nobody marked anything"
 
 @dataclass(frozen=True)
 class Statistic:
-    """`value` is None exactly when `reason` says why it is not defined. `low` and `high` bound a 95% interval."""
+    """`value` is None exactly when there is a `reason`."""
 
     value: float | None
     items: int
-    low: float | None = None
+    low: Annotated[float | None, "Of the 95% interval."] = None
     high: float | None = None
-    reason: str = ""
+    reason: Annotated[str, "Why it is not defined."] = ""
 
     def __str__(self) -> str:
         if self.value is None:

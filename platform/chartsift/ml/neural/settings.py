@@ -29,8 +29,7 @@ class TrainingSettings:
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             if (value := getattr(self, name)) is not None and not least <= value <= most:
-                message = f"The {name.replace('_', ' ')} must be between {least:,} and {most:,}."
-                raise UserError(message, fields={name: message})
+                raise UserError(f"The {name.replace('_', ' ')} must be between {least:,} and {most:,}.", field=name)
         if self.device not in DEVICES:
             raise UserError(f"The device must be one of {', '.join(DEVICES)}.")
 
