@@ -35,7 +35,8 @@ def notices(member: Member) -> list[Notice]:
     faxes = Fax.objects.filter(project=member.project_id, state=Fax.State.WAITING)
     uploads = needing_attention(Upload.objects.visible_to(member))
     datasets = Dataset.objects.visible_to(member).filter(state=Dataset.State.PREVIEW)
-    failed_jobs = project_jobs.visible_to(member, state=State.FAILED)
+    # A failed import is already counted as an upload.
+    failed_jobs = project_jobs.visible_to(member, state=State.FAILED).exclude(group__startswith="upload:")
     disputed, held, comments = (list_subjects(member, name).count() for name in ("disputed", "held", "comments"))
     rows = (
         (urgent, "urgent document,urgent documents", "to sign off", "inbox", ""),

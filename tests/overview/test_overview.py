@@ -1,3 +1,4 @@
+import io
 import re
 
 import pytest
@@ -5,10 +6,12 @@ import pytest
 from chartsift.accounts.models import Member, Project
 from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.charts.triage.rules import save_rule
+from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document
 from chartsift.apps.overview.tasks import add_sample_data
 from chartsift.jobs.kinds import Continue
 from chartsift.jobs.models import Job
+from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, answer, set_labelling
 
 
@@ -76,6 +79,14 @@ def test_the_overview_shows_state_and_waiting_work_in_place_of_finished_steps(ma
     assert "Documents 2 Labelled 50% 1 of 2" in text
     assert "1 urgent document to sign off" in text
     assert "steps" not in text
+
+
+def test_a_damaged_file_needs_attention_once(manager, pages_as):
+    receive(manager, io.BytesIO(b"%PDF-1.7\n"), name="cut-short.pdf", mail=False)
+    drain()
+    text = overview(pages_as(manager))
+    assert "1 upload to check" in text
+    assert "that failed" not in text
 
 
 @pytest.mark.parametrize(
