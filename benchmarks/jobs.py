@@ -94,7 +94,7 @@ def main() -> None:
         declare_kinds()
         run_cluster(options.cluster)
     os.environ.pop("DATABASE_URL", None)
-    with tempfile.TemporaryDirectory() as data, private_postgres(folder := use_data_folder(data)):
+    with tempfile.TemporaryDirectory() as data, private_postgres(use_data_folder(data)):
         django.setup()
         from chartsift.jobs.liveness import workers_by_cluster
 
@@ -102,7 +102,7 @@ def main() -> None:
         declare_kinds()
         path = {"PYTHONPATH": str(Path(__file__).parents[1])}
         services = [Service(name, ["benchmarks.jobs", "--cluster", name], path) for name in CLUSTERS]
-        with supervised(services, folder.run, lambda: None):
+        with supervised(services):
             wait_for(lambda: all(workers_by_cluster().values()))
             time.sleep(3)
             measure_idle()

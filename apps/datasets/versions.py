@@ -158,7 +158,7 @@ def _withdraw(member: Member, dataset: Dataset) -> None:
     dataset.state, dataset.recheck = Dataset.State.WITHDRAWN, None
     dataset.save(update_fields=["state", "recheck"])
     dataset.redacted_rows.all().delete()
-    cancel(group=dataset.job_group)
+    cancel(Job.objects.filter(group=dataset.job_group))
     storage.delete_files(dataset.files.all())
     audit.record(member, "dataset.withdrawn", dataset)
 

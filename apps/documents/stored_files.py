@@ -5,7 +5,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -46,3 +46,12 @@ def local_path(name: str) -> Iterator[Path]:
         shutil.copyfileobj(stored, copy)
         copy.flush()
         yield Path(copy.name)
+
+
+def list_files(folder: str = "") -> Iterator[str]:
+    """The names of the stored files under a folder, whose name ends with a slash."""
+    with suppress(FileNotFoundError):
+        folders, names = default_storage.listdir(folder)
+        yield from (f"{folder}{name}" for name in names)
+        for inner in folders:
+            yield from list_files(f"{folder}{inner}/")

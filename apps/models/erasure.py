@@ -2,8 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection
 from functools import partial
 
 from django.core.files.storage import default_storage
@@ -11,6 +10,7 @@ from django.db import transaction
 from django.db.models import F, Sum
 
 from chartsift.apps.annotation.models import Subject
+from chartsift.apps.documents.stored_files import list_files
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.deep import trainings
 from chartsift.apps.models.items import subject_id_of
@@ -86,16 +86,8 @@ def _orphan_files(project_id: int) -> set[str]:
         *Version.objects.filter(model__question__project=project_id).values_list("file", flat=True),
         *TrainingFile.objects.filter(training__model__question__project=project_id).values_list("file", flat=True),
     }
-    folders = (f"projects/{project_id}/{MODEL_FOLDER}", f"{MODEL_FOLDER}/{project_id}")
-    return {name for folder in folders for name in _files_under(folder)} - named
-
-
-def _files_under(folder: str) -> Iterator[str]:
-    with suppress(FileNotFoundError):
-        folders, files = default_storage.listdir(folder)
-        yield from (f"{folder}/{name}" for name in files)
-        for inner in folders:
-            yield from _files_under(f"{folder}/{inner}")
+    folders = (f"projects/{project_id}/{MODEL_FOLDER}/", f"{MODEL_FOLDER}/{project_id}/")
+    return {name for folder in folders for name in list_files(folder)} - named
 
 
 def purge_worker_caches() -> None:

@@ -14,7 +14,7 @@ from chartsift.apps.datasets.definitions import DatasetDefinition
 from chartsift.apps.datasets.versions import create_dataset
 from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Page, Upload
-from chartsift.apps.documents.stored_files import save_file
+from chartsift.apps.documents.stored_files import list_files, save_file
 from chartsift.apps.models.models import Version
 from chartsift.apps.models.scopes import project_models
 from chartsift.apps.models.versions import add_version
@@ -174,7 +174,7 @@ def test_only_old_files_that_no_row_names_are_strays(manager, project, tmp_path)
         verify.remove_orphans(verify.check_files(Counter()))
     moved.rename(path)
     assert verify.remove_orphans(verify.check_files(Counter())) == 1
-    assert set(stored_files.list_files()) == {named, young, *foreign}
+    assert set(list_files()) == {named, young, *foreign}
 
 
 def test_a_backup_that_fails_leaves_no_file(project, tmp_path, monkeypatch):

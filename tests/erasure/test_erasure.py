@@ -17,13 +17,12 @@ from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.importing.watched_folders import files_in
 from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import merge_patients
-from chartsift.apps.documents.stored_files import save_file
+from chartsift.apps.documents.stored_files import list_files, save_file
 from chartsift.apps.erasure import actions, caches, deletion, jobs
 from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom import proposal_models
 from chartsift.apps.mailroom.models import Delivery
-from chartsift.backups import stored_files
 from chartsift.cli import folder_imports
 from chartsift.errors import ConflictError
 from chartsift.jobs.leases import recover_abandoned
@@ -276,5 +275,5 @@ def test_nothing_is_left_in_a_bucket(manager, send, settings, tmp_path):
         actions.erase(manager, patient.pk, record_number="17")
         drain()
         shared.refresh_from_db()
-        assert (traces_of("xyzq|quill"), set(stored_files.list_files()) - {"first"}) == (set(), {shared.file.name})
+        assert (traces_of("xyzq|quill"), set(list_files()) - {"first"}) == (set(), {shared.file.name})
         assert shared.file.read().decode() == table(HEADER, OTHERS)

@@ -26,7 +26,7 @@ from chartsift.apps.documents import downloads
 from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Document, Page, Patient, Reading, Upload
 from chartsift.apps.documents.patients import merge_patients, move_document
-from chartsift.apps.documents.stored_files import save_file
+from chartsift.apps.documents.stored_files import list_files, save_file
 from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.erasure import table_rules
 from chartsift.apps.mailroom.models import Delivery
@@ -187,7 +187,7 @@ def test_nothing_of_an_erased_patient_is_left_and_others_lose_nothing(manager, p
     assert all_of_the_others() == before
     connection.check_constraints()
     assert verify.check_files(Counter()) == []
-    assert set(stored_files.list_files()) == {file.name for batch in stored_files.file_references() for file in batch}
+    assert set(list_files()) == {file.name for batch in stored_files.file_references() for file in batch}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(verify.tables, "snapshot", pytest.MonkeyPatch.context)  # A test is one transaction already.
         assert list(verify.check_facts(Counter())) == []

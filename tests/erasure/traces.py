@@ -15,7 +15,8 @@ from django.contrib.sessions.models import Session
 from django.core.files.storage import default_storage
 from django.db import connection
 
-from chartsift.backups import stored_files, tables
+from chartsift.apps.documents.stored_files import list_files
+from chartsift.backups import tables
 
 
 def unpacked(content):
@@ -44,7 +45,7 @@ def unpacked(content):
 def _files():
     for root in (Path(settings.MEDIA_ROOT), settings.DATA.cache):
         yield from ((path, path.read_bytes()) for path in root.rglob("*") if path.is_file())
-    for name in stored_files.list_files():
+    for name in list_files():
         with default_storage.open(name) as file:
             yield Path(name), file.read()
 

@@ -29,9 +29,7 @@ def running(cluster):
         "CHARTSIFT_READ_WORKERS": "2",
         "CHARTSIFT_SECRET_KEY": os.urandom(32).hex(),  # Never the one that a job was queued under.
     }
-    with supervised(
-        [Service(cluster, ["tests.jobs.probe_cluster", cluster], environment)], data_folder().run, lambda: None
-    ):
+    with supervised([Service(cluster, ["tests.jobs.probe_cluster", cluster], environment)]):
         wait_for(lambda: workers_by_cluster()[cluster] == (2 if cluster == "read" else 1))
         yield
     wait_for(lambda: not live_workers())

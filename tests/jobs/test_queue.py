@@ -99,7 +99,7 @@ def test_a_key_is_held_from_the_first_slice_to_the_last():
     release(held, "waiting")
     held = claim()
     assert held == first
-    cancel(held)
+    cancel(Job.objects.filter(pk=held.pk))
     assert claim("two") is None
     release(held, "waiting")
     assert claim("two") == second
@@ -225,13 +225,13 @@ def test_a_cancelled_job_stops_at_its_next_report_and_a_retry_resumes_it(handle)
             pages.append(page)
             job.checkpoint({"next": page + 1})
             if page == 1:
-                cancel(group="upload:1")
+                cancel(Job.objects.filter(group="upload:1"))
 
     handle(reads, on_cancel=lambda job: events.append(job.state), on_retry=lambda job: events.append(job.state))
     ask(group="upload:1")
     drain()
     assert (pages, Job.objects.get().state) == ([0, 1], "cancelled")
-    assert retry(group="upload:1") == 1
+    assert retry(Job.objects.filter(group="upload:1")) == 1
     drain()
     assert (pages, Job.objects.get().done, events) == ([0, 1, 2, 3], 4, ["cancelled", "waiting"])
 
@@ -239,7 +239,7 @@ def test_a_cancelled_job_stops_at_its_next_report_and_a_retry_resumes_it(handle)
 def test_a_retry_straight_after_a_cancel_does_not_run_the_job_twice_at_once():
     ask()
     held = claim()
-    cancel(held), retry(held)
+    cancel(Job.objects.filter(pk=held.pk)), retry(Job.objects.filter(pk=held.pk))
     assert claim("two") is None
     worker.run_job(held)
     assert Job.objects.get().state == "done"
@@ -249,10 +249,8 @@ def test_a_group_is_cancelled_alone_and_in_few_queries(django_assert_max_num_que
     other = ask(group="upload:2")
     with django_assert_max_num_queries(10):
         assert enqueue_many("test", project_id=None, payloads=({"n": n} for n in range(2500)), group="upload:1") == 2500
-        assert cancel(group="upload:1") == 2500
+        assert cancel(Job.objects.filter(group="upload:1")) == 2500
     assert claim() == other
-    with pytest.raises(ValueError, match="Name a job"):
-        cancel(group="")
 
 
 def test_a_worker_presumed_dead_cannot_overwrite_its_successor(handle):

@@ -14,7 +14,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.auth.upload_passes import UploadPassAuthentication, next_pass
 from chartsift.accounts.roles import Right
-from chartsift.accounts.token_authentication import TokenAuthentication
+from chartsift.accounts.tokens import TokenAuthentication
 from chartsift.apps.documents import downloads
 from chartsift.apps.documents.importing import serializers, upload_status, uploads
 from chartsift.apps.documents.importing.serializers import (

@@ -23,6 +23,7 @@ from chartsift.apps.models.scopes import ModelScope, get_model, lock_model
 from chartsift.apps.models.training_examples import training_subjects
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import queue
+from chartsift.jobs.models import Job
 from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.neural.word_vectors.options import KOREAN_FILE, SWITCHES, WordOptions
 from chartsift.ml.registry import DEEP_NAMES, TRANSFORMER
@@ -115,7 +116,7 @@ def retrain(training: Training) -> Training:
 def cancel_training(member: Member, key: str, number: int) -> Training:
     scope, training = get_training(member, key, number)
     lock_model(training.model_id)
-    if not training.is_active or not queue.cancel(training.job):
+    if not training.is_active or not queue.cancel(Job.objects.filter(pk=training.job_id)):
         raise ConflictError("That training is not under way.")
     audit.record(member, "training.cancelled", scope.question, training=number)
     return get_training(member, key, number)[1]
@@ -131,7 +132,7 @@ def resume_training(member: Member, key: str, number: int) -> Training:
     """From its last checkpoint."""
     scope, training = get_training(member, key, number)
     lock_model(training.model_id)
-    if not may_resume(training) or not queue.retry(training.job):
+    if not may_resume(training) or not queue.retry(Job.objects.filter(pk=training.job_id)):
         raise ConflictError("Only the newest training can be resumed, once it has failed or been cancelled.")
     audit.record(member, "training.resumed", scope.question, training=number)
     return get_training(member, key, number)[1]

@@ -15,7 +15,7 @@ from chartsift.accounts import idempotency
 from chartsift.accounts.models import Member, User
 from chartsift.accounts.projects import member_of
 from chartsift.accounts.roles import Right
-from chartsift.accounts.token_authentication import project_slug
+from chartsift.accounts.tokens import project_slug
 
 View = Callable[..., HttpResponseBase]
 

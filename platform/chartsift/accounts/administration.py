@@ -60,8 +60,8 @@ CHANGES = {
 
 
 def accounts() -> QuerySet[User]:
-    ways = User.objects.annotate(has_totp=~Q(totp_secret=""), has_sso=Q(sso_identity__isnull=False))
-    return ways.annotate(is_locked=lockout.is_locked()).order_by("username")
+    annotated = User.objects.annotate(has_totp=~Q(totp_secret=""), has_sso=Q(sso_identity__isnull=False))
+    return annotated.annotate(is_locked=lockout.is_locked()).order_by("username")
 
 
 @transaction.atomic

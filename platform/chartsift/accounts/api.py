@@ -126,7 +126,7 @@ class JoinView(generics.GenericAPIView[Any]):
 
 
 class TokenList(SignedInView, generics.ListAPIView[Token]):
-    """Your tokens. New ones are made in the browser, so that a token cannot outlive itself through another."""
+    """Your tokens. Only a browser can create one, so a stolen token cannot be used to get a longer-lived one."""
 
     serializer_class = TokenSerializer
 

@@ -8,6 +8,7 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import connection
 
+from chartsift.apps.documents.stored_files import list_files
 from chartsift.apps.mailroom.outbound.backlog import hold_all
 from chartsift.backups import stored_files, tables
 from chartsift.backups.archive import DELETED, FILES, Backup, newer_version_error
@@ -15,7 +16,7 @@ from chartsift.backups.create import record_in_all_projects
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
 from chartsift.launcher.data_folder import DataFolder
-from chartsift.launcher.environment import migrate
+from chartsift.launcher.environment import lock_migrations, migrate
 
 IN_PROGRESS_MARKER = "restore-under-way"  # Marks the stored files as left by an interrupted restore.
 
@@ -28,9 +29,7 @@ def check_version(backup: Backup) -> None:
 def restore(backup: Backup, folder: DataFolder) -> list[str]:
     """Returns notes for the administrator."""
     tables.disable_timeouts()
-    with connection.cursor() as cursor:
-        # A ChartSift that starts meanwhile, on any machine, waits as it would for a migration.
-        cursor.execute("SELECT pg_advisory_lock(hashtext('chartsift migrate'))")
+    lock_migrations()  # A ChartSift that starts meanwhile waits, as it would for a migration.
     _require_empty()
     stored_files.overwrite(IN_PROGRESS_MARKER, 0, ContentFile(b""))
     deleted = {name for _, _, listed in backup.members(DELETED) for name in json.load(listed)}
@@ -54,7 +53,7 @@ def restore(backup: Backup, folder: DataFolder) -> list[str]:
 def _require_empty() -> None:
     if connection.introspection.table_names():
         raise UserError("The database is not empty. Restore into a new folder with --data, or into a new database.")
-    if not default_storage.exists(IN_PROGRESS_MARKER) and next(stored_files.list_files(), None):
+    if not default_storage.exists(IN_PROGRESS_MARKER) and next(list_files(), None):
         raise UserError("The store of files is not empty. Restore into a new folder with --data, or a new bucket.")
 
 

@@ -15,7 +15,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import FileField, Model
 
-from chartsift.apps.documents.stored_files import checksum_in
+from chartsift.apps.documents.stored_files import checksum_in, list_files
 from chartsift.launcher.environment import fewer_collections
 from chartsift.sql import execute, fetch_rows
 
@@ -57,6 +57,10 @@ class FileReference:
     def checksum(self) -> str:
         """The SHA-256, a prefix of it, or the empty string if it is unknown."""
         return self.sha256 or checksum_in(self.name)
+
+    @property
+    def repair(self) -> str:
+        return f"{FROM_BACKUP} {WITHOUT_BACKUP.get(self.kind, '')}".strip()
 
     def matches(self, sha256: str, size: int) -> bool:
         return sha256.startswith(self.checksum) and self.size in (None, size)
@@ -111,17 +115,8 @@ def still_referenced(names: Sequence[str]) -> list[FileReference]:
 
 def problems_of(damaged: dict[str, str]) -> list[IntegrityProblem]:
     """`damaged` maps a file's name to what is wrong. One that was deleted along with its row is left out."""
-    return [
-        IntegrityProblem(
-            damaged[file.name],
-            file.kind,
-            file.row,
-            file.name,
-            f"{FROM_BACKUP} {WITHOUT_BACKUP.get(file.kind, '')}".strip(),
-        )
-        for file in still_referenced(list(damaged))
-        if file.kind != JOB
-    ]
+    files = (file for file in still_referenced(list(damaged)) if file.kind != JOB)
+    return [IntegrityProblem(damaged[file.name], file.kind, file.row, file.name, file.repair) for file in files]
 
 
 def open_if_exists(name: str) -> File | None:
@@ -129,16 +124,6 @@ def open_if_exists(name: str) -> File | None:
         return default_storage.open(name)
     except FileNotFoundError:
         return None
-
-
-def list_files(folder: str = "") -> Iterator[str]:
-    try:
-        folders, names = default_storage.listdir(folder)
-    except FileNotFoundError:
-        return
-    yield from (f"{folder}{name}" for name in names)
-    for inner in folders:
-        yield from list_files(f"{folder}{inner}/")
 
 
 def orphaned_files(folder: str = "", *, before: datetime) -> Iterator[str]:

@@ -15,7 +15,8 @@ from chartsift import __version__
 from chartsift.cli import commands
 from chartsift.errors import UserError
 
-INTERRUPTED = 130
+# Exit statuses. 1 means that the command failed, and 2 is a usage error.
+PROBLEMS_FOUND, INTERRUPTED = 3, 130
 
 
 class ParagraphFormatter(argparse.HelpFormatter):

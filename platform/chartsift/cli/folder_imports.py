@@ -3,9 +3,8 @@
 import sys
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from functools import partial
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from time import sleep as pause
 from typing import Any
@@ -25,8 +24,6 @@ from chartsift.checksums import sha256_of
 from chartsift.cli.output import print_rows, with_progress
 from chartsift.errors import UserError
 from chartsift.jobs.liveness import workers_by_cluster
-from chartsift.launcher.data_folder import data_folder
-from chartsift.launcher.postgres import ensure_running
 from chartsift.launcher.services import cluster_service
 from chartsift.launcher.supervisor import supervised, until_stopped
 from chartsift.outages import OutageError, outage_in
@@ -34,7 +31,7 @@ from chartsift.parsers.file_types import kind_of
 
 PAUSE_SECONDS = 0.5
 WATCH_SECONDS = 2.0
-MOST_PROBLEMS = 20  # of one file. The upload's page has them all.
+MAX_PROBLEMS = 20  # of one file. The upload's page has them all.
 COLUMNS = ("file", "state", "counts", "problems")
 
 
@@ -117,9 +114,8 @@ def watch(
     with until_stopped(), workers():
         print("Watching for files (Ctrl-C stops it)", file=sys.stderr, flush=True)
         while True:
-            unsent.update(
-                found for found in watcher.complete() if found.stamp[0]
-            )  # An empty file is yet to be written.
+            # An empty file has yet to be written.
+            unsent.update(found for found in watcher.complete() if found.stamp[0])
             try:
                 _print(poll_once(member, unsent, unfinished, mapping, is_quiet=not watcher.changing, mail=mail))
             except (DatabaseError, InterfaceError):
@@ -167,16 +163,9 @@ def poll_once(
     return rows
 
 
-@contextmanager
-def workers() -> Iterator[None]:
-    folder = data_folder()
-    are_absent = not workers_by_cluster()["read"]
-    with (
-        supervised([cluster_service("read")], folder.run, partial(ensure_running, folder))
-        if are_absent
-        else nullcontext()
-    ):
-        yield
+def workers() -> AbstractContextManager[None]:
+    """Runs a `read` cluster, unless one is running already."""
+    return nullcontext() if workers_by_cluster()["read"] else supervised([cluster_service("read")])
 
 
 def _was_sent(member: Member, found: FoundFile) -> bool:
@@ -209,14 +198,15 @@ def _results(member: Member, ended: Sequence[Upload]) -> list[dict[str, Any]]:
     for summary in upload_status.summaries(member, ended):
         upload, counts = summary.upload, summary.counts
         hidden = ("pages_read", "accepted" if "added" in counts else "")
-        stuck = list(upload.members.exclude(error="").order_by("pk")[:MOST_PROBLEMS]) if upload.kind == "zip" else []
-        problems = [upload.error] if upload.error else [f"{one.name}: {one.error}" for one in stuck]
+        failed_files = upload.members.exclude(error="").order_by("pk")[:MAX_PROBLEMS] if upload.kind == "zip" else []
+        problems = [upload.error] if upload.error else [f"{one.name}: {one.error}" for one in failed_files]
         if counts["failed"] or counts["warnings"]:
-            problems += map(str, upload_status.problems(upload).order_by("pk")[:MOST_PROBLEMS])
+            problems += map(str, upload_status.problems(upload).order_by("pk")[:MAX_PROBLEMS])
         if counts["failed_pages"] and not upload.error:
             failed = upload_status.troubled_pages(upload).filter(trouble=Page.Trouble.FAILED).order_by("pk")
-            problems += (f"Page {page.number}: {page.error}" for page in failed[:MOST_PROBLEMS])
+            problems += (f"Page {page.number}: {page.error}" for page in failed[:MAX_PROBLEMS])
         shown = {name: count for name, count in counts.items() if count and name not in hidden}
-        rows.append({"file": upload.name, "upload": upload.pk, "state": upload.state, "counts": shown})
-        rows[-1]["problems"] = problems
+        rows.append(
+            {"file": upload.name, "upload": upload.pk, "state": upload.state, "counts": shown, "problems": problems}
+        )
     return rows

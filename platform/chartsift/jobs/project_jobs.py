@@ -51,7 +51,7 @@ def batches(member: Member) -> list[JobBatch]:
     size = Greatest("total", 1)
     rows = (
         jobs.filter(ACTIVE | Q(state=State.DONE) & in_active_group)
-        .values("kind", "group")
+        .values_list("kind", "group")
         .annotate(
             waiting=Count("id", filter=Q(state=State.WAITING)),
             running=Count("id", filter=Q(state=State.RUNNING)),
@@ -65,17 +65,8 @@ def batches(member: Member) -> list[JobBatch]:
         .order_by("-running", "-urgency", "first")
     )
     return [
-        JobBatch(
-            kind=row["kind"],
-            group=row["group"],
-            waiting=row["waiting"],
-            running=row["running"],
-            name=label_of(row["kind"]),
-            done=row["finished"],
-            total=row["size"],
-            seconds_left=seconds_left(row["finished"], row["size"], row["start"]),
-        )
-        for row in rows[:MAX_BATCHES]
+        JobBatch(kind, label_of(kind), group, waiting, running, done, total, seconds_left(done, total, start))
+        for kind, group, waiting, running, done, total, start, *_ in rows[:MAX_BATCHES]
     ]
 
 

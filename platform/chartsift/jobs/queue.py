@@ -84,18 +84,18 @@ def enqueue_many(
 
 
 @transaction.atomic
-def cancel(jobs: Job | QuerySet[Job] | None = None, *, group: str = "") -> int:
-    """Cancel the unfinished among a job, a query set or a group. A running one stops at its next report."""
-    found = _lock(jobs, group, State.WAITING, State.RUNNING)
+def cancel(jobs: QuerySet[Job]) -> int:
+    """Cancel those that are unfinished. A running one stops at its next report."""
+    found = _lock(jobs, State.WAITING, State.RUNNING)
     _rows(found).update(state=State.CANCELLED, finished_at=Case(When(worker="", then=Now())))
     _run_hooks(found, "on_cancel")
     return len(found)
 
 
 @transaction.atomic
-def retry(jobs: Job | QuerySet[Job] | None = None, *, group: str = "") -> int:
-    """Run the failed and the cancelled among them again, each from its checkpoint."""
-    found = _lock(jobs, group, State.FAILED, State.CANCELLED)
+def retry(jobs: QuerySet[Job]) -> int:
+    """Run the failed and the cancelled jobs again, each from its checkpoint."""
+    found = _lock(jobs, State.FAILED, State.CANCELLED)
     _rows(found).update(
         # A cancelled job that its worker has not yet released keeps running.
         state=Case(When(worker="", then=Value(State.WAITING)), default=Value(State.RUNNING)),
@@ -112,12 +112,8 @@ def retry(jobs: Job | QuerySet[Job] | None = None, *, group: str = "") -> int:
     return len(found)
 
 
-def _lock(jobs: Job | QuerySet[Job] | None, group: str, *states: State) -> list[Job]:
-    if jobs is None and not group:
-        raise ValueError("Name a job, a query set or a group.")
-    chosen = _rows([jobs]) if isinstance(jobs, Job) else Job.objects.all() if jobs is None else jobs
-    chosen = chosen.filter(group=group) if group else chosen
-    return list(chosen.filter(state__in=states).order_by("id").select_for_update(of=["self"]))
+def _lock(jobs: QuerySet[Job], *states: State) -> list[Job]:
+    return list(jobs.filter(state__in=states).order_by("id").select_for_update(of=["self"]))
 
 
 def _rows(jobs: list[Job]) -> QuerySet[Job]:

@@ -94,12 +94,6 @@ def _queues() -> list[QueueStatus]:
 
 
 def _failures() -> list[FailedJobs]:
-    rows = (
-        Job.objects.filter(state=State.FAILED)
-        .values("kind")
-        .annotate(count=Count("id"), ago=Now() - Max("finished_at"))
-    )
-    return [
-        FailedJobs(row["kind"], label_of(row["kind"]), row["count"], row["ago"].total_seconds())
-        for row in rows.order_by("ago")
-    ]
+    kinds = Job.objects.filter(state=State.FAILED).values_list("kind")
+    rows = kinds.annotate(count=Count("id"), ago=Now() - Max("finished_at")).order_by("ago")
+    return [FailedJobs(kind, label_of(kind), count, ago.total_seconds()) for kind, count, ago in rows]

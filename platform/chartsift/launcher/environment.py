@@ -16,14 +16,26 @@ def add_data_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, metavar="DIR", help=f"the data folder (default: {data_folder().path})")
 
 
-def use_data_folder(data: Path | str | None = None) -> DataFolder:
-    """Create the data folder, and point this process and its children at it."""
+def select_data_folder(data: Path | str | None = None) -> DataFolder:
+    """Point this process and its children at the data folder, without creating it."""
     if data:
         os.environ["CHARTSIFT_DATA"] = str(data)
     folder = data_folder()
-    os.environ["CHARTSIFT_DATA"] = str(folder.path)
-    os.environ["DJANGO_SETTINGS_MODULE"] = "chartsift.settings"
+    os.environ.update(CHARTSIFT_DATA=str(folder.path), DJANGO_SETTINGS_MODULE="chartsift.settings")
+    return folder
+
+
+def use_data_folder(data: Path | str | None = None) -> DataFolder:
+    folder = select_data_folder(data)
     folder.create()
+    return folder
+
+
+def require_installation(data: Path | None) -> DataFolder:
+    """Select the folder, but refuse a mistyped one, which would otherwise become a new, empty installation."""
+    folder = select_data_folder(data)
+    if not os.environ.get("DATABASE_URL") and not os.path.isdir(folder.postgres):  # noqa: PTH112 (it may be another's)
+        raise UserError(f"{folder.path} holds no ChartSift records that you may read. Name the folder with --data.")
     return folder
 
 
@@ -48,15 +60,25 @@ def start_database(folder: DataFolder) -> None:
 
 def start_django(data: Path | str | None = None) -> None:
     """For a command that needs the database. Call it before importing any model."""
-    import django
     from django.apps import apps
 
-    if apps.ready:
-        return
+    if not apps.ready:
+        connect(data)
+        migrate()
+
+
+def connect(data: Path | str | None = None) -> None:
+    """Like `start_django`, but it migrates nothing."""
+    import django
+    from django.db import OperationalError, connection
+
     start_database(use_data_folder(data))
     with fewer_collections():
         django.setup()
-    migrate()
+    try:
+        connection.ensure_connection()
+    except OperationalError as error:
+        raise UserError(f"Cannot reach the database: {str(error).splitlines()[0]}") from error
 
 
 @contextmanager
@@ -70,15 +92,6 @@ def fewer_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def connect_to_database() -> None:
-    from django.db import OperationalError, connection
-
-    try:
-        connection.ensure_connection()
-    except OperationalError as error:
-        raise UserError(f"Cannot reach the database: {str(error).splitlines()[0]}") from error
-
-
 def pending_migrations() -> int:
     from django.db import connection
     from django.db.migrations.executor import MigrationExecutor
@@ -87,17 +100,21 @@ def pending_migrations() -> int:
     return len(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
+def lock_migrations() -> None:
+    """One command migrates at a time, across machines. Closing the connection releases the lock."""
+    from chartsift.sql import execute
+
+    execute("SELECT pg_advisory_lock(hashtext('chartsift migrate'))")
+
+
 @fewer_collections()
 def migrate() -> None:
     from django.core.management import call_command
     from django.db import ProgrammingError, connection
     from django.db.migrations.exceptions import MigrationSchemaMissing
 
-    connect_to_database()
     try:
-        with connection.cursor() as cursor:
-            # One command migrates at a time, across machines. Closing the connection releases the lock.
-            cursor.execute("SELECT pg_advisory_lock(hashtext('chartsift migrate'))")
+        lock_migrations()
         if pending_migrations():
             call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
     except (MigrationSchemaMissing, ProgrammingError) as error:

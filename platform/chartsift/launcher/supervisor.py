@@ -6,13 +6,14 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
 
 from chartsift.errors import UserError
+from chartsift.launcher import postgres
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.scratch import sweep_scratch
 
@@ -77,16 +78,17 @@ class Service:
 
 
 @contextmanager
-def supervised(services: Sequence[Service], folder: Path, on_tick: Callable[[], None]) -> Iterator[None]:
-    """Run the services in `folder` for as long as the block lasts, and call `on_tick` on every tick."""
+def supervised(services: Sequence[Service]) -> Iterator[None]:
+    """Keep the services, and the private database, running for as long as the block lasts."""
+    folder = data_folder()
     stopping = threading.Event()
 
     def watch() -> None:
         while not stopping.is_set():
             try:
-                on_tick()
+                postgres.ensure_running(folder)
                 for service in services:
-                    service.ensure_running(folder)
+                    service.ensure_running(folder.run)
             except (UserError, OSError) as error:
                 warn(str(error))
                 stopping.wait(MAX_RESTART_DELAY)
@@ -100,7 +102,7 @@ def supervised(services: Sequence[Service], folder: Path, on_tick: Callable[[], 
         stopping.set()
         watcher.join(GRACE_SECONDS)
         _stop(services)
-        sweep_scratch(data_folder())
+        sweep_scratch(folder)
 
 
 def _stop(services: Sequence[Service]) -> None:

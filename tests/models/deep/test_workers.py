@@ -34,7 +34,7 @@ def train_cluster():
     url = urlsplit(data_folder().database_url())._replace(path=f"/{connection.settings_dict['NAME']}").geturl()
     environment = {"DATABASE_URL": url, "CHARTSIFT_CHECKPOINT_SECONDS": "0", "OMP_NUM_THREADS": "1"}
     service = Service("train", ["chartsift.launcher.cluster", "train"], environment)
-    with supervised([service], data_folder().run, lambda: None):
+    with supervised([service]):
         yield
     wait_for(lambda: not live_workers())
 

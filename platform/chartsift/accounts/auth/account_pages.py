@@ -53,10 +53,8 @@ def set_up_authenticator(
     request: HttpRequest, user: User, pending: sessions.PendingSignIn | None = None
 ) -> HttpResponse:
     secret = request.session.setdefault("new_totp_secret", totp.new_secret())
-    credentials_form, form = (
-        ReauthenticationForm(request, user, password=pending is None),
-        FirstCodeForm(posted(request)),
-    )
+    credentials_form = ReauthenticationForm(request, user, password=pending is None)
+    form = FirstCodeForm(posted(request))
     if credentials_form.is_valid() and form.is_valid():
         with errors_on(form):
             codes = totp.turn_on(user, secret, form.cleaned_data["code"])

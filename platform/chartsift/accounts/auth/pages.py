@@ -72,7 +72,7 @@ def sign_out(request: HttpRequest) -> HttpResponse:
     return redirect("sign-in")
 
 
-@public_view("It tells of the visitor's own session, even when that has ended.")
+@public_view("It reports only on the visitor's own session, which may have ended.")
 def session_status(request: HttpRequest) -> HttpResponse:
     """How long the session has left. A POST says that the person is still there."""
     if not request.user.is_authenticated:

@@ -45,14 +45,9 @@ class UploadPassAuthentication(BaseAuthentication):
         except signing.BadSignature:
             return None
         user = User.objects.filter(pk=user_id, is_active=True).first()
-        if (
-            user
-            and digest == _credentials_digest(user)
-            and not user.lacks_totp
-            and time.time() - started_at < settings.SESSION_COOKIE_AGE
-        ):
-            return user, UploadPass(started_at)
-        return None
+        if user is None or digest != _credentials_digest(user) or user.lacks_totp:
+            return None
+        return (user, UploadPass(started_at)) if time.time() - started_at < settings.SESSION_COOKIE_AGE else None
 
 
 class HiddenFromSchema(OpenApiAuthenticationExtension):

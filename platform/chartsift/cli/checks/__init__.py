@@ -1,6 +1,7 @@
 """The checks of `chartsift doctor`. Each yields results, or raises UserError if its part is broken."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 
@@ -11,13 +12,7 @@ class CheckResult:
     """For a warning or a problem: what is wrong, and how to fix it."""
 
 
-def ok(message: str) -> CheckResult:
-    return CheckResult("ok", message)
-
-
-def warning(message: str) -> CheckResult:
-    return CheckResult("warning", message)
-
-
-def problem(message: str) -> CheckResult:
-    return CheckResult("problem", message)
+ok = partial(CheckResult, "ok")
+warning = partial(CheckResult, "warning")
+problem = partial(CheckResult, "problem")
+skipped = partial(CheckResult, "skipped")

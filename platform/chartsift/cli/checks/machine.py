@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from chartsift import configuration
-from chartsift.cli.checks import CheckResult, ok, problem, warning
+from chartsift.cli.checks import CheckResult, ok, problem, skipped, warning
 from chartsift.launcher.data_folder import data_folder
 from chartsift.launcher.tools import cache_folder, tesseract_command
 
@@ -42,9 +42,7 @@ def folder() -> Iterator[CheckResult]:
     if not os.access(_nearest_existing(data.path), os.W_OK | os.X_OK) or not _nearest_existing(data.path).is_dir():
         yield problem(f"This user cannot write into {data.path}. Change its owner, or set CHARTSIFT_DATA.")
     elif not data.run.is_dir():
-        yield CheckResult(
-            "skipped", f"{data.path} holds no installation. Run `chartsift up`, or name yours with --data."
-        )
+        yield skipped(f"{data.path} holds no installation. Run `chartsift up`, or name yours with --data.")
     elif data.path.stat().st_mode & data.files.stat().st_mode & 0o007:
         yield warning(f"Other users of this machine can open its files. Run: chmod o-rwx {data.path}")
     else:

@@ -5,14 +5,15 @@ file is missing or altered, and 1 if it was not written.
 """
 
 import argparse
+import os
 import sys
 import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from chartsift.backups import installation
+from chartsift.cli import PROBLEMS_FOUND
 from chartsift.errors import UserError
-from chartsift.launcher.environment import add_data_option
+from chartsift.launcher.environment import add_data_option, connect, require_installation
 from chartsift.outages import OutageError
 
 
@@ -27,9 +28,13 @@ def run(options: argparse.Namespace) -> int:
         raise UserError("Send the backup into a pipe, or name a file.")
     if path.is_dir():
         path /= time.strftime("chartsift-%Y%m%d-%H%M%S.tar", time.gmtime())
-    installation.require_installation(options.data)
-    installation.require_secret_key()
-    installation.connect()
+    folder = require_installation(options.data)
+    # With an external database any folder would be accepted, and the backup would get the wrong key.
+    if not os.environ.get("CHARTSIFT_SECRET_KEY") and not os.path.isfile(folder.key_file):  # noqa: PTH113
+        raise UserError(
+            "The secret key is not here. Name the web server's folder with --data, or set CHARTSIFT_SECRET_KEY."
+        )
+    connect()
     from django.db import DatabaseError
 
     from chartsift.backups.create import atomic_private_file, create_backup
@@ -51,4 +56,4 @@ def run(options: argparse.Namespace) -> int:
         f"The {one.kind} {one.file} is {one.problem}. Keep your older backups. {one.repair}" for one in saved.problems
     )
     print(*lines, sep="\n", file=sys.stderr)
-    return installation.PROBLEMS_FOUND if saved.problems else 0
+    return PROBLEMS_FOUND if saved.problems else 0

@@ -5,12 +5,11 @@ It installs and migrates nothing. It ends with status 1 if something is broken, 
 
 import argparse
 import json
-import os
 from collections.abc import Callable, Iterator
 
-from chartsift.cli.checks import CheckResult, installation, machine, network, problem
+from chartsift.cli.checks import CheckResult, installation, machine, network, problem, skipped
 from chartsift.errors import UserError
-from chartsift.launcher.environment import add_data_option
+from chartsift.launcher.environment import add_data_option, select_data_folder
 
 # Each part's check, and the parts that must work before it can run.
 CHECKS: dict[str, tuple[Callable[[], Iterator[CheckResult]], tuple[str, ...]]] = {
@@ -36,8 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.data:
-        os.environ["CHARTSIFT_DATA"] = str(options.data)
+    select_data_folder(options.data)
     is_broken = False
     for part, result in run_checks():
         is_broken |= result.state == "problem"
@@ -52,7 +50,7 @@ def run_checks() -> Iterator[tuple[str, CheckResult]]:
     unusable: set[str] = set()
     for part, (check, needs) in CHECKS.items():
         lacking = [need for need in needs if need in unusable]
-        for result in [CheckResult("skipped", f"See to the {lacking[0]} first.")] if lacking else _catch_errors(check):
+        for result in [skipped(f"See to the {lacking[0]} first.")] if lacking else _catch_errors(check):
             if result.state in ("problem", "skipped"):
                 unusable.add(part)
             yield part, result

@@ -8,10 +8,9 @@ import argparse
 import sys
 import time
 
-from chartsift.backups.installation import require_installation
 from chartsift.cli.output import print_rows
 from chartsift.errors import UserError
-from chartsift.launcher.environment import add_data_option, start_django
+from chartsift.launcher.environment import add_data_option, require_installation, start_django
 
 PREVIEWED = ("name", "documents", "answers", "uploads", "shared_uploads", "faxes", "datasets", "mentions")
 

@@ -6,9 +6,9 @@ The whole backup is checked first. An older one is migrated. If a restore is int
 import argparse
 from pathlib import Path
 
-from chartsift.backups import archive, installation
+from chartsift.backups import archive
 from chartsift.errors import UserError
-from chartsift.launcher.environment import add_data_option
+from chartsift.launcher.environment import add_data_option, connect, select_data_folder
 from chartsift.launcher.services import server_lock
 from chartsift.outages import OutageError, outage_in
 
@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
     from django.db import DatabaseError
 
     with archive.open_backup(options.path) as backup:
-        folder = installation.select_data_folder(options.data)
+        folder = select_data_folder(options.data)
         django.setup()
         from chartsift.backups.restore import check_version, restore
 
@@ -34,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
             return 0
         folder.create(first_key=backup.manifest.secret_key)
         with server_lock(folder):
-            installation.connect()
+            connect()
             try:
                 notes = restore(backup, folder)
             except (OSError, DatabaseError, OutageError) as error:

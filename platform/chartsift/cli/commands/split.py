@@ -113,5 +113,5 @@ def _read_faxes(files: Sequence[str], reading: ReadOptions, jobs: int | None) ->
         errors: dict[int, str] = {}
         features = fax_features(page_inputs(pages, errors))
         for number in filter(None, errors):
-            del features[number - 1]["blank"]  # Nobody knows what is on it.
+            del features[number - 1]["blank"]  # A page that could not be read may not be blank.
         yield file, (features, " ".join(list(errors.values())[:3]))

@@ -16,7 +16,6 @@ from http.client import HTTPConnection
 from chartsift.errors import UserError
 from chartsift.jobs.clusters import CLUSTERS
 from chartsift.launcher.environment import add_data_option, start_django, use_data_folder
-from chartsift.launcher.postgres import ensure_running
 from chartsift.launcher.services import LOOPBACK, allow_host, cluster_service, listen, server_lock, web_service
 from chartsift.launcher.supervisor import Service, supervised, until_stopped, warn
 from chartsift.launcher.tools import tesseract_command
@@ -48,7 +47,7 @@ def run(options: argparse.Namespace) -> int:
         start_heartbeat()
         warn_if_storage_differs()
         services = [web_service(listener), *map(cluster_service, clusters)]
-        with supervised(services, folder.run, partial(ensure_running, folder)):
+        with supervised(services):
             wait_until_healthy(services, clusters, address, port)
             print_now(f"Records are kept in {folder.path}")
             print_sign_in_details(public_url or url, demo=options.demo)
@@ -77,7 +76,7 @@ def warn_if_storage_differs() -> None:
     try:
         check_shared_storage()
     except UserError as error:
-        warn(str(error))  # Answers and search need no file.
+        warn(str(error))  # Labelling and search work without the stored files.
 
 
 def wait_until_healthy(services: Sequence[Service], clusters: Sequence[str], address: str, port: int) -> None:

@@ -10,10 +10,11 @@ from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
-from chartsift.backups import archive, installation
+from chartsift.backups import archive
+from chartsift.cli import PROBLEMS_FOUND
 from chartsift.cli.output import print_rows
 from chartsift.errors import UserError
-from chartsift.launcher.environment import add_data_option, start_django
+from chartsift.launcher.environment import add_data_option, require_installation, start_django
 
 COLUMNS = ("problem", "kind", "id", "file", "repair")
 
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.backup and not options.repair:
         raise UserError("--backup goes with --repair. To check a backup, run `chartsift restore --check FILE`.")
-    installation.require_installation(options.data)
+    require_installation(options.data)
     start_django()
     from chartsift.accounts.models import Project
     from chartsift.backups import tables, verify
@@ -55,4 +56,4 @@ def run(options: argparse.Namespace) -> int:
         counts["stray files, which --remove-strays deletes"] = sum(1 for _ in verify.old_orphans())
     lines = [f"{what.capitalize()}: {count:,}." for what, count in counts.items() if count > 0]
     print(*lines, f"Faults: {len(faults):,}." if faults else "All is well.", file=sys.stderr)
-    return installation.PROBLEMS_FOUND if faults else 0
+    return PROBLEMS_FOUND if faults else 0

@@ -5,11 +5,9 @@ Another machine needs the same DATABASE_URL, and the same store: an S3 bucket, o
 
 import argparse
 import threading
-from functools import partial
 
 from chartsift.jobs.clusters import CLUSTERS
-from chartsift.launcher.environment import add_data_option, start_django, use_data_folder
-from chartsift.launcher.postgres import ensure_running
+from chartsift.launcher.environment import add_data_option, start_django
 from chartsift.launcher.services import cluster_service
 from chartsift.launcher.supervisor import supervised, until_stopped
 
@@ -20,16 +18,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    folder = use_data_folder(options.data)
     clusters = list(dict.fromkeys(options.clusters))
     with until_stopped():
-        start_django()
+        start_django(options.data)
         from chartsift.cli.storage_check import check_shared_storage
         from chartsift.jobs.heartbeat import start_heartbeat
 
         check_shared_storage()
         start_heartbeat()
-        with supervised([cluster_service(name) for name in clusters], folder.run, partial(ensure_running, folder)):
+        with supervised([cluster_service(name) for name in clusters]):
             print(f"Working on {' and '.join(clusters)} jobs (Ctrl-C stops it)", flush=True)
             threading.Event().wait()
     return 0
