@@ -12,6 +12,7 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Kind, Level, Question, Subject, Suggestion
 from chartsift.apps.annotation.resolution import Resolution, Responses, resolve_questions
 from chartsift.apps.annotation.rollups import rollup_facts
+from chartsift.text.quantities import Quantity
 
 INACTIVE_STATES = (Subject.State.HELD, Subject.State.EXCLUDED, Subject.State.SUPERSEDED)
 LEASED_OR_DONE = (Assignment.State.LEASED, Assignment.State.DONE)
@@ -145,7 +146,7 @@ def _question_facts(subject: Subject, question: Question, resolution: Resolution
     if resolution.state is None:
         return
     for value in distinct_values(question, resolution.reply.values) or [Value()]:
-        yield Fact(
+        fact = Fact(
             subject_id=subject.pk,
             document_id=subject.document_id,
             question_id=question.pk,
@@ -156,12 +157,14 @@ def _question_facts(subject: Subject, question: Question, resolution: Resolution
             text=value.text,
             key=value.key(question) if value.text else "",
             code=value.code,
-            number=float(value.text) if value.text and question.kind == Kind.NUMBER else None,
             date=date.fromisoformat(value.text) if value.text and question.kind == Kind.DATE else None,
             spans=value.stored().get("spans", []),
             confidence=resolution.confidence if value.confidence is None else value.confidence,
             is_uncertain=value.is_uncertain,
         )
+        if value.text and question.kind == Kind.NUMBER:
+            fact.quantity = Quantity.load(value.text)
+        yield fact
 
 
 def _fingerprint(row: Sequence[Any]) -> tuple[Any, ...]:

@@ -9,6 +9,7 @@ from django.db.models import F
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
+from chartsift.text.quantities import largest_of
 
 FINDING_ORDER = ("not_mentioned", "negative", "uncertain", "positive")
 # When several documents give the same value, the fact whose state is latest in this list is used.
@@ -59,11 +60,27 @@ def select_facts(
     given = [fact for fact in informative if fact.state != Fact.State.DISPUTED]
     if by == Rollup.ANY and question.kind != Kind.FINDING:
         return _distinct_facts(given) or disputed[:1]
+    if question.kind == Kind.NUMBER:
+        return disputed[:1] or [_highest_number(given)]
     order = _sort_key(form, question)
     best = sorted(given, key=lambda fact: (order(fact), _state_rank(fact)))[-1:]
     # A disputed value might be the highest, unless a finding is already positive.
     is_positive = question.kind == Kind.FINDING and best and order(best[0]) == len(FINDING_ORDER) - 1
     return best if is_positive or not disputed else disputed[:1]
+
+
+def _highest_number(facts: list[Fact]) -> Fact:
+    """With bounds and ranges the highest may be none of the values: that of `<5` and `2` is `2 to 5`."""
+    highest = largest_of([fact.quantity for fact in facts])
+    assert highest
+    if same := [fact for fact in facts if fact.quantity == highest]:
+        return sorted(same, key=_state_rank)[-1]
+    # It rests on two facts, so it takes the state of the less supported one.
+    gives_low = max(facts, key=lambda fact: (fact.quantity.low, _state_rank(fact)))
+    gives_high = max(facts, key=lambda fact: (fact.quantity.high, _state_rank(fact)))
+    combined = copy(min(gives_high, gives_low, key=_state_rank))
+    combined.quantity = highest
+    return combined
 
 
 def _is_informative(form: Form, question: Question, fact: Fact) -> bool:
@@ -79,7 +96,7 @@ def _sort_key(form: Form, question: Question) -> Callable[[Fact], Any]:
     if question.kind == Kind.CHOICE:
         places = {option.pk: place for place, option in enumerate(form.tree(question))}
         return lambda fact: places[form.resolve(fact.option_id or 0).pk]
-    return lambda fact: fact.date or fact.number
+    return lambda fact: fact.date
 
 
 def _state_rank(fact: Fact) -> int:

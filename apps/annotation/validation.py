@@ -26,6 +26,7 @@ from chartsift.apps.documents.models import Reading, ReadingSettings
 from chartsift.apps.documents.text import ReadingSpan
 from chartsift.errors import UserError
 from chartsift.text.field_values import normalise
+from chartsift.text.quantities import Quantity
 
 SORT_KEYS: dict[str, Callable[[str], Any]] = {Kind.NUMBER: Decimal, Kind.DATE: date.fromisoformat}
 
@@ -82,7 +83,14 @@ class InputParser:
             return Value(option=self._option(question, typed.value), row=typed.row, spans=typed.spans)
         kind: Any = question.kind
         day_first = self.day_first if kind == Kind.DATE else None
-        text = normalise(kind, typed.value, unit=question.unit, day_first=day_first, mappings=question.mappings)
+        text = normalise(
+            kind,
+            typed.value,
+            unit=question.unit,
+            dimensions=question.dimensions,
+            day_first=day_first,
+            mappings=question.mappings,
+        )
         term = find_term(question, text) if kind == Kind.CODE else None
         return Value(
             text=term.name if term else text,
@@ -173,22 +181,34 @@ def _with_default(form: Form, question: Question, parent_reply: Reply) -> Reply:
 def range_violations(
     form: Form, question: Question, replies: Mapping[int, Reply], sent: Container[int]
 ) -> Iterator[str]:
-    order = SORT_KEYS.get(question.kind)
-    if order is None:
+    if question.kind not in SORT_KEYS:
         return
     for value in replies.get(question.pk, UNANSWERED).values:
-        if question.minimum and order(value.text) < order(question.minimum):
-            yield f"{value.text} is below the minimum, {question.minimum}."
-        if question.maximum and order(value.text) > order(question.maximum):
-            yield f"{value.text} is above the maximum, {question.maximum}."
+        yield from limit_violations(question, value.text)
     # An `at_most` violation is reported on its own question, or on the limit if only that was sent.
     limited = [q for q in form.live() if q.at_most_id == question.pk and q.pk not in sent]
     for one in [question, *limited] if question.at_most_id else limited:
         other = form.questions[one.at_most_id or 0]
         for value, limit in product(*(replies.get(q.pk, UNANSWERED).values for q in (one, other))):
-            if (one.group != other.group or value.row == limit.row) and order(value.text) > order(limit.text):
+            if (one.group != other.group or value.row == limit.row) and _is_above(question, value.text, limit.text):
                 named = value.text if one == question else f"{one.name}, {value.text},"
                 yield f"{named} is beyond {other.name}, {limit.text}."
+
+
+def limit_violations(question: Question, text: str) -> Iterator[str]:
+    """A bound or a range breaks a limit if it lies wholly beyond it, or if an end that it states does."""
+    stated = [text, *text.lstrip("<>=").split(" to ")]
+    if question.minimum and any(_is_above(question, question.minimum, one) for one in stated):
+        yield f"{text} is below the minimum, {question.minimum}."
+    if question.maximum and any(_is_above(question, one, question.maximum) for one in stated):
+        yield f"{text} is above the maximum, {question.maximum}."
+
+
+def _is_above(question: Question, text: str, other: str) -> bool:
+    """For certain: `3 to 5` may or may not be above 4."""
+    if question.kind == Kind.NUMBER:
+        return bool(Quantity.load(text).compare(">", Quantity.load(other)))
+    return date.fromisoformat(text) > date.fromisoformat(other)
 
 
 def _misplaced_spans(form: Form, subject: Subject, replies: Mapping[int, Reply]) -> dict[str, str]:

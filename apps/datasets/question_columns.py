@@ -20,7 +20,7 @@ from chartsift.apps.datasets.deidentification.rows import IdentifiedRow
 from chartsift.apps.datasets.record_columns import DatasetColumn, date_type
 from chartsift.apps.datasets.snapshot import FrozenFact
 from chartsift.errors import UserError
-from chartsift.text.quantities import parse_number
+from chartsift.text.quantity_parser import parse_number
 
 WITHHELD = "withheld"
 MAX_CACHED_CELLS = 2000

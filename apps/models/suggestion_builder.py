@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from chartsift.apps.annotation.answer_values import Reply, Value, distinct_values
 from chartsift.apps.annotation.models import Kind, Question, Status
 from chartsift.apps.annotation.suggestions import NewSuggestion
-from chartsift.apps.annotation.validation import SORT_KEYS, InputParser, InputValue
+from chartsift.apps.annotation.validation import SORT_KEYS, InputParser, InputValue, limit_violations
 from chartsift.apps.annotation.vocabularies.storage import withheld_values
 from chartsift.apps.models.items import SubjectText
 from chartsift.apps.models.learners import RowsPrediction
@@ -112,9 +112,8 @@ class SuggestionBuilder:
             value = self._parser.value(question, InputValue(text))
         except UserError:
             return None
-        if order := SORT_KEYS.get(question.kind):
-            low, high = (order(limit or value.text) for limit in (question.minimum, question.maximum))
-            return value if low <= order(value.text) <= high else None
+        if question.kind in SORT_KEYS:
+            return None if any(limit_violations(question, value.text)) else value
         return None if (value.code or value.text) in self._withheld.get(question.pk, ()) else value
 
 

@@ -37,7 +37,13 @@ def stored(marked, unit):
         ("‹1.2› g/dL", "g/L", "12"),
         ("T-score: -‹2.5›", "", "-2.5"),
         ("Sizes\n-‹2› cm", "mm", "20"),
-        ("1 -‹2› cm", "mm", "20"),
+        ("1 -‹2› cm", "mm", "10 to 20"),
+        ("margin <‹1› mm", "mm", "<1"),
+        ("at least ‹2 cm›", "mm", ">=20"),
+        ("‹5› cm or more", "mm", ">=50"),
+        ("‹2 x 3› x 4 cm", "mm", "30"),
+        ("BE –‹7›·2", "", "-7.2"),
+        ("‹1› 000 mg", "g", "1"),
         ("‹3› cm of bowel", "", "3"),
     ],
 )
@@ -45,8 +51,8 @@ def test_a_selected_number_takes_its_sign_and_unit_from_the_text(marked, unit, v
     assert stored(marked, unit) == value
 
 
-@pytest.mark.parametrize("marked", ["weighs ‹45› g", "margin <‹1› mm", "≥ ‹2 cm›", "‹2 x 3› cm", "‹5 mm›/h"])
-def test_a_limit_or_another_kind_of_unit_is_refused(marked):
+@pytest.mark.parametrize("marked", ["weighs ‹45› g", "‹5 mm›/h"])
+def test_another_kind_of_unit_is_refused(marked):
     with pytest.raises(UnclearValueError):
         stored(marked, "mm")
 

@@ -9,8 +9,10 @@ from chartsift.accounts.models import Project, User
 from chartsift.apps.annotation.models.assignments import Subject
 from chartsift.apps.annotation.models.questions import Option, Question
 from chartsift.apps.documents.models import Document
+from chartsift.text.quantities import Quantity
 
 _SURE = 0.9
+_INEXACT = Q(low__isnull=False) | Q(high__isnull=False)
 _UNSURE = Q(state="disputed") | Q(state="suggested", confidence__lt=_SURE)
 
 
@@ -127,7 +129,7 @@ class Fact(models.Model):
 
     BY_PEOPLE = (State.ADJUDICATED, State.AGREED, State.ONE_PERSON)
     BY_MODEL = (State.AUTO_ACCEPTED, State.SUGGESTED)
-    SURE, UNSURE = _SURE, _UNSURE
+    SURE, UNSURE, INEXACT = _SURE, _UNSURE, _INEXACT
 
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="facts")
     document = models.ForeignKey(Document, models.CASCADE, null=True, related_name="facts")  # None for a patient's
@@ -141,7 +143,11 @@ class Fact(models.Model):
     text = models.TextField(blank=True)  # a field's canonical value, whatever its kind
     key = models.TextField(blank=True)  # equal for two spellings of one value
     code = models.TextField(blank=True)
-    number = models.FloatField(null=True)
+    number = models.FloatField(null=True)  # only an exact one
+    # The ends of a range, or the one end of a bound. `is_strict` tells <5 from <=5.
+    low = models.FloatField(null=True)
+    high = models.FloatField(null=True)
+    is_strict = models.BooleanField(default=False, db_default=False)
     date = models.DateField(null=True)
     spans = models.JSONField(default=list)
     confidence = models.FloatField(null=True)
@@ -153,6 +159,7 @@ class Fact(models.Model):
             models.Index(
                 fields=["question", "number", "document"], condition=Q(number__isnull=False), name="fact_number"
             ),
+            models.Index(fields=["question", "document"], condition=_INEXACT, name="fact_inexact"),
             models.Index(fields=["question", "date", "document"], condition=Q(date__isnull=False), name="fact_date"),
             models.Index(fields=["question", "document"], condition=_UNSURE, name="fact_unsure"),
             models.Index(fields=["question", "key"], condition=~Q(key=""), name="fact_key"),
@@ -162,3 +169,17 @@ class Fact(models.Model):
                 name="fact_by_people",
             ),
         ]
+
+    @property
+    def quantity(self) -> Quantity:
+        """Of a number that was given."""
+        return Quantity.load(self.text)
+
+    @quantity.setter
+    def quantity(self, quantity: Quantity) -> None:
+        self.text = self.key = str(quantity)
+        self.number = None if quantity.exact is None else float(quantity.exact)
+        self.low, self.high = (
+            float(end) if end.is_finite() and quantity.exact is None else None for end in (quantity.low, quantity.high)
+        )
+        self.is_strict = quantity.is_strict

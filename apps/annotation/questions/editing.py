@@ -31,6 +31,8 @@ from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.errors import ConflictError, UserError
 from chartsift.parsers.questions import MAX_QUESTIONS, Definition
 from chartsift.text.field_values import normalise
+from chartsift.text.quantities import plain_decimal
+from chartsift.text.quantity_parser import parse_number
 
 # Changing these would change the meaning of existing answers.
 FIXED_ONCE_ANSWERED = ("kind", "level", "unit")
@@ -187,6 +189,8 @@ def _link(form: Form, question: Question, definition: Definition) -> None:
     def canonical(attribute: str) -> str:
         try:
             kind: Any = question.kind
+            if kind == Kind.NUMBER and attribute != "default" and definition[attribute]:
+                return plain_decimal(parse_number(definition[attribute], question.unit))
             return definition[attribute] and normalise(kind, definition[attribute], unit=question.unit)
         except UserError as error:
             raise question_error(question, attribute, str(error)) from None

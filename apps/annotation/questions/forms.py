@@ -11,7 +11,8 @@ from chartsift.apps.annotation.questions.consistency import ALLOWED_KINDS
 from chartsift.apps.annotation.questions.definitions import definition_of
 from chartsift.apps.annotation.questions.option_trees import tree_from_lines
 from chartsift.apps.annotation.validation import SORT_KEYS
-from chartsift.parsers.questions import DIMENSION_RULES, OPTION, Definition, parse_definition
+from chartsift.parsers.questions import OPTION, Definition, parse_definition
+from chartsift.text.quantity_parser import DIMENSION_RULES
 from chartsift.web.concurrency import EditForm
 
 PATIENT_SUMMARY = "patient summary"

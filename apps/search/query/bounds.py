@@ -4,14 +4,13 @@ import calendar
 import datetime as dt
 import re
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 from chartsift.apps.search.query.syntax import Range
 from chartsift.errors import UserError
 from chartsift.text.dates import MONTHS
 from chartsift.text.field_values import normalise
-from chartsift.text.quantities import parse_number
+from chartsift.text.quantity_parser import parse_number
 
 MAX_AGE = 200
 _PERIODS = (
@@ -79,7 +78,7 @@ def _covering(ends: Range, low: tuple[Any, Any] | None, high: tuple[Any, Any] | 
 
 
 def _confidence(text: str) -> float:
-    share = Decimal(parse_number(text.removesuffix("%"))) / (100 if text.endswith("%") else 1)
+    share = parse_number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not 0 <= share <= 1:
         raise UserError("A confidence lies between 0 and 1, or between 0% and 100%.")
     return float(share)
@@ -110,7 +109,7 @@ def _month(text: str) -> int:
 
 def _months_of(text: str) -> tuple[int, int]:
     try:
-        years = Decimal(parse_number(text, "y"))
+        years = parse_number(text, "y")
     except UserError as error:
         raise UserError(f"“{text}” is not an age. Write years or months, like 65 or 6mo.") from error
     if not 0 <= years <= MAX_AGE:

@@ -11,12 +11,12 @@ import yaml
 
 from chartsift.errors import UserError
 from chartsift.parsers.decoding import decode
+from chartsift.text.quantity_parser import DIMENSION_RULES
 
 MAX_FILE_BYTES = 2 * 2**20
 MAX_NESTING = 30
 MAX_QUESTIONS = 200
 MAX_OPTION_DEPTH = 8
-DIMENSION_RULES = ("largest", "smallest", "mean", "first", "second", "third")
 KINDS = ("choice", "text", "number", "date", "code", "finding")
 
 Definition = dict[str, Any]
@@ -68,7 +68,9 @@ QUESTION = {
     "group": Attribute("text", "Questions of one group repeat together.", 100),
     "section": Attribute("text", "Rules and models read only this section, if the text has it.", 100),
     "unit": Attribute("text", limit=20),
-    "dimensions": Attribute("choice", "Which of 2 x 3 cm counts. The largest by default.", choices=DIMENSION_RULES),
+    "dimensions": Attribute(
+        "choice", "Which of 2 x 3 cm counts. The largest by default.", choices=tuple(DIMENSION_RULES)
+    ),
     "minimum": Attribute("text", limit=40),
     "maximum": Attribute("text", limit=40),
     "at_most": Attribute("text", "The key of a question whose value this one may not exceed.", 60),

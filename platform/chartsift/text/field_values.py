@@ -8,7 +8,8 @@ from typing import Literal
 from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
 from chartsift.text.folding import normalise_text
-from chartsift.text.quantities import UnclearValueError, parse_number
+from chartsift.text.quantities import UnclearValueError
+from chartsift.text.quantity_parser import parse_quantity
 
 ValueKind = Literal["text", "number", "date", "code"]
 MAX_VALUE_LENGTH = 2000
@@ -29,10 +30,11 @@ def normalise(
     raw: str,
     *,
     unit: str = "",
+    dimensions: str = "",
     day_first: bool | None = None,
     mappings: Mapping[str, str] = MappingProxyType({}),
 ) -> str:
-    """A plain decimal in `unit`, an ISO date, or tidied text. Raises `UnclearValueError` rather than guess.
+    """A `Quantity` in `unit`, an ISO date, or tidied text. Raises `UnclearValueError` rather than guess.
 
     `mappings` replace a whole value, in any of its spellings, before it is read.
     """
@@ -42,7 +44,7 @@ def normalise(
     if not text:
         raise UnclearValueError("The value is empty.")
     if kind == "number":
-        return parse_number(text, unit)
+        return str(parse_quantity(text, unit, dimensions))
     if kind == "date":
         try:
             date = parse_date(text, day_first)

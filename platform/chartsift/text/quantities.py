@@ -1,6 +1,9 @@
-"""Numbers and their units."""
+"""Numbers, bounds and ranges, and their units."""
 
 import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from chartsift.errors import UserError
@@ -58,17 +61,9 @@ NUMBER_WORDS |= {
     for one in _SMALL.split()[1:10]
     for joint in "- "
 }
-_QUANTITY = re.compile(
-    r"(?P<sign>[-+]?)(?P<before>[$€£¥₩]?) ?"
-    rf"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?|(?:{'|'.join(sorted(NUMBER_WORDS, key=len, reverse=True))})\b)"
-    r"(?:[ -]?(?P<after>(?:[^\W\d]|[%°$€£¥₩/]).*?))?\.?"
-)
-_BOUND = re.compile(r"[<>≤≥~≈±]|\d ?(?:-|to|x|×) ?\d|\d ?\+$")
-_PLAIN = re.compile(r"\d*[.,]?\d+")
-_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
-_GROUPED = re.compile(
-    r"(?P<whole>[1-9]\d{0,2}(?P<mark>[.,' ])\d{3}(?:(?P=mark)\d{3})*)(?:(?!(?P=mark))[.,](?P<part>\d+))?"
-)
+# A blood count's unit: x10^9/L, 10*9/L, 10E9/L or 10⁹/L.
+_POWER_IN_UNIT = re.compile(r"[x×*]?10(?:[\^*e]|(?=[²³¹⁰-⁹]))([\d²³¹⁰-⁹]{1,2})(?=/)")
+INFINITY = Decimal("Infinity")
 MAX_DIGITS = 20
 _ROUNDING = Decimal("1e-12")
 
@@ -77,22 +72,112 @@ class UnclearValueError(UserError):
     """A value cannot be read without guessing. The message says why."""
 
 
-def parse_number(raw: str, unit: str = "") -> str:
-    """A plain decimal in `unit`. A number written without a unit is taken to be in `unit`."""
-    text = normalise_text(raw).casefold()
-    found = _QUANTITY.fullmatch(text)
-    if not found or (found["after"] and _BOUND.search(text)):
-        cause = "is a limit, a range or several numbers" if _BOUND.search(text) else "is not a number"
-        raise UnclearValueError(f"“{raw}” {cause}. Enter one exact number.")
-    amount = _read_digits(found["digits"], raw)
-    written = found["before"] + (found["after"] or "")
-    if written:
-        converted = convert(amount, written, unit)
-        if converted is None:
-            wanted = f"this question is in {unit}" if unit else "this question takes a number with no unit"
-            raise UnclearValueError(f"“{raw}” is in {written}, but {wanted}.")
-        amount = converted
-    return plain_decimal(-amount if found["sign"] == "-" else amount)
+@dataclass(frozen=True)
+class Quantity:
+    """An exact number, a bound or a range: the interval in which the true value lies.
+
+    Its text is what answers store: `2.5`, `<0.01`, `>=50` or `10 to 15`.
+    """
+
+    low: Decimal = -INFINITY
+    high: Decimal = INFINITY
+    is_strict: bool = False
+    """A bound that excludes its end. A range includes both of its ends."""
+
+    @classmethod
+    def of(cls, amount: Decimal, comparator: str = "") -> "Quantity":
+        low, high = -INFINITY if "<" in comparator else amount, INFINITY if ">" in comparator else amount
+        return cls(low, high, comparator in ("<", ">"))
+
+    @classmethod
+    def load(cls, stored: str) -> "Quantity":
+        low, is_range, high = stored.partition(" to ")
+        if is_range:
+            return cls(Decimal(low), Decimal(high))
+        amount = stored.lstrip("<>=")
+        return cls.of(Decimal(amount), stored.removesuffix(amount))
+
+    def __str__(self) -> str:
+        if self.is_range:
+            return f"{plain_decimal(self.low)} to {plain_decimal(self.high)}"
+        return self.comparator + plain_decimal(self.midpoint)
+
+    def __neg__(self) -> "Quantity":
+        return Quantity(-self.high, -self.low, self.is_strict)
+
+    @property
+    def exact(self) -> Decimal | None:
+        return self.low if self.low == self.high else None
+
+    @property
+    def comparator(self) -> str:
+        """Empty unless it is a bound."""
+        sign = "<" if self.low.is_infinite() else ">" if self.high.is_infinite() else ""
+        return sign if self.is_strict or not sign else f"{sign}="
+
+    @property
+    def is_range(self) -> bool:
+        return self.low != self.high and not self.comparator
+
+    @property
+    def midpoint(self) -> Decimal:
+        """A range's middle or a bound's end. It places the quantity in an order, and is not its value."""
+        return (self.low + self.high) / 2 if self.is_range else self.high if self.low.is_infinite() else self.low
+
+    def compare(self, operator: str, other: "Quantity") -> bool | None:
+        """Whether `<`, `<=`, `=`, `>=` or `>` holds, or None if that depends on where the true values lie."""
+        if ">" in operator:
+            return other.compare(operator.replace(">", "<"), self)
+        if operator == "<=":
+            is_above = other.compare("<", self)
+            return None if is_above is None else not is_above
+        if operator == "=":
+            if self.compare("<", other) or other.compare("<", self):
+                return False
+            return True if self.exact is not None and self == other else None
+        if self.high < other.low or (self.high == other.low and (self.is_strict or other.is_strict)):
+            return True
+        return False if other.high <= self.low else None
+
+    def converted(self, written: str, wanted: str) -> "Quantity | None":
+        low, high = (convert(end, written, wanted) for end in (self.low, self.high))
+        return None if low is None or high is None else Quantity(low, high, self.is_strict)
+
+
+def sum_of(quantities: Sequence[Quantity]) -> Quantity | None:
+    """None if the sum could be anything, as with `<1` and `>2`."""
+    low, high = sum((one.low for one in quantities), Decimal()), sum((one.high for one in quantities), Decimal())
+    if low.is_infinite() and high.is_infinite():
+        return None
+    return Quantity(low, high, any(one.is_strict for one in quantities))
+
+
+def mean_of(quantities: Sequence[Quantity]) -> Quantity | None:
+    total = sum_of(quantities) if quantities else None
+    return total and replace(
+        total, low=rounded(total.low / len(quantities)), high=rounded(total.high / len(quantities))
+    )
+
+
+def largest_of(quantities: Sequence[Quantity]) -> Quantity | None:
+    """Where the largest of the true values lies: that of `<5` and `2` is `2 to 5`."""
+    if not quantities:
+        return None
+    low, high = max(one.low for one in quantities), max(one.high for one in quantities)
+    if low.is_infinite():
+        return Quantity(low, high, all(one.is_strict for one in quantities if one.high == high))
+    return Quantity(low, high, high.is_infinite() and any(one.is_strict for one in quantities if one.low == low))
+
+
+def smallest_of(quantities: Sequence[Quantity]) -> Quantity | None:
+    largest = largest_of([-one for one in quantities])
+    return largest and -largest
+
+
+def rounded(amount: Decimal) -> Decimal:
+    """Cut short the endless decimals of a division."""
+    endless = len(amount.as_tuple().digits) > MAX_DIGITS
+    return amount.quantize(_ROUNDING) if endless and abs(amount) < 10**12 else amount
 
 
 def plain_decimal(amount: Decimal) -> str:
@@ -102,11 +187,7 @@ def plain_decimal(amount: Decimal) -> str:
 def convert(amount: Decimal, written: str, wanted: str) -> Decimal | None:
     """The amount in the wanted unit, or None when the two units measure different things."""
     (dimension, size), (wanted_dimension, wanted_size) = _measure(written), _measure(wanted)
-    if dimension != wanted_dimension:
-        return None
-    converted = amount * size / wanted_size
-    endless = len(converted.as_tuple().digits) > MAX_DIGITS
-    return converted.quantize(_ROUNDING) if endless and converted < 10**12 else converted
+    return rounded(amount * size / wanted_size) if dimension == wanted_dimension else None
 
 
 def units_compatible(written: str, wanted: str) -> bool:
@@ -127,24 +208,11 @@ def _measure(unit: str) -> tuple[str, Decimal]:
     name = re.sub(r"[ -]old$| ", "", normalise_text(unit).casefold())
     if known := _unit(name):
         return known
+    if power := _POWER_IN_UNIT.match(name):
+        dimension, size = _measure(name[power.end() :])
+        return dimension, size.scaleb(int(unicodedata.normalize("NFKC", power[1])))
     above, slash, below = name.partition("/")
     if not slash:
         return name, Decimal(1)
     (top, top_size), (bottom, bottom_size) = (_unit(part) or (part, Decimal(1)) for part in (above, below))
     return f"{top}/{bottom}", top_size / bottom_size
-
-
-def _read_digits(digits: str, raw: str) -> Decimal:
-    if digits in NUMBER_WORDS:
-        return Decimal(NUMBER_WORDS[digits])
-    if sum(map(str.isdigit, digits)) > MAX_DIGITS:
-        raise UnclearValueError(f"“{raw}” has more than {MAX_DIGITS} digits.")
-    if _THOUSANDS_OR_DECIMALS.fullmatch(digits):
-        raise UnclearValueError(
-            f"“{raw}” could mean {digits.replace(',', '')} or {digits.replace(',', '.')}. Enter one of those."
-        )
-    if _PLAIN.fullmatch(digits):
-        return Decimal(digits.replace(",", "."))
-    if grouped := _GROUPED.fullmatch(digits):
-        return Decimal(f"{grouped['whole'].replace(grouped['mark'], '')}.{grouped['part'] or 0}")
-    raise UnclearValueError(f"“{raw}” is not one number.")

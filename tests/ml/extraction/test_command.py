@@ -56,10 +56,10 @@ def test_a_finding_is_read_by_its_terms_and_learned_from_answers(extract):
 
 
 def test_an_unclear_answer_is_named_and_not_learned(extract):
-    status, lines, err = extract(json.dumps({"text": text(1), "fields": {"Total": ["<5"]}}))
+    status, lines, err = extract(json.dumps({"text": text(1), "fields": {"Total": ["5 or 6"]}}))
     assert (status, len(lines)) == (0, 1)
     assert "row 1" in err
-    assert "<5" in err
+    assert "5 or 6" in err
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """A form given as a file, and its answers given as the rows of a table."""
 
 import json
-import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,11 @@ from chartsift.parsers.questions import MAX_FILE_BYTES, Definition, QuestionFile
 from chartsift.parsers.vocabularies import read_vocabulary
 from chartsift.text.field_values import comparison_key, normalise
 from chartsift.text.quantities import UnclearValueError
+from chartsift.text.quantity_parser import find_quantities
 from chartsift.text.tokens import folded_words
 
 # These take effect in a project's queue and workbench, which the command does not have.
 _NOT_APPLIED = ("when", "stems", "section", "group", "minimum", "maximum", "at_most")
-_NUMBER_AND_SIGN = re.compile(r"[^\d<>≤≥~.,−-]{0,4}(-?[\d.,]*\d)[^\d+]*")
 
 
 def read_form(path: Path, warn: Callable[[str], object]) -> list[tuple[Task, FieldSettings]]:
@@ -144,6 +143,18 @@ def _clean(task: Task, settings: FieldSettings, value: str) -> str:
             raise UnclearValueError(f"“{value[:60]}” is not one of the options.")
         return value if value in fitting else fitting[0]
     # A field with no unit takes numbers as documents write them, whatever sign or word stands next to them.
-    if task.kind == "number" and not task.unit and (bare := _NUMBER_AND_SIGN.fullmatch(value.strip())):
-        value = bare[1]
-    return normalise(task.kind, value, unit=task.unit, day_first=settings.day_first, mappings=settings.mappings)
+    if (
+        task.kind == "number"
+        and not task.unit
+        and len(found := list(find_quantities(value))) == 1
+        and found[0].notation == "digits"
+    ):
+        value = str(found[0].value(dimensions=task.dimensions) or value)
+    return normalise(
+        task.kind,
+        value,
+        unit=task.unit,
+        dimensions=task.dimensions,
+        day_first=settings.day_first,
+        mappings=settings.mappings,
+    )

@@ -16,6 +16,7 @@ from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE
 from chartsift.ml.extraction.priors import DENSE_COLUMN, FROM_ANSWERS
 from chartsift.ml.extraction.ranker import Ranker
 from chartsift.ml.extraction.tokens import Array
+from chartsift.text.quantities import Quantity
 
 _SIZES = 96
 _PATIENCE = 3
@@ -37,7 +38,7 @@ class Candidates:
 def _class_of_number(key: str) -> int:
     if key[0] == "\0":
         return _SIZES
-    return min(int(2 * np.log2(1 + abs(float(key)))), _SIZES // 2 - 1) * 2 + ("." in key)
+    return min(int(2 * np.log2(1 + abs(float(Quantity.load(key).midpoint)))), _SIZES // 2 - 1) * 2 + ("." in key)
 
 
 @lru_cache(maxsize=100_000)
