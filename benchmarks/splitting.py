@@ -22,9 +22,8 @@ from PIL import Image
 from benchmarks.patient_matching import real_prose
 from chartsift.linkage.duplicate_pages import is_repeat, match_pages, signature
 from chartsift.linkage.splitting.boundary_features import fax_features
-from chartsift.linkage.splitting.page_classifier import COVER, NO, STARTS, YES, PageClassifier, PageItem
+from chartsift.linkage.splitting.page_classifier import COVER, STARTS, PageClassifier
 from chartsift.linkage.splitting.page_features import FaxPageInput
-from chartsift.ml.protocol import Example
 from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import ReadOptions
 from testing.synthetic.faxes import HALVES, Faxes, faxed, make_people, save_fax
@@ -46,11 +45,7 @@ def sheets_of(path, cache):
 
 def labelled(sheets, pages):
     """An example for each page, which says yes for these page numbers."""
-    items = [
-        PageItem("", sheet.text, features=features)
-        for sheet, features in zip(sheets, fax_features(sheets), strict=True)
-    ]
-    return [Example(item, (YES if at in pages else NO,)) for at, item in enumerate(items, 1)]
+    return [(features, at in pages) for at, features in enumerate(fax_features(sheets), 1)]
 
 
 def joined(documents):
@@ -64,15 +59,11 @@ def score(name, task, trials, show=False):
     for taught, asked in trials:
         learner = PageClassifier(task)
         learner.fit([example for fax in taught for example in fax])
-        for example in (example for fax in asked for example in fax[task == STARTS :]):
-            found, wanted = learner.predict([example.item])[0].chosen[0].value == YES, example.values == (YES,)
+        for features, wanted in (example for fax in asked for example in fax[task == STARTS :]):
+            found = learner.probability(features) > 0.5
             right, extra, missed = right + (found and wanted), extra + (found > wanted), missed + (found < wanted)
             if show and found != wanted:
-                print(
-                    wanted,
-                    repr(example.item.text[:200]),
-                    [name for name in example.item.features if "head: " not in name],
-                )
+                print(wanted, list(features))
     print(f"{name}: F1 {2 * right / (2 * right + extra + missed):.3f} ({right} right, {extra} extra, {missed} missed)")
 
 
@@ -84,7 +75,7 @@ def synthetic(faxes):
     documents = [[faxes.cover()]] * has_cover + [faxes.paper(patient).pages for _ in range(chance.randrange(1, 8))]
     pages, firsts = joined([[side for page in one for side in [page, ""][: 1 + has_backs]] for one in documents])
     cuts = labelled([FaxPageInput(text) for text in faxes.sent(pages)], firsts)
-    return cuts, [Example(one.item, (YES if has_cover and not at else NO,)) for at, one in enumerate(cuts)]
+    return cuts, [(features, has_cover and not at) for at, (features, _) in enumerate(cuts)]
 
 
 def sent_again(sheets, cache):
@@ -125,7 +116,7 @@ def main():
     for task, kind in zip((STARTS, COVER), zip(*made, strict=True), strict=True):
         for count in (0, 5, 20):
             trials = [(kind[:count], kind[20:])]
-            score(f"synthetic, {task.name.lower()}, taught {count} faxes", task, trials, options.show and not count)
+            score(f"synthetic, {task}, taught {count} faxes", task, trials, options.show and not count)
 
     every = [sheet for sheets in scans for sheet in sheets]
     worded = [sheet for sheet in every if signature([sheet.text])]

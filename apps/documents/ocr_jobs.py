@@ -225,7 +225,7 @@ def _add_reading(page: Page, read: ReadPage) -> Reading:
         for w in read.words
     ]
     details = {"method": read.method, "quality": read.quality, "is_blank": read.is_blank}
-    return Reading.objects.create(page=page, text=read.text.replace("\0", "\ufffd"), words=words, **details)
+    return Reading.objects.create(page=page, text=read.text, words=words, **details)
 
 
 def _trouble(read: ReadPage) -> str:

@@ -1,13 +1,11 @@
 """A labelled text in one form, whichever tool exported it."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from chartsift.apps.annotation.models import Kind
 from chartsift.apps.integrations import offsets
-
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+from chartsift.text.folding import replace_unstorable
 
 
 @dataclass(frozen=True)
@@ -77,5 +75,4 @@ class ImportedTask:
 
 
 def sanitise(text: object) -> str:
-    """Replace what PostgreSQL cannot store, keeping every offset."""
-    return _UNSTORABLE.sub("\ufffd", str(text))
+    return replace_unstorable(str(text))

@@ -19,9 +19,9 @@ from chartsift.apps.models.scopes import digest
 from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.jobs.queue import Continue
 from chartsift.linkage.patients.index import CandidateIndex, IndexedPatient
-from chartsift.linkage.splitting.blank_pages import BlankPageModel
-from chartsift.linkage.splitting.page_classifier import COVER, STARTS, PageClassifier, PageItem
-from chartsift.ml.protocol import Example, Item
+from chartsift.linkage.splitting.blank_and_rotated_pages import BlankPageModel
+from chartsift.linkage.splitting.page_classifier import COVER, STARTS, PageClassifier
+from chartsift.ml.protocol import Item
 from chartsift.text.sections import section_span
 
 CACHED_PROJECTS = 8
@@ -37,19 +37,20 @@ def classify_pages(project_id: int, sheets: Sequence[Sheet]) -> None:
     """Give each sheet its guess, confidence and reason."""
     labelled = page_labels.current_answers(project_id).aggregate(Count("pk"), Max("pk"))
     starts, covers, blanks = _page_classifiers(project_id, *labelled.values())
-    items = [PageItem(str(sheet.pk), "", features=sheet.features or {}) for sheet in sheets]
-    for sheet, item, start, cover in zip(sheets, items, starts.predict(items), covers.predict(items), strict=True):
+    for sheet in sheets:
+        features = sheet.features or {}
+        start, cover = starts.probability(features), covers.probability(features)
         sheet.reason = ""
         if sheet.page.trouble == Page.Trouble.FAILED:
             # An unreadable page stays with the previous document, which then shows a warning.
             sheet.guess, sheet.confidence = page_labels.CONTINUES, None
-        elif item.features.get("blank") or blanks.include(item.features):
+        elif features.get("blank") or blanks.include(features):
             sheet.guess, sheet.confidence = page_labels.BLANK, None
-        elif cover.chosen[0].value == "yes":
-            sheet.guess, sheet.confidence = page_labels.COVER, round(cover.confidence, 2)
+        elif cover > 0.5:
+            sheet.guess, sheet.confidence = page_labels.COVER, round(cover, 2)
         else:
-            sheet.guess = page_labels.STARTS if start.chosen[0].value == "yes" else page_labels.CONTINUES
-            sheet.confidence, sheet.reason = round(start.confidence, 2), starts.reason(item)[:100]
+            sheet.guess = page_labels.STARTS if start > 0.5 else page_labels.CONTINUES
+            sheet.confidence, sheet.reason = round(max(start, 1 - start), 2), starts.reason(features)[:100]
 
 
 @lru_cache(maxsize=CACHED_PROJECTS)
@@ -58,19 +59,16 @@ def _page_classifiers(project_id: int, *_answers: int | None) -> tuple[PageClass
     newest = page_labels.current_answers(project_id).order_by("-pk")[:MAX_LABELLED_PAGES]
     labels = {page_id: keys[values[0]["option"]] for page_id, values in newest.values_list("subject__page", "values")}
     labelled = Sheet.objects.filter(original_page__in=list(labels), features__isnull=False).order_by("pk")
-    examples = [
-        (PageItem(str(page_id), "", str(fax_id), features=found or {}), labels[page_id])
-        for page_id, fax_id, found in labelled.values_list("original_page", "fax", "features")
-    ]
+    examples = [(found or {}, labels[page_id]) for page_id, found in labelled.values_list("original_page", "features")]
     starts, covers = PageClassifier(STARTS), PageClassifier(COVER)
-    for learner, wanted in ((starts, (page_labels.STARTS, page_labels.COVER)), (covers, (page_labels.COVER,))):
-        learner.fit([Example(item, ("yes" if key in wanted else "no",)) for item, key in examples])
-    return starts, covers, BlankPageModel((item.features, key == page_labels.BLANK) for item, key in examples)
+    starts.fit([(features, key in (page_labels.STARTS, page_labels.COVER)) for features, key in examples])
+    covers.fit([(features, key == page_labels.COVER) for features, key in examples])
+    return starts, covers, BlankPageModel((features, key == page_labels.BLANK) for features, key in examples)
 
 
 @dataclass
 class _CachedIndex:
-    register: CandidateIndex = field(default_factory=lambda: CandidateIndex([]))
+    index: CandidateIndex = field(default_factory=CandidateIndex)
     last_id: int = 0
     checksum: int | None = None
 
@@ -88,18 +86,18 @@ def patient_index_of(project_id: int) -> CandidateIndex:
         known_checksum, checksum, last_id = cursor.fetchone()
     if checksum != known.checksum:
         is_merged = Patient.objects.filter(project=project_id, pk__gt=known.last_id).exclude(merged_into=None).exists()
-        if known.last_id and known_checksum == known.checksum and not is_merged:
-            known.register.update(_people(project_id, after=known.last_id))
-        else:
-            known.register = CandidateIndex(_people(project_id, after=0))
+        if known_checksum != known.checksum or is_merged:
+            known.index, known.last_id = CandidateIndex(), 0
+        known.index.add(_patients_between(project_id, known.last_id, last_id or 0))
         known.last_id, known.checksum = last_id or 0, checksum
-    return known.register
+    return known.index
 
 
-def _people(project_id: int, after: int) -> Iterator[IndexedPatient]:
+def _patients_between(project_id: int, after: int, last: int) -> Iterator[IndexedPatient]:
+    """A merged patient's row has the id of the patient who was kept."""
     patients = Patient.objects.filter(project=project_id)
     merged_into = dict(patients.exclude(merged_into=None).values_list("pk", "merged_into"))
-    rows = patients.filter(pk__gt=after).values_list("pk", "record_number", "name", "birth_date")
+    rows = patients.filter(pk__gt=after, pk__lte=last).values_list("pk", "record_number", "name", "birth_date")
     for pk, record_number, name, born in rows:
         while pk in merged_into:
             pk = merged_into[pk]

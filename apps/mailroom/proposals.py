@@ -20,8 +20,7 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 from chartsift.linkage.patients.aliases import LinkageModel
 from chartsift.linkage.patients.matching import PatientMatch, best_match, find_patient, names_another_patient
-from chartsift.linkage.service_date import DateProposal, find_service_date
-from chartsift.linkage.service_date_learning import learn_captions
+from chartsift.linkage.service_date import DateProposal, find_service_date, learn_captions
 
 PARTS_PROPOSED_FIRST = 25
 """A fax becomes available once this many parts have proposals. The rest follow while the clerk works."""

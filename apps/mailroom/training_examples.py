@@ -8,7 +8,7 @@ from django.db.models.functions import Left, RowNumber, TruncDate
 from chartsift.apps.documents.models import Document
 from chartsift.apps.mailroom.models import Fax, Sheet
 from chartsift.linkage.page_text.labels import MAX_CHARACTERS
-from chartsift.linkage.splitting.rotation import RotationModel
+from chartsift.linkage.splitting.blank_and_rotated_pages import RotationModel
 from chartsift.linkage.training_examples import MAX_EXAMPLES, FilingExample
 
 MAX_PER_PATIENT, MAX_PAGES = 20, 2000

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 
 from chartsift.errors import UserError
-from chartsift.linkage.splitting.page_classifier import STARTS, PageClassifier
 from chartsift.ml import registry
 from chartsift.ml.classification.image_features import load_page_network
 from chartsift.ml.classification.sentence_encoder import load_bert
@@ -100,9 +99,8 @@ def test_a_saved_learner(kind, trap, tmp_path, encoder):
     load_with_each_file_swapped(registry.load_learner, saved(kind, tmp_path / "model", encoder), trap)
 
 
-@pytest.mark.parametrize("make", [lambda: PageClassifier(STARTS), lambda: GroupLearner([SIZE])], ids=["cuts", "group"])
-def test_a_learner_outside_the_registry(make, trap, tmp_path):
-    learner = make()
+def test_a_learner_outside_the_registry(trap, tmp_path):
+    learner = GroupLearner([SIZE])
     learner.save(tmp_path)
     load_with_each_file_swapped(learner.load, tmp_path, trap)
 

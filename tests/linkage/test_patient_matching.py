@@ -136,14 +136,11 @@ def test_a_page_that_names_someone_else(text, differs, people):
     assert names_another_patient(text, MARIA.id, LinkageModel(CandidateIndex(people))) == differs
 
 
-def test_the_index_follows_changes_and_merges():
-    lookup, page = CandidateIndex(PEOPLE), ["Patient: Paula Quist\tMRN: 7700312"]
-    lookup.update([JOHN._replace(name="Paula Quist")])
-    assert find_patient(page, LinkageModel(lookup)).chosen.id == JOHN.id
-    lookup.forget([JOHN.id])
+def test_the_index_takes_new_and_merged_patients():
+    lookup, page = CandidateIndex(PEOPLE), ["Patient: Paula Quist\tMRN: 5512094"]
     assert find_patient(page, LinkageModel(lookup)).chosen is None
-    lookup.update([RUTH, IndexedPatient(RUTH.id, "7700312", "Paula Quist", None)])
-    assert (find_patient(page, LinkageModel(lookup)).chosen.id, len(lookup)) == (RUTH.id, len(PEOPLE))
+    lookup.add([IndexedPatient(RUTH.id, "5512094", "Paula Quist", None)])
+    assert find_patient(page, LinkageModel(lookup)).chosen.id == RUTH.id
 
 
 def test_synthetic_faxes_with_ocr_errors():

@@ -4,8 +4,7 @@ import datetime as dt
 
 import pytest
 
-from chartsift.linkage.service_date import find_service_date
-from chartsift.linkage.service_date_learning import learn_captions
+from chartsift.linkage.service_date import find_service_date, learn_captions
 from chartsift.linkage.training_examples import FilingExample
 
 RECEIVED, DAY = dt.date(2025, 10, 20), dt.date(2025, 3, 14)

@@ -7,9 +7,8 @@ import pytest
 
 from chartsift.cli import main
 from chartsift.linkage.splitting.boundary_features import fax_features
-from chartsift.linkage.splitting.page_classifier import COVER, NO, STARTS, YES, PageClassifier, PageItem
+from chartsift.linkage.splitting.page_classifier import COVER, STARTS, PageClassifier
 from chartsift.linkage.splitting.page_features import FaxPageInput
-from chartsift.ml.protocol import Example
 from testing.synthetic.faxes import drawn, save_fax
 
 PROSE = "The wound has healed well and the sutures were taken out today.\nShe walks without help and sleeps through."
@@ -20,11 +19,11 @@ LAB = "LABORATORY REPORT\nPatient: {}\tMRN: {}\nPotassium\t4.1\nSodium\t139"
 
 
 def items(*texts):
-    return [PageItem(str(at), features=features) for at, features in enumerate(fax_features(map(FaxPageInput, texts)))]
+    return fax_features(map(FaxPageInput, texts))
 
 
 def pages_that(learner, *texts):
-    return [at for at, one in enumerate(learner.predict(items(*texts)), 1) if one.chosen[0].value == YES]
+    return [at for at, page in enumerate(items(*texts), 1) if learner.probability(page) > 0.5]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +56,7 @@ def test_corrections_are_learned_and_can_be_withdrawn(task):
     pages = LETTER, "Zephyr Wellness Partners\nRouting Slip\nKindly file whatever follows", ENDING
     learner, wanted = PageClassifier(task), [1, 2] if task == STARTS else [2]
     assert 2 not in pages_that(learner, *pages)
-    learner.fit([Example(item, (YES if at in wanted else NO,)) for at, item in enumerate(items(*pages), 1)] * 3)
+    learner.fit([(item, at in wanted) for at, item in enumerate(items(*pages), 1)] * 3)
     assert pages_that(learner, *pages) == wanted
     learner.fit([])
     assert 2 not in pages_that(learner, *pages)

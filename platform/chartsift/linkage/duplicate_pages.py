@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
-from itertools import cycle, pairwise
+from itertools import chain, cycle, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from rapidfuzz.distance import Indel, Levenshtein
 
 from chartsift.linkage.page_differences import compared_words, differences, without_stamps
 from chartsift.linkage.page_text.dates import labelled_dates
-from chartsift.linkage.page_text.identifiers import MAX_PAGES, find_identifiers, number_key
+from chartsift.linkage.page_text.identifiers import MAX_PAGES, find_identifiers
 from chartsift.linkage.page_text.labels import label_page
 from chartsift.linkage.splitting.cover_sheets import cover_odds, is_cover
 from chartsift.text.names import ocr_name_key
@@ -100,17 +100,8 @@ def _content(texts: Sequence[str]) -> list[str]:
 
 def _details(pages: Sequence[str]) -> list[str]:
     """The first record number, birth date and name that are said to be a patient's."""
-    identities = [find_identifiers(page) for page in pages]
-    kinds = (
-        (number_key(one.value) for page in identities for one in page.numbers if one.role == "patient"),
-        (one.value for page in identities for one in page.dates if one.role == "patient"),
-        (
-            "".join(sorted(one.parts))
-            for page in identities
-            for one in page.names
-            if one.role == "patient" and len(one.parts) > 1
-        ),
-    )
+    numbers, births, names = zip(*(find_identifiers(page).of_patient() for page in pages), strict=True)
+    kinds = chain(*numbers), chain(*births), map("".join, chain(*names))
     return [detail for kind in kinds if (detail := next(kind, ""))]
 
 
@@ -156,9 +147,8 @@ def _values(text: str) -> tuple[set[str], set[str]]:
     # A name with no label is the patient's if a number or a date stands beside it.
     beside = {form.text.rfind("\n", 0, start) for start in (*numbers, *(one.start for one in dates))}
     for name in identity.names:
-        if name.role in ("patient", "likely") or (
-            name.role == "unknown" and form.text.rfind("\n", 0, name.start) in beside
-        ):
+        is_beside = name.role == "unknown" and form.text.rfind("\n", 0, name.start) in beside
+        if is_beside or name.role in ("patient", "likely"):
             patient += name.parts
     keys = [{ocr_name_key("".join(_TOKEN.findall(value))) for value in values} - {""} for values in (visit, patient)]
     return keys[0], keys[1]

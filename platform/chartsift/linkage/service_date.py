@@ -1,15 +1,17 @@
-"""The date of service or collection."""
+"""The date of service or collection, by built-in labels and by those learned from filed documents."""
 
 import datetime as dt
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from chartsift.linkage.page_text.captions import caption_keys
 from chartsift.linkage.page_text.dates import LabelledDate, labelled_dates
 from chartsift.linkage.page_text.identifiers import MAX_PAGES, PageSpan
 from chartsift.linkage.page_text.labels import FieldLabel, LabelledPage, label_page
 from chartsift.linkage.splitting.cover_sheets import is_cover
+from chartsift.linkage.training_examples import MAX_EXAMPLES, FilingExample, consensus
 from chartsift.text.date_finder import past_date_in_order
 from chartsift.text.dates import Order, needs_order
 
@@ -60,7 +62,7 @@ def find_service_date(
     birth_date: dt.date | None = None,
     learned: Collection[str] = (),
 ) -> DateProposal:
-    """`learned` are the captions that outrank every general label. See `service_date_learning`."""
+    """`learned` are the captions that outrank every general label. See `learn_captions`."""
     forms = {page: label_page(text) for page, text in enumerate(texts[:MAX_PAGES]) if not is_cover(text)}
     latest = received + dt.timedelta(days=1)  # The sender may be in another time zone.
     # Labelled dates come from the system that wrote the date of service. Those in prose were typed.
@@ -141,9 +143,8 @@ def _orders_shown(
     """The order of each date that can be read in only one way."""
     for form in forms:
         for written in labelled_dates(form):
-            if needs_order(written.spelling) and labelled == (
-                written.kind == "birth" or _kind(form, written) not in ("", "narrative")
-            ):
+            is_labelled = written.kind == "birth" or _kind(form, written) not in ("", "narrative")
+            if needs_order(written.spelling) and is_labelled == labelled:
                 if len(written.spelling.rpartition("/")[2]) == 2 and _YEAR_FIRST_SCRIPT.search(form.text):
                     yield "year_first"
                     continue
@@ -172,3 +173,22 @@ def _days(
         note = "in the order of its other dates" if shown else "in the project's order"
         return possible(orders), f", read {note}" if needs_order(written.spelling) else ""
     return possible(("day_first", "month_first")), ", as the other reading lies in the future"
+
+
+def learn_captions(examples: Iterable[FilingExample]) -> frozenset[str]:
+    """Captions that nearly always gave the filed date, on pages where the built-in labels gave another or none."""
+    outcomes = consensus(outcome for example in examples if example.date for outcome in _outcomes_of(example))
+    return frozenset(caption for caption, was_right in outcomes.items() if was_right)
+
+
+@lru_cache(4 * MAX_EXAMPLES)
+def _outcomes_of(example: FilingExample) -> tuple[tuple[str, bool], ...]:
+    """Each caption that would have changed the proposal, and whether to the date that was filed."""
+    general, form = find_service_date([example.first_page], received=example.received), label_page(example.first_page)
+    proposed = {general.date, *general.choices} - {None}
+    if not proposed and general != DateProposal():
+        return ()  # The date was misread, which says nothing about its label.
+    keys = caption_keys(form)
+    firsts = {keys.get(one.start): one.days(example.received) for one in reversed(labelled_dates(form))}
+    rivals = {caption: days for caption, days in firsts.items() if caption and days and proposed.isdisjoint(days)}
+    return tuple((caption, example.date in days) for caption, days in rivals.items())

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from chartsift.ocr.limits import OcrLimits
 from chartsift.ocr.pages import FailedPage, ReadOptions, ReadPage, UnreadableFileError, WordBox
@@ -26,15 +27,12 @@ class DecoderStoppedError(UnreadableFileError):
     """The child process crashed, or was stopped at a limit."""
 
 
-class OcrClient:
+class OcrClient(AbstractContextManager["OcrClient"]):
     """One child process, started on first use and again after it dies. For one thread at a time."""
 
     def __init__(self, limits: OcrLimits | None = None) -> None:
         self.limits = limits or OcrLimits.from_environment()
         self._sandbox: Sandbox | None = None
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -40,10 +40,8 @@ def _in_blocks(lines: Iterable[Line], skew: float) -> Iterator[tuple[str, Recogn
         return
     boxes = np.array([bounding_box(word.box for word in cell) for cell in cells], float)
     slope = np.tan(np.radians(skew))
-    middle, half = (
-        (boxes[:, 1] + boxes[:, 3]) / 2 - slope * (boxes[:, 0] + boxes[:, 2]) / 2,
-        np.array([max(word.box.height for word in cell) / 2 for cell in cells]),
-    )
+    middle = (boxes[:, 1] + boxes[:, 3]) / 2 - slope * (boxes[:, 0] + boxes[:, 2]) / 2
+    half = np.array([max(word.box.height for word in cell) / 2 for cell in cells])
     boxes[:, 1], boxes[:, 3] = middle - half, middle + half
     boxes[:, 0::2] += slope * middle[:, None]
     is_prose = np.array([_is_prose(cell) for cell in cells])

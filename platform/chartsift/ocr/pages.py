@@ -91,7 +91,7 @@ class ReadPage:
 
     `image` is upright and has square pixels; `image_type` is its media type. A text file has no image, no words
     and no quality. `quality` runs from 0 to 1, and is None for a blank page. `method` says where the text came
-    from: "text", "pdf", the profile that read the pixels, or both, as in "pdf+fast". `not_read` is as in `Text`.
+    from: "text", "pdf", the profile that read the pixels, or both, as in "pdf+fast". `not_read` has its warnings.
     """
 
     number: int

@@ -1,11 +1,11 @@
 """OCR of many files on every core."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from itertools import islice
 from queue import LifoQueue
+from typing import TypeVar
 
 from chartsift.cores import usable_cores
 from chartsift.ocr.client import OcrClient
@@ -14,6 +14,7 @@ from chartsift.ocr.pages import FailedPage, ReadOptions, ReadPage, UnreadableFil
 BATCH_PAGES = 4
 BATCHES_AHEAD = 4  # for each reader, so that one slow page leaves none idle
 
+T = TypeVar("T")
 Outcome = ReadPage | FailedPage | str
 
 
@@ -26,31 +27,25 @@ def read_files(
     for reader in readers:
         idle.put(reader)
 
-    @contextmanager
-    def borrowed() -> Iterator[OcrClient]:
+    def with_reader(work: Callable[..., T], *arguments: object) -> T:
         reader = idle.get()
         try:
-            yield reader
+            return work(reader, *arguments)
         finally:
             idle.put(reader)
 
-    def count(file: str) -> int:
-        with borrowed() as reader:
-            return reader.count_pages(file)
-
-    def read(file: str, numbers: range) -> list[Outcome]:
-        with borrowed() as reader:
-            return list(reader.read(file, numbers, options, images=images))
+    def read(reader: OcrClient, file: str, numbers: range) -> list[Outcome]:
+        return list(reader.read(file, numbers, options, images=images))
 
     def submit_batches() -> Iterator[tuple[str, Future[list[Outcome]]]]:
         for file in files:
             try:
-                numbers = range(1, pool.submit(count, file).result() + 1)
+                numbers = range(1, pool.submit(with_reader, OcrClient.count_pages, file).result() + 1)
             except UnreadableFileError as error:
                 yield file, pool.submit(list, [str(error)])
                 continue
             for start in range(0, len(numbers), BATCH_PAGES):
-                yield file, pool.submit(read, file, numbers[start : start + BATCH_PAGES])
+                yield file, pool.submit(with_reader, read, file, numbers[start : start + BATCH_PAGES])
 
     pool, batches = ThreadPoolExecutor(len(readers)), submit_batches()
     try:

@@ -1,7 +1,6 @@
 """From a decoded page to its text: check the text layer, rotate the page upright, run OCR, and order the words."""
 
 import io
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,14 +16,10 @@ from chartsift.ocr.geometry import PageGeometry, Rotation
 from chartsift.ocr.layout import in_reading_order
 from chartsift.ocr.lines import Box, Line, bounding_box, mean_confidence, text_of
 from chartsift.ocr.pages import ReadPage, WordBox
-from chartsift.parsers.parsed_text import ParsedText
+from chartsift.text.folding import replace_unstorable
 
 MIN_UPRIGHT_SCORE = 0.5  # a page that reads worse than this may be lying another way
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
-
-
-def read_text(number: int, found: ParsedText) -> ReadPage:
-    return ReadPage(number, _database_safe(found.text), is_blank=not found.text.strip(), not_read=found.not_read)
 
 
 def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: bool) -> ReadPage:
@@ -166,13 +161,6 @@ def _assemble(
         parts += gap, word.text
     # Specks on bare paper pass for stray letters, but not for words.
     if measured.is_blank and not any(word.confidence > (0.8 if word.end - word.start > 1 else 0.98) for word in words):
-        return ReadPage(number, "", (), None, "", width, height, None, True, method)
-    quality = round(mean_confidence([*lines, *overlays]), 3)
-    return ReadPage(
-        number, _database_safe("".join(parts)), tuple(words), None, "", width, height, quality, False, method
-    )
-
-
-def _database_safe(text: str) -> str:
-    """PostgreSQL takes no NUL, and UTF-8 no lone surrogate."""
-    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+        return ReadPage(number, "", width=width, height=height, is_blank=True, method=method)
+    text, quality = replace_unstorable("".join(parts)), round(mean_confidence([*lines, *overlays]), 3)
+    return ReadPage(number, text, tuple(words), width=width, height=height, quality=quality, method=method)

@@ -14,6 +14,7 @@ from chartsift.ocr.limits import MAX_PAGES, OcrLimits
 from chartsift.ocr.pages import ReadOptions, ReadPage, UnreadableFileError
 from chartsift.parsers.parsed_text import ParsedText
 from chartsift.sandbox import Packet, serve, time_limit
+from chartsift.text.folding import replace_unstorable
 
 # Limits are in processor time, so that a busy machine fails no page. The clock catches a process that only waits.
 CLOCK_FACTOR = 5
@@ -52,13 +53,14 @@ class OcrServer:
     def read(self, request: dict[str, Any], options: ReadOptions) -> ReadPage:
         number = request["number"]
         with self.decoding():
-            source = self.source(Path(request["path"]))
+            source = self.source(Path(request["path"]), options.encoding)
             if not 1 <= number <= source.count:
                 raise UnreadableFileError(f"The file has no page {number}: its last is {source.count}.")
             self.pages_decoded += 1
-            decoded = source.text(options.encoding) if source.text else source.decode_page(number - 1)
+            decoded = source.decode_page(number - 1)
         if isinstance(decoded, ParsedText):
-            return pipeline.read_text(number, decoded)
+            text = replace_unstorable(decoded.text)
+            return ReadPage(number, text, is_blank=not text.strip(), not_read=decoded.not_read)
         engine = choose_engine(options)  # outside the limits, as a first use may install Tesseract
         with _limited(self.limits.recognising_seconds):
             return pipeline.read_page(number, decoded, engine, keep_image=request["images"])
@@ -76,12 +78,12 @@ class OcrServer:
         with _limited(self.limits.recognising_seconds):
             return pipeline.read_stored_image(image, engine)
 
-    def source(self, path: Path) -> formats.PagedFile:
+    def source(self, path: Path, encoding: str = "") -> formats.PagedFile:
         status = path.stat()
-        identity = (path, status.st_ino, status.st_size, status.st_ctime_ns)
+        identity = (path, encoding, status.st_ino, status.st_size, status.st_ctime_ns)
         if not self.opened or self.opened[0] != identity or self.pages_decoded >= self.opened[1].reopen_after:
             self.opened, self.pages_decoded = None, 0
-            source = open_file(path)
+            source = open_file(path, encoding)
             if not source.count:
                 raise UnreadableFileError("The file has no pages.")
             if source.count > MAX_PAGES:

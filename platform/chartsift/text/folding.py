@@ -35,6 +35,11 @@ _SINGLE_REPLACEMENTS = _STROKED | {"Ø": "O", "Ł": "L", "Đ": "D", "ß": "s"} |
 _CATEGORY_REPLACEMENTS = {"Pd": "-", "Zs": " ", "Mn": "'", "Cf": "'", "Cs": "?"}
 
 
+def replace_unstorable(text: str) -> str:
+    """Replace NUL and lone surrogates, which PostgreSQL cannot store, keeping every offset."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
+
+
 def normalise_characters(text: str) -> str:
     """Replace ligatures, full-width forms and typographic dashes and quotes, and drop invisible characters."""
     composed = _SAFE_FOR_NFKC.sub(lambda run: unicodedata.normalize("NFKC", run[0]), text)

@@ -35,37 +35,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from chartsift.linkage.splitting.page_classifier import COVER, NO, STARTS, YES, PageClassifier, PageItem
-    from chartsift.ml.protocol import Example
+    from chartsift.linkage.splitting.page_classifier import COVER, STARTS, PageClassifier
 
     reading = ReadOptions(languages=tuple(re.findall(r"\w+", options.languages.lower())))
     known = _read_table(options.train) if options.train else {}
     files = expand_folders(options.files)
     faxes = dict(_read_faxes([*known, *files], reading, options.jobs))
-    items = {
-        file: [PageItem(f"{file} {number}", "", file, features=features) for number, features in enumerate(pages, 1)]
-        for file, (pages, _) in faxes.items()
-    }
     examples = []
     for file, firsts in known.items():
-        if error := faxes[file][1]:
+        pages, error = faxes[file]
+        if error:
             print(f"chartsift: {file!r} was left out of the training. {error}", file=sys.stderr)
-        elif max(firsts) > len(items[file]):
-            raise UserError(f"{options.train.name}: {file} has {len(items[file])} pages, so no page {max(firsts)}.")
+        elif max(firsts) > len(pages):
+            raise UserError(f"{options.train.name}: {file} has {len(pages)} pages, so no page {max(firsts)}.")
         else:
-            examples += [Example(item, (YES if at in firsts else NO,)) for at, item in enumerate(items[file], 1)]
+            examples += [(page, at in firsts) for at, page in enumerate(pages, 1)]
     starts, covers = PageClassifier(STARTS), PageClassifier(COVER)
     starts.fit(examples)
 
     def row(file: str) -> dict[str, Any]:
-        pages, error = items[file], faxes[file][1]
-        probabilities = [prediction.probabilities[YES] for prediction in starts.predict(pages)]
+        pages, error = faxes[file]
+        probabilities = [starts.probability(page) for page in pages]
         found = {
             "first_pages": [at for at, probability in enumerate(probabilities, 1) if probability > 0.5],
-            "cover_pages": [at for at, one in enumerate(covers.predict(pages), 1) if one.chosen[0].value == YES],
-            "blank_pages": [at for at, item in enumerate(pages, 1) if item.features.get("blank")],
+            "cover_pages": [at for at, page in enumerate(pages, 1) if covers.probability(page) > 0.5],
+            "blank_pages": [at for at, page in enumerate(pages, 1) if page.get("blank")],
             "chances": [round(probability, 3) for probability in probabilities],
-            "reasons": [starts.reason(item) for item in pages],
+            "reasons": [starts.reason(page) for page in pages],
         }
         return {"file": file} | (found if pages else {}) | ({"error": error} if error else {})
 

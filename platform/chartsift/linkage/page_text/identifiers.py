@@ -37,7 +37,7 @@ _DEGREE = re.compile(
 )
 _BROKEN_OFF = re.compile(r" [a-z]{1,5}(?:[,\t]| [A-Z(])")
 _PIECE = re.compile(r"[^\W\d_]+(?:[ '-][^\W\d_]+){0,2}")
-_MAX_NAME_WORDS = 7  # words
+_MAX_NAME_WORDS = 7
 
 
 class IdentifierMention(NamedTuple):
@@ -61,6 +61,13 @@ class PageIdentifiers:
     names: tuple[NameMention, ...]
     codes: frozenset[str]
     """The numbers of specimens, orders and visits."""
+
+    def of_patient(self) -> tuple[list[str], list[str], list[list[str]]]:
+        """The number keys, birth dates and full names (as sorted parts) that are labelled as the patient's."""
+        numbers = [number_key(one.value) for one in self.numbers if one.role == "patient"]
+        births = [one.value for one in self.dates if one.role == "patient"]
+        names = [sorted(one.parts) for one in self.names if one.role == "patient" and len(one.parts) > 1]
+        return numbers, births, names
 
 
 def number_key(number: str) -> str:
@@ -124,9 +131,8 @@ def names_in_two_fields(text: str, learned: tuple[FieldLabel, ...] = ()) -> Iter
     form = general.relabelled(learned)
     for one, other in pairwise(find_captions(general)):
         values = [form.text[field.value_start : field.value_end].strip() for field in (one, other)]
-        if all(map(_PIECE.fullmatch, values)) and not (
-            form.kind_of(one.value_start) or form.kind_of(other.value_start)
-        ):
+        is_labelled = form.kind_of(one.value_start) or form.kind_of(other.value_start)
+        if all(map(_PIECE.fullmatch, values)) and not is_labelled:
             pieces = [(ocr_name_key(value),) if _SYLLABLES.fullmatch(value) else name_parts(value) for value in values]
             if min(map(len, pieces)) == 1 and not form.is_relatives(one.value_start):
                 yield NameMention(one.value_start, other.value_end, pieces[0] + pieces[1], "unknown")
@@ -177,13 +183,8 @@ def _runs(form: LabelledPage) -> Iterator[tuple[int, int]]:
     for word in NAME_WORD.finditer(text):
         written, lower = word[0], word[0].lower()
         goes_on = 0 < length < _MAX_NAME_WORDS and bool(_WITHIN_NAME.fullmatch(text, end, word.start()))
-        if (
-            (word.start() in in_labels and lower not in PARTICLES)
-            or (lower in _NOT_NAMES and lower not in TITLES)
-            or written == "#"
-        ):
-            continue
-        if text[word.end() : word.end() + 1] == ":":
+        is_label = (word.start() in in_labels and lower not in PARTICLES) or text.startswith(":", word.end())
+        if is_label or written == "#" or (lower in _NOT_NAMES and lower not in TITLES):
             continue
         is_joined = goes_on and (lower in PARTICLES or text[end] == "-" or text[start].islower())
         if written.islower() and not is_joined and not (goes_on and _BROKEN_OFF.match(text, end)):

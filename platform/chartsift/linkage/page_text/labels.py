@@ -22,7 +22,7 @@ MAX_CHARACTERS = 30_000  # of one page. A text file is one page, however long.
 NAME_WORD = re.compile(r"[^\W\d_]++(?:'(?![sS]\b)[^\W\d_]*+){0,4}|#")
 NAME_KINDS = ("patient", "name", "name_part")
 
-_MAX_LABEL_WORDS = 4  # words
+_MAX_LABEL_WORDS = 4
 _MIN_FUZZY_LENGTH = 6
 _SECTION_LINES = 4
 _WITHIN = re.compile(r"[ ./-]{0,2}")
@@ -89,9 +89,8 @@ class LabelledPage:
         cell_start = first + sum(len(cell) + 1 for cell in above[: len(cells) - 1])
         cell_end = cell_start + len(above[len(cells) - 1])
         label = self.label_before(cell_end)
-        return (
-            label if label and label.start >= cell_start and _LINK.fullmatch(self.text, label.end, cell_end) else None
-        )
+        is_alone = label and label.start >= cell_start and _LINK.fullmatch(self.text, label.end, cell_end)
+        return label if is_alone else None
 
     def value_after(self, label: FieldLabel) -> int:
         link = _LINK.match(self.text, label.end)

@@ -58,10 +58,9 @@ class LinkageModel:
     def _by_number(self, evidence: PatientEvidence, scores: Sequence[PatientScore]) -> list[AliasMatch]:
         if not (numbers := self.labels.senders_numbers(evidence.texts[0])):
             return []
-        found = [
-            (number_key(one.value), (0, one.start, one.end)) for one in find_identifiers(evidence.texts[0]).numbers
-        ]
-        places, matched = {key: place for key, place in found if key in numbers}, list[str]()
+        mentions = find_identifiers(evidence.texts[0]).numbers
+        places = {number_key(one.value): (0, one.start, one.end) for one in mentions}
+        matched: list[str] = []
 
         def has_number(filed: PatientEvidence, score: PatientScore) -> bool:
             own = find_identifiers(filed.texts[0]).numbers if score.name.exact else ()

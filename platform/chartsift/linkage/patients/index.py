@@ -23,28 +23,23 @@ class IndexedPatient(NamedTuple):
     birth_date: dt.date | None
 
 
-Row = tuple[int, str, str, dt.date | None]
-
-
 class CandidateIndex:
     """One sorted array of hashes points to the rows. A hash that collides only adds a candidate."""
 
-    def __init__(self, people: Iterable[Row] = ()) -> None:
+    def __init__(self, people: Iterable[IndexedPatient] = ()) -> None:
         self._people = np.empty(0, object)
         self._ids = np.empty(0, np.int64)
         self._keys = np.empty(0, np.int64)
         self._rows = np.empty(0, np.int32)
         self._name_counts: Counter[str] = Counter()
-        self.update(people)
+        self.add(people)
 
     def __len__(self) -> int:
         return len(self._people)
 
-    def update(self, people: Iterable[Row]) -> None:
-        """Adds these rows, in place of all that have their ids. Rows may share an id, as after a merge."""
-        added = [IndexedPatient(*row) for row in people]
-        ids = np.array([person.id for person in added], np.int64)
-        self.forget(ids.tolist())
+    def add(self, people: Iterable[IndexedPatient]) -> None:
+        """Rows may share an id, as after a merge."""
+        added = list(people)
         keys, counts, all_parts = list[int](), list[int](), list[str]()
         for person in added:
             parts = name_parts(person.name)
@@ -59,16 +54,7 @@ class CandidateIndex:
         order = np.argsort(all_keys, kind="stable")
         self._keys, self._rows = all_keys[order], np.concatenate([self._rows, rows])[order]
         self._people = np.concatenate([self._people, np.fromiter(added, object, len(added))])
-        self._ids = np.concatenate([self._ids, ids])
-
-    def forget(self, ids: Iterable[int]) -> None:
-        kept = ~np.isin(self._ids, list(ids))
-        if kept.all():
-            return
-        self._name_counts -= Counter(part for person in self._people[~kept] for part in name_parts(person.name))
-        entries = kept[self._rows]
-        self._keys, self._rows = self._keys[entries], (np.cumsum(kept, dtype=np.int32) - 1)[self._rows[entries]]
-        self._people, self._ids = self._people[kept], self._ids[kept]
+        self._ids = np.concatenate([self._ids, np.array([person.id for person in added], np.int64)])
 
     def rows_of(self, patient_id: int) -> list[IndexedPatient]:
         return list(self._people[self._ids == patient_id])

@@ -122,9 +122,8 @@ def _nearest_key(key: str, known: Sequence[str]) -> str:
 @lru_cache(4 * MAX_EXAMPLES)
 def _numbers(text: str) -> tuple[tuple[str | None, Role, str], ...]:
     keys = caption_keys(label_page(text))
-    longest = {
-        one.start: (keys.get(one.start), one.role, number_key(one.value)) for one in find_identifiers(text).numbers
-    }
+    mentions = find_identifiers(text).numbers
+    longest = {one.start: (keys.get(one.start), one.role, number_key(one.value)) for one in mentions}
     return tuple(one for one in longest.values() if len(one[2]) >= _MIN_DIGITS)
 
 
@@ -193,9 +192,8 @@ def _values(text: str, rows: Sequence[IndexedPatient]) -> dict[str, list[_Captio
         found["record"].append(value(start, role, 0 in edits, 1 in edits or bool(_BROKEN_DATE.search(written[-1]))))
     for start, _, spelling, role in identity.dates if births else ():
         is_theirs = not births.isdisjoint(days := possible_past_dates(spelling))
-        misread = (
-            (day for one in one_digit_variants(spelling) for day in possible_past_dates(one)) if start in keys else ()
-        )
+        variants = one_digit_variants(spelling) if start in keys else ()
+        misread = (day for variant in variants for day in possible_past_dates(variant))
         found["birth"].append(value(start, role, is_theirs, is_theirs or not days or not births.isdisjoint(misread)))
     for start, _, parts, role in identity.names if names else ():
         is_theirs = any(compare_names(parts, name, _NO_PATIENTS, "lenient").verdict == "same" for name in names)

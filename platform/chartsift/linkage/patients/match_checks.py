@@ -7,7 +7,7 @@ from chartsift.linkage.page_text.identifiers import find_identifiers, name_parts
 from chartsift.linkage.page_text.labels import NAME_KINDS, label_page
 from chartsift.linkage.patients.scoring import PatientEvidence, PatientScore, are_consecutive
 
-_MAX_NAME_WORDS = 4  # words
+_MAX_NAME_WORDS = 4
 _SAYS_PATIENT = ("patient", "name_part")
 
 

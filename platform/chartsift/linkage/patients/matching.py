@@ -61,10 +61,8 @@ def names_another_patient(text: str, patient_id: int, model: LinkageModel) -> bo
 
 def _propose(document: PatientEvidence, model: LinkageModel) -> PatientProposal:
     """Aliases are tried only if the registered details give no match, so they never override one."""
-    by_id = {
-        score.person.id: score
-        for score in sorted(document.scores(document.candidates()), key=lambda score: score.weight)
-    }
+    weakest_first = sorted(document.scores(document.candidates()), key=lambda score: score.weight)
+    by_id = {score.person.id: score for score in weakest_first}  # A merged patient has several rows.
     scores = sorted(by_id.values(), key=lambda score: (-score.weight, score.person.id))
     found = _decide(scores, document)
     if found.chosen or found.reason == _SEVERAL_NAMED or not (aliases := model.find_aliases(document, scores)):
@@ -88,9 +86,8 @@ def _decide(scores: Sequence[PatientScore], document: PatientEvidence) -> Patien
         return PatientProposal(None, tuple(matches), _SEVERAL_NAMED)
     if matches[0].confidence < MIN_CONFIDENCE:
         is_close = len(scores) > 1 and scores[1].weight > document.unregistered_weight
-        return PatientProposal(
-            None, tuple(matches), "Several patients fit" if is_close else f"Not sure. {_reason(best)}"
-        )
+        reason = "Several patients fit" if is_close else f"Not sure. {_reason(best)}"
+        return PatientProposal(None, tuple(matches), reason)
     if doubt := reason_to_doubt(best, document):
         return PatientProposal(None, tuple(matches), f"Not sure. {doubt}")
     return PatientProposal(matches[0], tuple(matches[1:]), _reason(best))
@@ -100,11 +97,8 @@ def _is_ruled_out(score: PatientScore) -> bool:
     """A matching birth date outweighs an unrelated name, which may be OCR noise, but not a twin's name."""
     if score.number.exact:
         return score.name.weight < 0 and score.birth.weight < 0
-    return (
-        score.birth.weight < 0
-        or score.name.weight == RELATIVE_NAME
-        or (score.name.weight < 0 and not score.birth.exact)
-    )
+    has_another_name = score.name.weight == RELATIVE_NAME or (score.name.weight < 0 and not score.birth.exact)
+    return has_another_name or score.birth.weight < 0
 
 
 def _agreeing(score: PatientScore) -> dict[str, PageSpan]:
@@ -119,19 +113,16 @@ def _match(score: PatientScore, confidence: float) -> PatientMatch:
 def _alias_match(one: AliasMatch) -> PatientMatch:
     agreeing = {field: place for field, place in _agreeing(one.score).items() if one.score.fields[field].exact}
     agreeing[one.by] = one.place
-    probability = MIN_CONFIDENCE if one.is_sure else _OFFERED
-    return PatientMatch(
-        one.score.person.id, probability, tuple(agreeing), tuple(agreeing.values()), _FILED_BEFORE[one.by]
-    )
+    confidence, patient_id = MIN_CONFIDENCE if one.is_sure else _OFFERED, one.score.person.id
+    return PatientMatch(patient_id, confidence, tuple(agreeing), tuple(agreeing.values()), _FILED_BEFORE[one.by])
 
 
 def _reason(score: PatientScore) -> str:
     groups: dict[str, list[str]] = {"Same": [], "Nearly the same": [], "Another": []}
     for field, field_score in score.fields.items():
         if field_score.weight:
-            groups["Another" if field_score.weight < 0 else "Same" if field_score.exact else "Nearly the same"].append(
-                field
-            )
+            how = "Another" if field_score.weight < 0 else "Same" if field_score.exact else "Nearly the same"
+            groups[how].append(field)
     return ". ".join(f"{how} {', '.join(fields)}" for how, fields in groups.items() if fields)
 
 

@@ -81,11 +81,9 @@ class PatientScore(NamedTuple):
 class PatientEvidence:
     """The identifiers on a document's pages, indexed so that scoring a candidate takes a few look-ups."""
 
-    def __init__(
-        self, texts: Sequence[str], lookup: CandidateIndex, learned: Sequence[tuple[FieldLabel, ...]] = ()
-    ) -> None:
+    def __init__(self, texts: Sequence[str], lookup: CandidateIndex, learned: Sequence[tuple[FieldLabel, ...]]) -> None:
         """`learned` has the learned labels of each page."""
-        self.texts, self.lookup, self.learned = texts, lookup, learned or [()] * len(texts)
+        self.texts, self.lookup, self.learned = texts, lookup, learned
         # The prior is that one document in ten is about someone who is not registered.
         self.unregistered_weight = math.log((len(lookup) + 10_000) / 9)
         self.numbers: dict[str, tuple[FieldScore, str]] = {}
@@ -115,16 +113,12 @@ class PatientEvidence:
         def name(own: tuple[str, ...], strictness: Strictness) -> FieldScore:
             return self._name(own, [one for part in own for one in near.get(part, ())], strictness)
 
-        numbers = {person: self._number(person) for person in people}
-        return [
-            PatientScore(
-                person, number, name(parts[person.name], self._strictness(person, number)), self._birth(person)
-            )
-            for person, number in numbers.items()
-        ]
+        def score(person: IndexedPatient) -> PatientScore:
+            number, is_family = self._number(person), number_key(person.record_number) in self.family
+            strictness: Strictness = "lenient" if number.exact else "strict" if is_family else "usual"
+            return PatientScore(person, number, name(parts[person.name], strictness), self._birth(person))
 
-    def _strictness(self, person: IndexedPatient, number: FieldScore) -> Strictness:
-        return "lenient" if number.exact else "strict" if number_key(person.record_number) in self.family else "usual"
+        return list(map(score, dict.fromkeys(people)))
 
     def _is_given(self, name: NameMention) -> bool:
         """Whether this is said to be the patient's name, and looks like one."""

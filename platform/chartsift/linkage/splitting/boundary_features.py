@@ -118,10 +118,8 @@ def _details(page: PageFeatures, before: PageFeatures) -> Iterator[tuple[str, fl
             # One character may be misread, but two dates or orders are often one character apart.
             yield f"same {name}", similarity == 100 or (name == "name" and similarity > 88)
             yield f"another {name}", 1 if similarity < 80 else 0.4 * (similarity < 100)
-    yield (
-        "gives a date of service anew",
-        bool(page.details["date of service"] and not before.details["date of service"]),
-    )
+    has_service_date = bool(page.details["date of service"])
+    yield "gives a date of service anew", has_service_date and not before.details["date of service"]
     if any(page.details[name] for name in ("record number", "birth date")):
         yield "names a patient anew", not any(before.details[name] for name in ("record number", "birth date", "name"))
 

@@ -18,7 +18,7 @@ from chartsift.text.ocr_confusions import lookalike_pattern
 
 Features = Mapping[str, float]
 
-_HEAD, _HEAD_OF_WORDS, _OPENING, _FOOT = 6, 4, 22, 3  # lines
+_HEAD, _HEAD_OF_WORDS, _OPENING = 6, 4, 22  # lines
 _TITLES = """
     report summary memorandum memo letter correspondence referral requisition request consultation consult note results
     prescription authorization authorisation consent form invoice statement notice certificate application agreement
@@ -57,9 +57,7 @@ _PATTERNS = [
 ]
 _WORD = re.compile(r"[^\W\d_]{3,}|[가-힣]{2}")
 _SERIAL = re.compile(r"(?<![\d-])(?:\d{4,5}\s{1,2})?\d{4,12}(?![\d-])")
-_LEFT_BLANK = re.compile(
-    rf"{lookalike_pattern('intentionally_left_blank left_blank_intentionally intentionally_blank')}"
-)
+_LEFT_BLANK = re.compile(lookalike_pattern("intentionally_left_blank left_blank_intentionally intentionally_blank"))
 _MEASURE = re.compile(r"\d[.,]\d|\d ?(?:%|(?!of)[a-zA-Zµ]{1,2}\b)|\b[A-OQ-Z][A-Za-z]?:? \d")  # "K 6.8", "40 mg"
 _PROSE_WORDS, _FEW_WORDS = 7, 12
 _SPECKS = 0.002  # the share of a blank page that may be ink
@@ -97,6 +95,8 @@ def page_features(page_input: FaxPageInput, ink: np.ndarray | None) -> PageFeatu
     appearance, number = measure_appearance(form.text, page_input.words), page_number(lines)
     opening = "\n".join(worded[:_OPENING])
     opening_end = form.text.find(worded[:_OPENING][-1]) if worded else 0
+    dates = labelled_dates(form)
+    plain_dates = [date for date in dates if date.kind in ("", "date")]
     prose = [at for at, line in enumerate(worded) if _is_prose(line)]
     own = {name: float(bool(pattern.search("\n".join(worded[part])))) for part, name, pattern in _PATTERNS}
     own["to be continued"] *= not (own["continued"] and len(worded) <= _HEAD)
@@ -106,10 +106,7 @@ def page_features(page_input: FaxPageInput, ink: np.ndarray | None) -> PageFeatu
         "blank": is_bare or (words.total() < _FEW_WORDS and bool(_LEFT_BLANK.search(form.text))),
         "hardly any words": words.total() < 20,
         "memo heading": len({word.lower() for word in _MEMO_LINE.findall(opening)}) >= 2,
-        "dated": any(
-            one.kind in ("", "date") and _ends_cell(form.text, one.start, one.end) and one.start < opening_end
-            for one in labelled_dates(form)
-        ),
+        "dated": any(date.start < opening_end and _ends_cell(form.text, date.start, date.end) for date in plain_dates),
         "starts in prose": bool(prose) and prose[0] <= 1,
         "prose soon": bool(prose) and prose[0] <= 4,
         "starts mid-sentence": bool(prose) and prose[0] <= 4 and worded[prose[0]][0].islower(),
@@ -117,33 +114,27 @@ def page_features(page_input: FaxPageInput, ink: np.ndarray | None) -> PageFeatu
         "ends mid-sentence": bool(prose) and prose[-1] >= len(worded) - 3 and worded[prose[-1]][-1].isalpha(),
     }
     if appearance:
-        own |= {
-            "large heading": min(1, max(0, appearance.heading - 1.2) * 2),
-            "centred heading": min(1, appearance.centred / 3),
-        }
-        own |= {
-            "starts low": min(1, max(0, appearance.top - 0.15) * 6),
-            "ends early": min(1, max(0, 0.75 - appearance.bottom) * 4),
-        }
+        own["large heading"] = min(1, max(0, appearance.heading - 1.2) * 2)
+        own["centred heading"] = min(1, appearance.centred / 3)
+        own["starts low"] = min(1, max(0, appearance.top - 0.15) * 6)
+        own["ends early"] = min(1, max(0, 0.75 - appearance.bottom) * 4)
     if ink is not None:
         own["heavy ink at the top"] = min(1, max(0, float(ink[1:7, 1:-1].max()) - 0.2) * 5)
-        # In thousandths, and only where the heading words are all of the page's text. See `blank_pages`.
+        # In thousandths, and only where the heading words are all of the page's text. See `BlankPageModel`.
         is_all_head = len(form.text.split()) < _FEW_WORDS and len(lines) <= _HEAD_OF_WORDS
         is_all_head &= len(re.findall(r"\d+", form.text)) <= (1 + bool(number.total) if number else 0)
         own["ink"] = is_all_head * max(0.1, 1000 * float(ink[2:-2, 2:-2].mean()))
     own |= {f"cover: {name}": value for name, value in cover_features(page_input.text).items()}
     own |= {f"head: {word}": 1 for word in map(ocr_name_key, _WORD.findall(" ".join(worded[:_HEAD_OF_WORDS]))[:30])}
+    numbers, births, names = identity.of_patient()
+    services = (date for date in dates if date.kind == "service")
     details = {
-        "record number": {number_key(one.value) for one in identity.numbers if one.role == "patient"},
-        "birth date": {one.value for one in identity.dates if one.role == "patient"},
-        "name": {" ".join(sorted(one.parts)) for one in identity.names if one.role == "patient" and len(one.parts) > 1},
+        "record number": set(numbers),
+        "birth date": set(births),
+        "name": set(map(" ".join, names)),
         "order number": set(map(number_key, identity.codes)),
-        "date of service": {
-            one.spelling
-            for one in labelled_dates(form)
-            if one.kind == "service" and form.text[one.start - 3 : one.start] != "on "
-        },
-        "date": {one.spelling for one in labelled_dates(form) if one.start < opening_end and one.kind != "birth"},
+        "date of service": {date.spelling for date in services if form.text[date.start - 3 : date.start] != "on "},
+        "date": {date.spelling for date in dates if date.start < opening_end and date.kind != "birth"},
     }
     edges = "\n".join([*lines[:3], *lines[-6:]])
     return PageFeatures(

@@ -34,9 +34,8 @@ def page_number(lines: list[str]) -> PageNumber | None:
     edges = [*lines[:head], *lines[head:][-foot:]]
     stated = (match for pattern in _STATED for line in edges if (match := pattern.search(line)))
     numbers = [(_value(match["number"]), _value(match.groupdict().get("total") or "0")) for match in stated]
-    if possible := [
-        PageNumber(number, total or None, True) for number, total in numbers if 0 < number <= (total or number)
-    ]:
+    possible = [PageNumber(number, total or None, True) for number, total in numbers if 0 < number <= (total or number)]
+    if possible:
         # Of two counts, the larger is that of the whole fax.
         return min(possible, key=lambda one: (one.number, one.total is None, one.total or 0))
     bare = next(filter(None, map(_BARE.fullmatch, [*lines[:2], *lines[-2:]])), None)

@@ -91,10 +91,8 @@ def load(weights: OcrWeights, options: ReadOptions) -> PpOcr | None:
 
         provider = gpu.find_provider(weights.detector)
     if provider:
-        detector, network = (
-            gpu.detector(weights.detector, provider),
-            gpu.recogniser(weights.recogniser, provider, classes),
-        )
+        detector = gpu.detector(weights.detector, provider)
+        network = gpu.recogniser(weights.recogniser, provider, classes)
     else:
         integers = runtime.IS_X86
         detector = runtime.load_on_cpu(weights.detector, networks.build_detector, TILE_HEIGHT, TILE_WIDTH, integers)

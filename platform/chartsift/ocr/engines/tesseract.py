@@ -61,11 +61,9 @@ def _prepare(grey: np.ndarray, zoom: float, line_height: float) -> np.ndarray:
     )
     paper = cv2.dilate(grey, np.ones((7, 7), np.uint8))
     grey = np.where(cv2.dilate(cv2.bitwise_or(across, down), np.ones((2, 2), np.uint8)), paper, grey)
-    return (
-        shrink(grey, zoom, zoom)
-        if zoom <= 1
-        else cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-    )
+    if zoom <= 1:
+        return shrink(grey, zoom, zoom)
+    return cv2.resize(grey, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
 
 
 def _lines(table: str, text: str, zoom: float) -> list[Line]:
@@ -77,16 +75,14 @@ def _lines(table: str, text: str, zoom: float) -> list[Line]:
         letters = re.sub(r"\s", "", cells[11])
         if not letters:
             continue
-        left, top, width, height, confidence = map(float, cells[6:11])
-        word = RecognisedWord(
-            letters, Box(left, top, left + width, top + height).scaled(1 / zoom), max(0, confidence / 100)
-        )
+        left, top, width, height, percent = map(float, cells[6:11])
+        box, confidence = Box(left, top, left + width, top + height).scaled(1 / zoom), max(0, percent / 100)
         line, found = lines.setdefault(tuple(cells[2:5]), []), text.find(letters, position)
         if line and found == position:
-            last = line.pop()
-            word = RecognisedWord(
-                last.text + letters, bounding_box([last.box, word.box]), min(last.confidence, word.confidence)
-            )
-        line.append(word)
+            last = line[-1]
+            joined_box = bounding_box([last.box, box])
+            line[-1] = RecognisedWord(last.text + letters, joined_box, min(last.confidence, confidence))
+        else:
+            line.append(RecognisedWord(letters, box, confidence))
         position = max(position, found + len(letters))
     return list(lines.values())

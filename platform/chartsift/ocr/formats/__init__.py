@@ -30,7 +30,7 @@ class DecodedPage:
 
 @dataclass(frozen=True)
 class PagedFile:
-    """An open file. `decode_page` decodes the page at an index from 0, to a Text if it has no pixels."""
+    """An open file. `decode_page` decodes the page at an index from 0, to `ParsedText` if it has no pixels."""
 
     count: int
     decode_page: Callable[[int], DecodedPage | ParsedText]
@@ -39,6 +39,4 @@ class PagedFile:
     """The unprocessed image of the page at an index, and its resolution in dpi."""
     header: dict[str, str] = field(default_factory=dict)
     """What a DICOM file says of its patient and its study, by keyword."""
-    text: Callable[[str], ParsedText] | None = None
-    """The one page of a text file, read in a named encoding, or in its own if the name is empty."""
     is_pdf: bool = False  # and not a PDF inside another format

@@ -12,8 +12,8 @@ HEAD_BYTES = 1024
 PDF_HEADER = re.compile(rb"(?:^|[\r\n\0\xbf])\s*%PDF-\d")  # Mail and fax gateways put lines of their own before it.
 
 
-def open_file(path: Path) -> PagedFile:
-    """Large libraries are imported only for the files that need them."""
+def open_file(path: Path, encoding: str = "") -> PagedFile:
+    """Large libraries are imported only for the files that need them. `encoding` is that of a text file."""
     if path.exists() and not path.is_file():
         raise UnreadableFileError("This is a folder or a device, not a file.")
     with path.open("rb") as file:
@@ -35,7 +35,7 @@ def open_file(path: Path) -> PagedFile:
     from chartsift.parsers.text_files import is_text_file, read_text_file
 
     if is_text_file(path):
-        return PagedFile(1, lambda _: read_text_file(path), text=lambda encoding: read_text_file(path, encoding))
+        return PagedFile(1, lambda _: read_text_file(path, encoding))
     raise UnreadableFileError(
         "This kind of file cannot be read as pages. Send a PDF, TIFF, JPEG, PNG, WebP, HEIC, DICOM, DOCX, RTF or text."
     )

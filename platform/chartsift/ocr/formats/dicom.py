@@ -23,12 +23,9 @@ PLAIN_VALUES = "TextValue", "PersonName", "DateTime", "Date", "Time"
 def open_dicom(path: Path) -> PagedFile:
     dataset = pydicom.dcmread(path, stop_before_pixels=True)
     # pydicom reads what there is of an element that is cut short.
-    for element in dataset.elements():
-        if (
-            isinstance(element, pydicom.dataelem.RawDataElement)
-            and len(element.value or b"") < element.length < UNDEFINED_LENGTH
-        ):
-            raise EOFError
+    raw = (element for element in dataset.elements() if isinstance(element, pydicom.dataelem.RawDataElement))
+    if any(len(element.value or b"") < element.length < UNDEFINED_LENGTH for element in raw):
+        raise EOFError
     return replace(_content(path, dataset), header=_header(dataset))
 
 
@@ -40,16 +37,13 @@ def _header(dataset: Dataset) -> dict[str, str]:
         for instance in series.get("ReferencedSOPSequence") or ()
     )
     found = {name: clean(str(dataset.get(name) or "")).strip()[:MAX_VALUE_LENGTH] for name in KEYWORDS}
-    return found | {
-        PREDECESSORS: " ".join(earlier),
-        CONCEPT: "".join(_meanings(dataset, "ConceptNameCodeSequence")[:1]),
-    }
+    concept = "".join(_meanings(dataset, "ConceptNameCodeSequence")[:1])
+    return found | {PREDECESSORS: " ".join(earlier), CONCEPT: concept}
 
 
 def _content(path: Path, dataset: Dataset) -> PagedFile:
-    if dataset.get("MIMETypeOfEncapsulatedDocument", "").lower() == "application/pdf" or (
-        dataset.get("EncapsulatedDocument") or b""
-    ).startswith(b"%PDF"):
+    media_type, embedded = dataset.get("MIMETypeOfEncapsulatedDocument", ""), dataset.get("EncapsulatedDocument")
+    if media_type.lower() == "application/pdf" or (embedded or b"").startswith(b"%PDF"):
         from chartsift.ocr.pdf.rendering import open_pdf
 
         return open_pdf(dataset.EncapsulatedDocument)

@@ -44,9 +44,8 @@ def open_tiff(path: Path) -> PagedFile:
 
     def decode_page(index: int) -> DecodedPage:
         pixels = decode(*raw_image(index))
-        return DecodedPage(
-            pixels, not_read=tuple(_missing_content_warnings(image, index + 1, last_intact, len(frames)))
-        )
+        warnings = _missing_content_warnings(image, index + 1, last_intact, len(frames))
+        return DecodedPage(pixels, not_read=tuple(warnings))
 
     return PagedFile(len(frames), decode_page, raw_image=raw_image)
 

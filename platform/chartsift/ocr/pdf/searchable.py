@@ -138,10 +138,8 @@ class _PdfWriter:
             ).encode()
         )
         font = _empty_font()
-        program, glyphs = (
-            self.add_deflated(font, f"/Length1 {len(font)}"),
-            self.add_deflated(b"\0\1" * (len(pairs) + 1)),
-        )
+        program = self.add_deflated(font, f"/Length1 {len(font)}")
+        glyphs = self.add_deflated(b"\0\1" * (len(pairs) + 1))
         descriptor = self.add(
             "<</Type/FontDescriptor/FontName/Hidden/Flags 5/FontBBox[0 0 500 1000]/ItalicAngle 0/Ascent 1000"
             f"/Descent -1/CapHeight 1000/StemV 80/FontFile2 {program} 0 R>>"

@@ -7,7 +7,7 @@ runs on may be a table's rule under misplaced text, so that text is kept, with a
 
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from statistics import median
 from typing import NamedTuple
@@ -41,19 +41,21 @@ def find_struck(
         for one in drawn:
             one.is_struck |= area.contains_centre_of(one.box)
     stretches = groupby(drawn, lambda one: one.is_struck and one.source)
-    return [
-        *marked,
-        *(bounding_box(one.box for one in stretch) for is_struck, stretch in stretches if is_struck),
-    ], in_doubt
+    struck = [bounding_box(one.box for one in stretch) for is_struck, stretch in stretches if is_struck]
+    return [*marked, *struck], in_doubt
+
+
+def _by_baseline(characters: Iterable[Character]) -> dict[tuple[complex, int], list[Character]]:
+    rows = defaultdict(list)
+    for one in characters:
+        rows[one.source.direction, round(one.source.baseline)].append(one)
+    return rows
 
 
 def _mark_crossed(characters: Sequence[Character], background: np.ndarray) -> bool:
     """Returns whether a line that may or may not be a strike-through crosses other text."""
-    rows = defaultdict(list)
-    for one in characters:
-        rows[one.source.direction, round(one.source.baseline)].append(one)
     in_doubt = False
-    for (direction, baseline), row in rows.items():
+    for (direction, baseline), row in _by_baseline(characters).items():
         size = median(one.source.size for one in row)
         in_doubt |= _is_typed_over(row)
         reach = (OVERHANG + 0.5) * size
@@ -74,10 +76,7 @@ def _mark_crossed(characters: Sequence[Character], background: np.ndarray) -> bo
 
 def _mark_crossed_out_by_typing(characters: Sequence[Character]) -> None:
     """A row of Xs typed over a word cancels it. A single X is a tick, which chooses what it lies on."""
-    rows = defaultdict(list)
-    for one in characters:
-        if one.text.isalnum():
-            rows[one.source.direction, round(one.source.baseline)].append(one)
+    rows = _by_baseline(one for one in characters if one.text.isalnum())
     for (direction, baseline), row in rows.items():
         groups: list[list[Character]] = []
         for cross in sorted((one for one in row if one.text in "Xx"), key=lambda one: one.start):

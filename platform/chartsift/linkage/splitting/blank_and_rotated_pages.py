@@ -1,4 +1,4 @@
-"""Learns the wording of pages that clerks set aside as blank, such as "Diese Seite bleibt leer"."""
+"""Learns from clerks which pages are blank despite some words, and which lie sideways despite an upright heading."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,9 +8,13 @@ from chartsift.linkage.splitting.page_features import Features
 from chartsift.linkage.training_examples import consensus
 
 _MORE_INK = 1.25
+_MAX_ROTATED = 200
+_MIN_WORDS, _MIN_SHARED = 3, 0.6
 
 
 class BlankPageModel:
+    """Learns wordings such as "Diese Seite bleibt leer"."""
+
     def __init__(self, answers: Iterable[tuple[Features, bool]]) -> None:
         """Each page's features, and whether it was labelled blank."""
         said = [(_wording(features), is_blank, features["ink"]) for features, is_blank in answers if _wording(features)]
@@ -28,9 +32,28 @@ class BlankPageModel:
         return wording in self._most_ink and features["ink"] <= self._most_ink[wording]
 
 
-def head_words(features: Features) -> frozenset[str]:
+def _head_words(features: Features) -> frozenset[str]:
     return frozenset(name for name in features if name.startswith("head: "))
 
 
 def _wording(features: Features) -> frozenset[str]:
-    return head_words(features) if "ink" in features else frozenset()
+    return _head_words(features) if "ink" in features else frozenset()
+
+
+class RotationModel:
+    def __init__(self, filed: Iterable[tuple[Features, int, int]]) -> None:
+        """Each page's features, its fax, and its quarter turns clockwise. The newest come first."""
+        self._filed = [(_head_words(features), fax, quarters) for features, fax, quarters in filed]
+        self._rotated = [words for words, _, quarters in self._filed if quarters][:_MAX_ROTATED]
+
+    def propose(self, features: Features) -> int:
+        """Each fax counts once, since one that was fed upside down says nothing about the form."""
+        own = _head_words(features)
+        if not any(_are_alike(own, words) for words in self._rotated):
+            return 0
+        said = {(fax, quarters) for words, fax, quarters in self._filed if _are_alike(own, words)}
+        return consensus((own, quarters) for _, quarters in said).get(own, 0)
+
+
+def _are_alike(one: frozenset[str], other: frozenset[str]) -> bool:
+    return len(one & other) >= max(_MIN_WORDS, _MIN_SHARED * max(len(one), len(other)))
