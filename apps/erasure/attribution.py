@@ -12,10 +12,10 @@ from django.db.models import Q, QuerySet
 from chartsift.apps.documents.importing.filing import patient_key
 from chartsift.apps.documents.importing.uploads import clean_name
 from chartsift.apps.documents.models import Document, DocumentIdentifier, Patient, PatientIdentifier, Upload
-from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants
 from chartsift.apps.erasure.scope import ErasureScope
 from chartsift.parsers.erasure import SHORTEST_LONE_NUMBER, Owner, hash_of, shape_of
 from chartsift.parsers.hashes import document_identity
+from chartsift.parsers.identifier_matcher import IdentifierMatcher, number_variants
 from chartsift.parsers.record import PatientDetails, Record
 from chartsift.text.folding import folded_spellings
 from chartsift.text.names import name_orders, written_words
@@ -151,7 +151,7 @@ class DatabaseOwnerResolver:
         numbers = self.scope.numbers - self._others_numbers  # Two hospitals may give out the same one.
         return replace(self.scope.certain_identifiers, numbers=numbers, ignores_codes=True)
 
-    @property
+    @cached_property
     def certain_identifiers(self) -> IdentifierMatcher:
         return self.scope.certain_identifiers
 

@@ -14,10 +14,10 @@ from django.db.models import Q, QuerySet
 from chartsift.accounts.models import IdempotencyRecord, Member
 from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
 from chartsift.apps.datasets.models import Dataset
-from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.apps.erasure.stored_queries import QueryCleaner
 from chartsift.apps.erasure.table_rules import RedactColumns, rules_for
 from chartsift.apps.search.query.comparisons import any_of
+from chartsift.parsers.identifier_matcher import IdentifierMatcher
 
 WIDENED = " (widened by an erasure)"
 
@@ -45,7 +45,7 @@ def clean_typed_text(project_id: int, sure: IdentifierMatcher, likely: Identifie
 
 def clean(rows: QuerySet[Any], columns: Sequence[str], identifiers: IdentifierMatcher) -> set[int]:
     changed = set()
-    hinted = rows.filter(any_of(identifiers.may_be_in(column) for column in columns))
+    hinted = rows.filter(any_of(Q(**identifiers.may_be_in(column)) for column in columns))
     for row in hinted.select_for_update(no_key=True, of=["self"]).values("pk", *columns):
         changes = {name: _within_limit(rows, name, identifiers.removed_from(row[name])) for name in columns}
         if changes := {name: value for name, value in changes.items() if value != row[name]}:
@@ -57,9 +57,8 @@ def clean(rows: QuerySet[Any], columns: Sequence[str], identifiers: IdentifierMa
 def _clean_queries(rows: QuerySet[Any], cleaner: QueryCleaner) -> set[int]:
     """A dataset notes what changed. Any other search says in its name if it now finds more."""
     changed, identifiers = set(), cleaner.identifiers
-    hinted = rows.filter(
-        any_of([identifiers.may_be_in("query"), *(Q(query__icontains=number) for number in identifiers.numbers)])
-    )
+    numbers = (Q(query__icontains=number) for number in identifiers.numbers)
+    hinted = rows.filter(any_of([Q(**identifiers.may_be_in("query")), *numbers]))
     for row in hinted.select_for_update(no_key=True, of=["self"]):
         if (cleaned := cleaner.clean(row.query)).text == row.query:
             continue
@@ -76,7 +75,7 @@ def _clean_queries(rows: QuerySet[Any], cleaner: QueryCleaner) -> set[int]:
 
 def _hash_phrases(datasets: QuerySet[Any], identifiers: IdentifierMatcher) -> set[int]:
     changed = set()
-    for dataset in datasets.filter(identifiers.may_be_in("phrases")).select_for_update(no_key=True, of=["self"]):
+    for dataset in datasets.filter(**identifiers.may_be_in("phrases")).select_for_update(no_key=True, of=["self"]):
         if naming := [phrase for phrase in dataset.phrases if identifiers.are_in(phrase)]:
             hashes = set(dataset.erased_phrases).union(*map(ErasedPhrases(dataset.project).hashes_of, naming))
             kept = [phrase for phrase in dataset.phrases if phrase not in naming]
@@ -89,7 +88,7 @@ def _hash_phrases(datasets: QuerySet[Any], identifiers: IdentifierMatcher) -> se
 def _rename_datasets(datasets: QuerySet[Any], identifiers: IdentifierMatcher) -> set[int]:
     """A dataset's versions are linked by name, so they all get the same new, unused name."""
     changed = set()
-    for name in sorted(set(datasets.filter(identifiers.may_be_in("name")).values_list("name", flat=True))):
+    for name in sorted(set(datasets.filter(**identifiers.may_be_in("name")).values_list("name", flat=True))):
         if (cleaned := identifiers.removed_from(name)) == name:
             continue
         versions = datasets.filter(name=name)

@@ -14,11 +14,10 @@ from django.core.files.storage import default_storage
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from chartsift.apps.documents import stored_files
-from chartsift.apps.documents.importing import mappings, related_uploads, uploads
+from chartsift.apps.documents.importing import related_uploads, uploads
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.documents.ocr_jobs import ocr_client
 from chartsift.apps.erasure.attribution import DatabaseOwnerResolver
-from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.apps.erasure.scope import ErasureScope
 from chartsift.apps.erasure.task_rewriter import rewrite_tasks
 from chartsift.apps.integrations.project_import import KIND as TASKS
@@ -26,9 +25,11 @@ from chartsift.jobs.models import Job
 from chartsift.ocr.pages import UnreadableFileError
 from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure
 from chartsift.parsers.fhir.rewriter import FhirExport
+from chartsift.parsers.identifier_matcher import IdentifierMatcher
 from chartsift.parsers.rewriter import rewrite_file
 from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables.headers import header_key
+from chartsift.parsers.tables.mapping import ColumnMapping
 
 REWRITTEN_SUFFIX = " (rest)"
 FULLY_IMPORTED = Q(is_opened=True, skipped=0, updated=0, failed=0, warnings=0)
@@ -93,15 +94,15 @@ class UploadRewriter:
 
     @contextmanager
     def _cut(self, upload: Upload) -> Iterator[tuple[FileErasure, Path, str]]:
-        choices, stored = mappings.TableOptions.from_json(upload.mapping or {}), upload.file.name or ""
-        expected = frozenset(map(header_key, choices.roles.used_columns))
+        mapping, stored = ColumnMapping.from_json(upload.mapping or {}), upload.file.name or ""
+        expected = frozenset(map(header_key, mapping.used_columns))
         with stored_files.local_path(stored) as path, TemporaryDirectory() as room:
             source = InputFile(
-                path, upload.name.rpartition("/")[2], expected, choices.encoding or upload.chosen_encoding or None
+                path, upload.name.rpartition("/")[2], expected, mapping.encoding or upload.chosen_encoding or None
             )
             cut = FileErasure(
                 self.owners,
-                choices.roles,
+                mapping,
                 upload.batch,
                 is_from_patient_chart=upload.patient_id in self.scope.patient_ids,
                 export=(export, stored) if upload.kind == "fhir" and (export := self._export_with(upload)) else None,

@@ -11,9 +11,9 @@ from django.db.models.functions import Coalesce
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient, PatientIdentifier, Upload
-from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants
 from chartsift.apps.mailroom.models import DUPLICATE_REASONS, Delivery, Fax, Sheet
 from chartsift.apps.search.engine import Search
+from chartsift.parsers.identifier_matcher import IdentifierMatcher, number_variants
 from chartsift.parsers.record import is_server_id
 from chartsift.text.names import name_orders, written_words
 
@@ -56,7 +56,7 @@ class ErasureScope:
     def _sheets_set_aside(self) -> set[int]:
         """A cover sheet is in no patient's document, but may still name them."""
         aside = Sheet.objects.filter(fax__project=self.member.project_id).exclude(aside="")
-        texts = aside.filter(self.certain_identifiers.may_be_in("page__reading__text")).values_list(
+        texts = aside.filter(**self.certain_identifiers.may_be_in("page__reading__text")).values_list(
             "original_page", "page__reading__text"
         )
         naming = {page for page, text in texts if self.certain_identifiers.are_in(text or "")}
@@ -157,4 +157,4 @@ class ErasureScope:
             (), {(word,) for patient in self.patients for word in written_words(patient.name)}, min_digits=0
         )
         others = Patient.objects.filter(project=self.member.project_id).exclude(pk__in=self.patient_ids)
-        return set(others.filter(words.may_be_in("name")).values_list("name", flat=True))
+        return set(others.filter(**words.may_be_in("name")).values_list("name", flat=True))

@@ -11,7 +11,6 @@ from itertools import accumulate
 
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.documents.models import Document
-from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.apps.search.query import columns
 from chartsift.apps.search.query.compiler import Compiler
 from chartsift.apps.search.query.fields import name_of
@@ -31,7 +30,7 @@ from chartsift.apps.search.query.syntax import (
     leaves,
 )
 from chartsift.errors import UserError
-from chartsift.parsers.erasure import ERASED
+from chartsift.parsers.identifier_matcher import ERASED, IdentifierMatcher
 
 RECORD_NUMBER = columns.COLUMNS["patient"]
 

@@ -9,9 +9,9 @@ from django.db.models import Exists, F, Func, OuterRef, QuerySet, TextField, Val
 from chartsift.accounts.models import Project
 from chartsift.apps.documents.models import Document, LabelledRow, Problem, Upload
 from chartsift.apps.erasure.free_text import clean
-from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.apps.erasure.models import Erasure
 from chartsift.jobs.models import Job
+from chartsift.parsers.identifier_matcher import IdentifierMatcher
 
 _QUOTED = r"(?<![Cc]olumn )“.*?”(?!\w)"
 

@@ -10,8 +10,9 @@ from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.search.engine import Search
 from chartsift.jobs.worker import drain
-from chartsift.parsers.tables.mapping import ColumnMapping, preview
+from chartsift.parsers.tables.mapping import ColumnMapping
 from chartsift.parsers.tables.reader import open_table
+from chartsift.parsers.tables.records import preview
 from tests.documents.sample_files import outcome, table
 
 

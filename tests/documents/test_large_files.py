@@ -44,12 +44,12 @@ def test_a_large_tables_preview_is_the_same_when_made_apart(manager, monkeypatch
     content = table(("mrn", "date", "text"), ("1", "03/04/2025", "A cough."), ("2", "13/04/2025", "A rash.")).encode()
     upload = receive(manager, io.BytesIO(gzip.compress(content)), name="reports.csv.gz")
     drain()
-    usual = mappings.preview_upload(manager, upload, mappings.parse_options(manager, {}))
+    usual = mappings.preview_upload(manager, upload, mappings.parse_mapping(manager, {}))
     monkeypatch.setattr(mappings, "SMALL_BYTES", 10)
     monkeypatch.setattr(mappings, "open_table", never_here)
-    assert mappings.preview_upload(manager, upload, mappings.parse_options(manager, {})) == usual
+    assert mappings.preview_upload(manager, upload, mappings.parse_mapping(manager, {})) == usual
     with pytest.raises(UserError, match="is not known"):
-        mappings.preview_upload(manager, upload, mappings.parse_options(manager, {"encoding": "none such"}))
+        mappings.preview_upload(manager, upload, mappings.parse_mapping(manager, {"encoding": "none such"}))
 
 
 def test_work_that_takes_too_much_memory_is_stopped(monkeypatch):

@@ -19,7 +19,6 @@ from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.documents.stored_files import list_files, save_file
 from chartsift.apps.erasure import actions, caches, deletion, jobs
-from chartsift.apps.erasure.identifiers import IdentifierMatcher, number_variants
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom import proposal_models
 from chartsift.apps.mailroom.models import Delivery
@@ -28,6 +27,7 @@ from chartsift.errors import ConflictError
 from chartsift.jobs.leases import recover_abandoned
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, drain, run_job
+from chartsift.parsers.identifier_matcher import IdentifierMatcher, number_variants
 from chartsift.storage import storage_settings
 from chartsift.text.names import name_orders
 from testing.factories import add_document, add_question

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.erasure import actions
-from chartsift.apps.erasure.identifiers import IdentifierMatcher
 from chartsift.jobs.worker import drain
+from chartsift.parsers.identifier_matcher import IdentifierMatcher
 from chartsift.text.names import name_orders
 from testing.factories import add_document
 from tests.documents.sample_files import oru, table
@@ -111,4 +111,4 @@ def test_a_number_or_name_that_folding_changes_is_found_as_written(project):
         document = add_document(project, title=f"To {number}{name}.")
         assert matcher.removed_from(document.title) == "To erased."
         assert matcher.are_in(document.title)
-        assert Document.objects.filter(matcher.may_be_in("title")).get() == document
+        assert Document.objects.filter(**matcher.may_be_in("title")).get() == document

@@ -85,7 +85,7 @@ def test_an_embedded_pdf_whole_or_in_pieces(save, size):
     data = base64.b64encode(pdf := b"%PDF-1.4 and its pages\xff").decode()
     results = [f"OBX|1|ED|PDF||^AP^PDF^Base64^{data[at : at + size]}" for at in range(0, len(data), size)]
     [record] = read_hl7(save(message(*results)))
-    assert (record.attachment, record.attachment_type) == (pdf, "application/pdf")
+    assert record.attachment == pdf
 
 
 def test_a_bad_message_fails_alone(save):

@@ -6,8 +6,10 @@ import pytest
 
 from chartsift.errors import UserError
 from chartsift.parsers.record import PatientDetails, Record, RowLabel
-from chartsift.parsers.tables.mapping import ColumnMapping, preview, propose_mapping, records
+from chartsift.parsers.tables.mapping import ColumnMapping
+from chartsift.parsers.tables.mapping_proposal import propose_mapping
 from chartsift.parsers.tables.reader import open_table
+from chartsift.parsers.tables.records import preview, records
 
 PROSE = "The lungs are clear and the heart is normal."
 

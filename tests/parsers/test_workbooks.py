@@ -6,8 +6,9 @@ import xlwt
 
 from chartsift.errors import UserError
 from chartsift.parsers.rows import BadRow, Row
-from chartsift.parsers.tables.mapping import ColumnMapping, records
+from chartsift.parsers.tables.mapping import ColumnMapping
 from chartsift.parsers.tables.reader import open_table, read_rows
+from chartsift.parsers.tables.records import records
 
 FORMULA = object()
 # A cell is a text, a number with its format, or runs of text with their looks.

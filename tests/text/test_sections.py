@@ -61,6 +61,6 @@ def test_sections_are_in_order_and_inside_the_text(words):
 
 
 def test_what_the_web_process_imports_is_light():
-    code = "import sys; import chartsift.parsers.file_types, chartsift.parsers.tables.mapping; print(*sys.modules)"
+    code = "import sys; import chartsift.parsers.file_types, chartsift.parsers.tables.records; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"numpy", "pyarrow", "openpyxl", "django"}.isdisjoint(loaded)

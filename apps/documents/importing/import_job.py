@@ -37,7 +37,8 @@ from chartsift.parsers.file_types import kind_of
 from chartsift.parsers.hl7 import syntax as hl7_messages
 from chartsift.parsers.record import Record
 from chartsift.parsers.rows import BadRow, InputFile
-from chartsift.parsers.tables.mapping import records
+from chartsift.parsers.tables.mapping import ColumnMapping
+from chartsift.parsers.tables.records import records
 from chartsift.parsers.text_files import encoding_used
 
 BATCH_ITEMS = 2000
@@ -107,10 +108,8 @@ def _import_feed(job: Job, upload: Upload, path: Path) -> None:
 
 
 def _import_table(job: Job, upload: Upload, path: Path) -> None:
-    table, options = mappings.open_with_options(
-        path, upload.name, mappings.TableOptions.from_json(upload.mapping or {})
-    )
-    checked = mappings.check_table(upload.project_id, table, options)
+    table, mapping = mappings.open_mapped(path, upload.name, ColumnMapping.from_json(upload.mapping or {}))
+    checked = mappings.check_table(upload.project_id, table, mapping)
     problems = checked.problems
     if problems and upload.preview_encoding is not None:
         raise UserError(f"{' '.join(problems)} Choose Map again.")
@@ -119,18 +118,16 @@ def _import_table(job: Job, upload: Upload, path: Path) -> None:
             job.report()
             progress.stop(upload, Upload.State.MAPPING, " ".join(problems))
         return
-    if options.roles.file:
+    if mapping.file:
         _wait_for_batch(job, upload)
     if upload.preview_encoding is None:
-        Upload.objects.filter(pk=upload.pk).update(mapping=options.to_json())
+        Upload.objects.filter(pk=upload.pk).update(mapping=mapping.to_json())
     job.report(total=table.about_rows)
-    rows = remapping.with_earlier(records(table, options.roles, checked.preview.profile), upload, path, options)
-    if options.roles.of_patients:
+    rows = remapping.with_earlier(records(table, mapping, checked.preview.profile), upload, path, mapping)
+    if mapping.of_patients:
         import_items(job, upload, rows, lambda record: record, filing.file_patients)
     else:
-        prepare = (
-            related_uploads.ScanLookup(upload).described_by if options.roles.file else incoming_documents.from_record
-        )
+        prepare = related_uploads.ScanLookup(upload).described_by if mapping.file else incoming_documents.from_record
         with read_ahead(rows, BATCH_ITEMS, BATCH_BYTES) as ahead:
             file = partial(filing.file_documents, meanwhile=ahead.start)
             import_items(job, upload, ahead, partial(remapping.prepare_with_earlier, prepare), file)

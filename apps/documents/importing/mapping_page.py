@@ -61,12 +61,12 @@ def columns(request: HttpRequest, member: Member, upload_id: int) -> HttpRespons
     if request.method == "POST":
         result, chosen = _as_posted(member, upload, request.POST)
         if "import" in request.POST and not result.problems:
-            uploads.map_columns(member, upload, result.choices.to_json())
+            uploads.map_columns(member, upload, result.mapping.to_json())
             return redirect("upload", member.project.slug, upload.pk)
     else:
         result = uploads.try_mapping(member, upload)
         result = result if upload.mapping else _with_likely_labels(member, upload, result, questions)
-        chosen = _roles_by_column(result.choices.roles)
+        chosen = _roles_by_column(result.mapping)
     labels = {f"{LABEL}{key}": f"Label: {name}" for key, name in questions.items()}
     context = {
         "upload": upload,
@@ -77,7 +77,7 @@ def columns(request: HttpRequest, member: Member, upload_id: int) -> HttpRespons
         "types": TYPES,
         "marks": MARKS,
         "repeated_ids": REPEATED_IDS,
-        "encodings": encodings.choices(result.choices.encoding),
+        "encodings": encodings.choices(result.mapping.encoding),
         "encoding_used": result.encoding and encodings.name_of(result.encoding),
     }
     template = (
@@ -88,7 +88,7 @@ def columns(request: HttpRequest, member: Member, upload_id: int) -> HttpRespons
 
 def _column(result: mappings.ImportPreview, name: str, role: str) -> dict[str, Any]:
     cells = (row.cells.get(name, "")[:200] for row in result.preview.rows if isinstance(row, Row))
-    profile, roles = result.preview.profile, result.choices.roles
+    profile, roles = result.preview.profile, result.mapping
     typed = profile.types.get(name)
     dated = typed if typed and typed.type == "date" else profile.date_orders.get(name)
     is_open = bool(typed and typed.doubt) or (name in profile.date_orders and bool(profile.date_orders[name].problem))
@@ -118,7 +118,7 @@ def _with_likely_labels(
 ) -> mappings.ImportPreview:
     """Propose an unused column as labels if it is named after a question."""
     keys = {spelling.casefold(): key for key, name in questions.items() for spelling in (name, key)}
-    roles = result.choices.roles
+    roles = result.mapping
     labels = {name: keys[name.casefold()] for name in (*roles.metadata, *roles.ignored) if name.casefold() in keys}
     if not labels or roles.of_patients:
         return result
@@ -130,8 +130,8 @@ def _as_posted(member: Member, upload: Upload, sent: QueryDict) -> tuple[mapping
     if any(sent.get(f"shown_{name}", "") != value for name, value in source.items()):
         # Another sheet or encoding may have other columns, so propose again.
         proposed = uploads.try_mapping(member, upload, source)
-        return proposed, _roles_by_column(proposed.choices.roles)
-    names = mappings.columns_of_upload(upload, mappings.parse_options(member, source))
+        return proposed, _roles_by_column(proposed.mapping)
+    names = mappings.columns_of_upload(upload, mappings.parse_mapping(member, source))
     chosen = {name: str(sent.get(f"role-{number}", "metadata")) for number, name in enumerate(names)}
     by_role: dict[str, list[str]] = defaultdict(list)
     for name, role in chosen.items():

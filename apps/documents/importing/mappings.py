@@ -1,11 +1,11 @@
-"""A table's column mapping and options, and the preview of what importing it would give."""
+"""Checking a table's column mapping, and previewing what importing it would give."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
@@ -18,46 +18,24 @@ from chartsift.parsers.archives import open_zip
 from chartsift.parsers.gzip_files import is_gzipped
 from chartsift.parsers.rows import InputFile, Row
 from chartsift.parsers.tables.formats import parquet
-from chartsift.parsers.tables.mapping import ColumnMapping, TablePreview, preview, propose_mapping
+from chartsift.parsers.tables.mapping import ColumnMapping
+from chartsift.parsers.tables.mapping_proposal import propose_mapping
 from chartsift.parsers.tables.profile import cached
 from chartsift.parsers.tables.reader import TableFile, format_of, open_table
+from chartsift.parsers.tables.records import TablePreview, preview
 from chartsift.web import offload
 
 T = TypeVar("T")
 SMALL_BYTES = 8 * 2**20
-_OWN = {"sheet": "", "encoding": "", "add_options": False}
 NO_ROWS = "The table has a header, but no rows under it."
 _UNSTORABLE = re.compile(r"(?<!\\)\\(x00|ud[89a-f])")  # as `repr` spells a NUL or a surrogate
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    """The column mapping, and the other options for importing a table."""
-
-    roles: ColumnMapping
-    sheet: str = ""
-    encoding: str = ""
-    add_options: bool = False
-
-    @classmethod
-    def from_json(cls, data: object) -> Self:
-        if not isinstance(data, dict):
-            raise UserError("A mapping is an object of roles and their columns.")
-        own = {name: data.get(name) or usual for name, usual in _OWN.items()}
-        for name, value in own.items():
-            if type(value) is not type(_OWN[name]):
-                raise UserError(f"“{name}” must be {'text' if _OWN[name] == '' else 'true or false'}.")
-        return cls(ColumnMapping.from_json({role: value for role, value in data.items() if role not in _OWN}), **own)  # type: ignore[arg-type]
-
-    def to_json(self) -> dict[str, Any]:
-        return self.roles.to_json() | {name: getattr(self, name) for name in _OWN}
 
 
 @dataclass(frozen=True)
 class ImportPreview:
     """What importing a table would give. It can go ahead when `problems` is empty."""
 
-    choices: TableOptions
+    mapping: ColumnMapping
     sheet_names: tuple[str, ...]
     encoding: str
     preview: TablePreview
@@ -66,37 +44,36 @@ class ImportPreview:
     would_supersede: int = 0
 
 
-def parse_options(member: Member, mapping: object) -> TableOptions:
-    choices = TableOptions.from_json(mapping)
-    if (choices.roles.labels or choices.add_options) and not member.may(Right.MANAGE):
+def parse_mapping(member: Member, sent: object) -> ColumnMapping:
+    mapping = ColumnMapping.from_json(sent)
+    if (mapping.labels or mapping.add_options) and not member.may(Right.MANAGE):
         raise UserError("Only a manager can import labels.")
-    if _UNSTORABLE.search(repr(choices)):
+    if _UNSTORABLE.search(repr(mapping)):
         raise UserError("The mapping holds a character that no column's name can.")
-    return choices
+    return mapping
 
 
-def open_with_options(path: Path, name: str, choices: TableOptions) -> tuple[TableFile, TableOptions]:
-    """The table and its complete options. A mapping that does not say what a row is gets the proposed roles."""
-    roles = choices.roles
-    settings: dict[str, Any] = {"sheet": choices.sheet or None, "encoding": choices.encoding or None}
-    table = cached(open_table(path, name=name.rpartition("/")[2], expected=roles.used_columns, **settings))
-    is_complete = roles.text or roles.file or (roles.of_patients and roles.record_number)
-    return table, choices if is_complete else replace(choices, roles=_filled_in(roles, propose_mapping(table)))
+def open_mapped(path: Path, name: str, mapping: ColumnMapping) -> tuple[TableFile, ColumnMapping]:
+    """The table and its complete mapping. One that does not say what a row is gets the proposed roles."""
+    settings: dict[str, Any] = {"sheet": mapping.sheet or None, "encoding": mapping.encoding or None}
+    table = cached(open_table(path, name=name.rpartition("/")[2], expected=mapping.used_columns, **settings))
+    is_complete = mapping.text or mapping.file or (mapping.of_patients and mapping.record_number)
+    return table, mapping if is_complete else _filled_in(mapping, propose_mapping(table))
 
 
-def preview_file(member: Member, path: Path, name: str, choices: TableOptions) -> ImportPreview:
-    return _for_member(member, _read(path, name, choices))
+def preview_file(member: Member, path: Path, name: str, mapping: ColumnMapping) -> ImportPreview:
+    return _for_member(member, _read(path, name, mapping))
 
 
-def preview_upload(member: Member, upload: Upload, choices: TableOptions) -> ImportPreview:
-    return _for_member(member, _on_upload(_read, upload, choices))
+def preview_upload(member: Member, upload: Upload, mapping: ColumnMapping) -> ImportPreview:
+    return _for_member(member, _on_upload(_read, upload, mapping))
 
 
-def columns_of_upload(upload: Upload, choices: TableOptions) -> tuple[str, ...]:
-    return _on_upload(_columns, upload, choices)
+def columns_of_upload(upload: Upload, mapping: ColumnMapping) -> tuple[str, ...]:
+    return _on_upload(_columns, upload, mapping)
 
 
-def _on_upload(work: Callable[[Path, str, TableOptions], T], upload: Upload, choices: TableOptions) -> T:
+def _on_upload(work: Callable[[Path, str, ColumnMapping], T], upload: Upload, mapping: ColumnMapping) -> T:
     """A preview reads every row, so a large table waits for an offload slot.
 
     Delimited text needs little memory, and is not worth the second that starting a subprocess takes.
@@ -104,15 +81,11 @@ def _on_upload(work: Callable[[Path, str, TableOptions], T], upload: Upload, cho
     if upload.size <= SMALL_BYTES:
         with stored_files.local_path(upload.file.name) as path:
             if _is_small(path):
-                return work(path, upload.name, choices)
+                return work(path, upload.name, mapping)
     with offload.offload_slot(), stored_files.local_path(upload.file.name) as path:
-        if _is_delimited(path, upload.name):
-            return work(path, upload.name, choices)
-        return offload.offload(work, path, upload.name, choices)
-
-
-def _is_delimited(path: Path, name: str) -> bool:
-    return not is_gzipped(path) and not format_of(InputFile(path, name))
+        if not is_gzipped(path) and not format_of(InputFile(path, upload.name)):
+            return work(path, upload.name, mapping)
+        return offload.offload(work, path, upload.name, mapping)
 
 
 def _is_small(path: Path) -> bool:
@@ -124,12 +97,12 @@ def _is_small(path: Path) -> bool:
     return not (is_gzipped(path) or parquet.recognises(source))
 
 
-def _read(path: Path, name: str, choices: TableOptions) -> ImportPreview:
-    return _previewed(*open_with_options(path, name, choices))
+def _read(path: Path, name: str, mapping: ColumnMapping) -> ImportPreview:
+    return _previewed(*open_mapped(path, name, mapping))
 
 
-def _columns(path: Path, name: str, choices: TableOptions) -> tuple[str, ...]:
-    return open_with_options(path, name, choices)[0].columns
+def _columns(path: Path, name: str, mapping: ColumnMapping) -> tuple[str, ...]:
+    return open_mapped(path, name, mapping)[0].columns
 
 
 def _for_member(member: Member, found: ImportPreview) -> ImportPreview:
@@ -137,7 +110,7 @@ def _for_member(member: Member, found: ImportPreview) -> ImportPreview:
     if not member.may(Right.BROWSE):
         return found
     zeros = table_warnings.leading_zeros_warning(member.project_id, found.preview.profile.record_numbers)
-    superseded = table_warnings.would_supersede(member, found.preview.records if found.choices.roles.text else ())
+    superseded = table_warnings.would_supersede(member, found.preview.records if found.mapping.text else ())
     return replace(found, warnings=[*filter(None, [zeros]), *found.warnings], would_supersede=superseded)
 
 
@@ -158,27 +131,27 @@ def _filled_in(given: ColumnMapping, proposed: ColumnMapping) -> ColumnMapping:
     return ColumnMapping(**roles | {role: value for role, value in vars(given).items() if value and role != "ignored"})
 
 
-def check_table(project_id: int, table: TableFile, choices: TableOptions) -> ImportPreview:
+def check_table(project_id: int, table: TableFile, mapping: ColumnMapping) -> ImportPreview:
     """Check a table for its import. An empty table raises UserError, since no mapping can fix it."""
-    found = _previewed(table, choices, count=0)
+    found = _previewed(table, mapping, count=0)
     if NO_ROWS in found.problems:
         raise UserError(NO_ROWS)
     return _with_labels_checked(project_id, found)
 
 
-def _previewed(table: TableFile, choices: TableOptions, count: int = 10) -> ImportPreview:
-    found = preview(table, choices.roles, count)
+def _previewed(table: TableFile, mapping: ColumnMapping, count: int = 10) -> ImportPreview:
+    found = preview(table, mapping, count)
     has_rows = any(isinstance(row, Row) or not row.is_warning for row in chain(found.rows, table))
     problems = found.problems if has_rows else [NO_ROWS]
-    return ImportPreview(choices, table.sheet_names, table.encoding, found, problems, found.profile.warnings)
+    return ImportPreview(mapping, table.sheet_names, table.encoding, found, problems, found.profile.warnings)
 
 
 def _with_labels_checked(project_id: int, result: ImportPreview) -> ImportPreview:
-    choices, problems = result.choices, list(result.problems)
-    if choices.roles.labels:
+    mapping, problems = result.mapping, list(result.problems)
+    if mapping.labels:
         known = {key.casefold() for key in import_hooks.label_questions(project_id)}
-        unknown = [key for key in dict.fromkeys(choices.roles.labels.values()) if key.casefold() not in known]
+        unknown = [key for key in dict.fromkeys(mapping.labels.values()) if key.casefold() not in known]
         problems += [f"No question about a document has the key “{key[:80]}”." for key in unknown]
-        if choices.roles.of_patients:
+        if mapping.of_patients:
             problems.append("A table of patients has no labels.")
     return replace(result, problems=problems)

@@ -12,15 +12,16 @@ from chartsift.apps.documents.models import Upload
 from chartsift.errors import UserError
 from chartsift.parsers.record import Record
 from chartsift.parsers.rows import BadRow
-from chartsift.parsers.tables.mapping import records
+from chartsift.parsers.tables.mapping import ColumnMapping
+from chartsift.parsers.tables.records import records
 
 Rows = Iterator[Record | BadRow]
 MOST_HELD = 50_000
 _HOW_CELLS_READ = ("date_orders", "encoding")
 
 
-def with_earlier(rows: Rows, upload: Upload, path: Path, choices: mappings.TableOptions) -> Rows:
-    earlier = [_Earlier(_records(upload, path, one)) for one in _earlier_mappings(upload, choices.to_json())]
+def with_earlier(rows: Rows, upload: Upload, path: Path, mapping: ColumnMapping) -> Rows:
+    earlier = [_Earlier(_records(upload, path, one)) for one in _earlier_mappings(upload, mapping.to_json())]
     return (_paired(row, earlier) for row in rows) if earlier else rows
 
 
@@ -28,10 +29,8 @@ def prepare_with_earlier(prepare: Callable[[Record], IncomingDocument], record: 
     incoming = prepare(record)
     for was in record.earlier:
         with suppress(UserError):
-            incoming.earlier = [
-                *incoming.earlier,
-                prepare(was) if was.file and record.file else incoming_documents.from_record(was),
-            ]
+            parsed = prepare(was) if was.file and record.file else incoming_documents.from_record(was)
+            incoming.earlier = [*incoming.earlier, parsed]
     return incoming
 
 
@@ -48,12 +47,12 @@ def _earlier_mappings(upload: Upload, mapping: dict[str, Any]) -> list[dict[str,
     return [one for place, one in enumerate(found) if one not in found[:place]]
 
 
-def _records(upload: Upload, path: Path, mapping: dict[str, Any]) -> Iterator[Record]:
+def _records(upload: Upload, path: Path, stored: dict[str, Any]) -> Iterator[Record]:
     with suppress(UserError):
-        table, choices = mappings.open_with_options(path, upload.name, mappings.TableOptions.from_json(mapping))
+        table, mapping = mappings.open_mapped(path, upload.name, ColumnMapping.from_json(stored))
         # Releases up to 0.3.0 did not ask about repeated ids.
-        roles = replace(choices.roles, repeated_ids=choices.roles.repeated_ids or "replace")
-        yield from (row for row in records(table, roles) if isinstance(row, Record))
+        mapping = replace(mapping, repeated_ids=mapping.repeated_ids or "replace")
+        yield from (row for row in records(table, mapping) if isinstance(row, Record))
 
 
 class _Earlier:

@@ -113,7 +113,7 @@ class TablePreviewSerializer(TableMappingSerializer):
 def preview_json(result: ImportPreview) -> dict[str, Any]:
     profile = result.preview.profile
     return {
-        "mapping": result.choices.to_json(),
+        "mapping": result.mapping.to_json(),
         "columns": list(result.preview.columns),
         "sheets": list(result.sheet_names),
         "encoding": result.encoding,

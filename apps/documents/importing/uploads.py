@@ -55,7 +55,7 @@ def receive(
         raise UserError("Send it to a patient's chart or to the mail room, not to both.")
     if mail is None:
         mail = not patient and import_hooks.goes_to_mail_room(member)
-    if encoding := "" if mapping is None else mappings.parse_options(member, mapping).encoding:
+    if encoding := "" if mapping is None else mappings.parse_mapping(member, mapping).encoding:
         encoding = codec_of(encoding)
     upload = store_upload(member.project_id, file, name)
     upload.chosen_encoding = encoding
@@ -127,7 +127,7 @@ def try_mapping(member: Member, upload: Upload, mapping: object = None) -> mappi
         # The clerk who sent the table must not see a manager's label mapping.
         is_theirs = member.user_id == upload.mapped_by_id or member.may(Right.MANAGE)
         mapping = (is_theirs and upload.mapping) or {}
-    return mappings.preview_upload(member, upload, mappings.parse_options(member, mapping))
+    return mappings.preview_upload(member, upload, mappings.parse_mapping(member, mapping))
 
 
 def map_columns(member: Member, upload: Upload, mapping: object) -> None:
@@ -140,10 +140,10 @@ def map_columns(member: Member, upload: Upload, mapping: object) -> None:
         upload = Upload.objects.select_for_update(no_key=True).get(pk=upload.pk)
         if upload.is_active:
             raise ConflictError("This table is being imported. Wait for it, or cancel it first.")
-        _remap(upload, result.choices.to_json())
+        _remap(upload, result.mapping.to_json())
         upload.mapped_by_id = member.user_id
         upload.changes.all().delete()
-        audit.record(member, "upload.mapped", upload, label_columns=len(result.choices.roles.labels))
+        audit.record(member, "upload.mapped", upload, label_columns=len(result.mapping.labels))
         restart_import(upload)
 
 

@@ -49,7 +49,7 @@ def sender(project_name: str, username: str | None) -> Member:
 
 def preview(member: Member, paths: Sequence[Path], mapping: dict[str, Any]) -> int:
     rows: list[dict[str, Any]] = []
-    choices = mappings.parse_options(member, mapping)
+    choices = mappings.parse_mapping(member, mapping)
     for found in files_in(paths, set()):
         try:
             if kind_of(found.path, found.name) == "table":
@@ -69,7 +69,7 @@ def preview(member: Member, paths: Sequence[Path], mapping: dict[str, Any]) -> i
 def import_once(
     member: Member, paths: Sequence[Path], mapping: dict[str, Any], seconds: float, mail: bool | None = None
 ) -> int:
-    mappings.parse_options(member, mapping)
+    mappings.parse_mapping(member, mapping)
     watcher = Watcher(paths, seconds, trusts_clock=True)
     complete = {found.path: found for found in watcher.complete()}
     unfinished = {found.path for found in watcher.changing}
@@ -107,7 +107,7 @@ def import_once(
 def watch(
     member: Member, paths: Sequence[Path], mapping: dict[str, Any], seconds: float, mail: bool | None = None
 ) -> int:
-    mappings.parse_options(member, mapping)
+    mappings.parse_mapping(member, mapping)
     watcher = Watcher(paths, seconds)
     unsent: set[FoundFile] = set()
     unfinished: list[int] = []

@@ -1,4 +1,4 @@
-"""The files inside a ZIP. Nothing is ever written under a name that the archive chose."""
+"""The files inside a ZIP, and the XML parts of office files. Nothing is written under a name that an archive chose."""
 
 import re
 import shutil
@@ -50,12 +50,11 @@ class BadMember:
     packed: tuple[zipfile.ZipFile, zipfile.ZipInfo] | None = field(default=None, compare=False, repr=False)
 
 
-@dataclass
 class _Budget:
     """Shared with nested archives, so that nesting cannot multiply the limits."""
 
-    size: int
-    members: int = MAX_MEMBERS
+    def __init__(self, path: Path) -> None:
+        self.size, self.members = max(ALLOWANCE_BYTES, MAX_RATIO * path.stat().st_size), MAX_MEMBERS
 
     def spend(self, entries: list[zipfile.ZipInfo]) -> None:
         self.size -= sum(entry.file_size for entry in entries)
@@ -66,16 +65,12 @@ class _Budget:
             raise UserError(f"The ZIP holds more than {MAX_MEMBERS:,} files. Split it.")
 
 
-def _budget(path: Path) -> _Budget:
-    return _Budget(max(ALLOWANCE_BYTES, MAX_RATIO * path.stat().st_size))
-
-
 @contextmanager
 def open_zip(path: Path) -> Iterator[zipfile.ZipFile]:
     """A ZIP or office file that is within the limits. Reading a part stops at the size that it declares."""
     try:
         with zipfile.ZipFile(path) as archive:
-            _budget(path).spend(archive.infolist())
+            _Budget(path).spend(archive.infolist())
             yield archive
     except DAMAGE as error:
         raise UserError("The file is damaged or cut short. Copy or save it again.") from error
@@ -103,7 +98,7 @@ def parse_part(
 
 def members(path: Path) -> Iterator[ArchiveMember | BadMember]:
     """Each file in the archive's order. A `.zip` inside is opened too, and its name becomes a folder."""
-    yield from _members(path, "", 1, _budget(path))
+    yield from _members(path, "", 1, _Budget(path))
 
 
 def _members(path: Path, folder: str, depth: int, budget: _Budget) -> Iterator[ArchiveMember | BadMember]:
@@ -159,3 +154,14 @@ def unpack(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, copy: Path, *, name
             shutil.copyfileobj(packed, unpacked)
     except DAMAGE as error:
         raise UserError("It is damaged or cut short inside the ZIP.") from error
+
+
+def setting(element: ElementTree.Element | None, path: str = ".", name: str = "val") -> str:
+    """An attribute of the element at `path`, or nothing."""
+    found = element if element is None or path == "." else element.find(path)
+    return "" if found is None else found.get(name, "")
+
+
+def is_on(element: ElementTree.Element | None) -> bool:
+    """A switch is on if it is there, unless it says otherwise."""
+    return element is not None and element.get("val") not in ("0", "false", "off")

@@ -17,6 +17,7 @@ from chartsift.errors import UserError
 from chartsift.parsers.decoding import clean, codec_of, is_wide
 from chartsift.parsers.gzip_files import is_gzipped
 from chartsift.parsers.hashes import hash_content
+from chartsift.parsers.identifier_matcher import IdentifierMatcher
 from chartsift.parsers.record import PatientDetails, Record
 from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables.grids import as_shown
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Rewriter = Callable[["FileErasure", InputFile, Path], None]
-ERASED = "erased"
 SHORTEST_LONE_NUMBER = 5  # Outside a column of record numbers, a shorter number could mean anything.
 # The keys of `FileErasure.counts`. A part that cannot be attributed to any patient is deleted too.
 KEPT, REMOVED, UNATTRIBUTED, MENTIONS = "kept", "removed", "unattributed", "mentions"
@@ -41,16 +41,18 @@ class Owner(Enum):
     UNKNOWN = auto()
 
 
-class MentionMatcher(Protocol):
-    """Finds and replaces the erased patient's names and record numbers in text."""
-
-    def are_in(self, text: str) -> bool: ...
-    def removed_from(self, value: Any) -> Any: ...
-    def removed_between(self, text: str, separators: str, *, keeps_length: bool = False) -> str: ...
-
-
 class OwnerResolver(Protocol):
     """What a rewriter needs to know from the database. The erasure app implements it."""
+
+    keys: set[str]
+    others_keys: set[str]
+    shapes: set[str]
+    hashes: set[UUID]
+    on_file: dict[UUID, int | None]
+    own_names: IdentifierMatcher
+    full_identifiers: IdentifierMatcher
+    certain_identifiers: IdentifierMatcher
+    mention_identifiers: IdentifierMatcher
 
     def of_person(self, key: str, name: str) -> Owner: ...
     def of_patient(self, stated: PatientDetails) -> Owner: ...
@@ -63,24 +65,6 @@ class OwnerResolver(Protocol):
     def are_named_in(self, cells: Sequence[str]) -> bool: ...
     def is_another_named_in(self, cells: Sequence[str]) -> bool: ...
     def may_be_their_number(self, cell: str) -> bool: ...
-    @property
-    def keys(self) -> set[str]: ...
-    @property
-    def others_keys(self) -> set[str]: ...
-    @property
-    def shapes(self) -> set[str]: ...
-    @property
-    def hashes(self) -> set[UUID]: ...
-    @property
-    def on_file(self) -> dict[UUID, int | None]: ...
-    @property
-    def own_names(self) -> MentionMatcher: ...
-    @property
-    def full_identifiers(self) -> MentionMatcher: ...
-    @property
-    def certain_identifiers(self) -> MentionMatcher: ...
-    @property
-    def mention_identifiers(self) -> MentionMatcher: ...
 
 
 def hash_of(content: str | bytes) -> UUID:
@@ -110,7 +94,7 @@ class FileErasure:
     counts: Counter[str] = field(default_factory=Counter)
 
     @property
-    def mentions(self) -> MentionMatcher:
+    def mentions(self) -> IdentifierMatcher:
         return self.owners.mention_identifiers
 
     @property
@@ -178,7 +162,7 @@ def _with_type_of(leaf: Any, text: str) -> Any:
     return text if isinstance(leaf, str) else text.encode("latin-1") if isinstance(leaf, bytes) else None
 
 
-def _rebuilt(value: Any, leaves: Iterator[Any], mentions: MentionMatcher) -> Any:
+def _rebuilt(value: Any, leaves: Iterator[Any], mentions: IdentifierMatcher) -> Any:
     if isinstance(value, dict):
         return {mentions.removed_from(key): _rebuilt(part, leaves, mentions) for key, part in value.items()}
     if isinstance(value, list | tuple):

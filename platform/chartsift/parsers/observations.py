@@ -214,9 +214,8 @@ def _specimens(observations: Sequence[Observation]) -> set[str]:
 def _under_their_specimens(observations: list[Observation]) -> list[Observation]:
     """After a merge, position no longer shows a result's specimen, so give each result its heading."""
     headings = {description: f"Specimen: {description}" for description in _specimens(observations)}
-    headings |= {
-        one.specimen_description: one.specimen for one in observations if one.specimen_description and one.specimen
-    }
+    described = (one for one in observations if one.specimen_description and one.specimen)
+    headings |= {one.specimen_description: one.specimen for one in described}
     return [
         one._replace(specimen=one.specimen or headings.get(one.specimen_description, ""))
         for one in observations

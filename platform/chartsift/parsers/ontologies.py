@@ -24,9 +24,8 @@ def obo_terms(lines: Iterable[str]) -> Iterator[VocabularyEntry]:
         if tags["name"]:
             quoted = filter(None, map(_SYNONYM.match, tags["synonym"] + tags["exact_synonym"]))
             synonyms = tuple(_unescape(found[1]) for found in quoted if found[2] in ("EXACT", ""))
-            yield VocabularyEntry(
-                _value(tags["id"][0]), _value(tags["name"][0]), synonyms, tuple(map(_value, tags["is_a"]))
-            )
+            parents = tuple(map(_value, tags["is_a"]))
+            yield VocabularyEntry(_value(tags["id"][0]), _value(tags["name"][0]), synonyms, parents)
 
 
 def _stanzas(lines: Iterable[str]) -> Iterator[tuple[int, defaultdict[str, list[str]]]]:

@@ -13,14 +13,10 @@ from chartsift.text.dates import DateError, check_birth_date, is_placeholder, pa
 ANY_SERVER = "FHIR"  # The authority of a patient's id whose server is not known.
 WITHDRAWAL_NOTICE = "The sender withdrew this report."
 _SEXES = {
-    spelling: sex
-    for sex, spellings in {
-        "female": ("f", "female", "woman", "여", "여자", "여성"),
-        "male": ("m", "male", "man", "남", "남자", "남성"),
-        "other": ("o", "other", "a", "x"),
-        "": ("", "u", "unk", "unknown"),
-    }.items()
-    for spelling in spellings
+    **dict.fromkeys(("f", "female", "woman", "여", "여자", "여성"), "female"),
+    **dict.fromkeys(("m", "male", "man", "남", "남자", "남성"), "male"),
+    **dict.fromkeys(("o", "other", "a", "x"), "other"),
+    **dict.fromkeys(("", "u", "unk", "unknown"), ""),
 }
 
 
@@ -78,7 +74,6 @@ class Record:
     source_id: str = ""
     text: str = ""
     attachment: bytes | None = None
-    attachment_type: str = ""
     file: str = ""
     patient: PatientDetails | None = None
     clinical_date: dt.date | None = None

@@ -45,11 +45,8 @@ class ReportVersion:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        read: dict[str, Any] = {
-            "parts": tuple(data["parts"]),
-            "observations": tuple(Observation(**x) for x in data["observations"]),
-        }
-        return cls(**data | read)
+        stored = tuple(Observation(**one) for one in data["observations"])
+        return replace(cls(**data), parts=tuple(data["parts"]), observations=stored)
 
     @property
     def issued_at(self) -> dt.datetime | None:

@@ -22,16 +22,14 @@ from chartsift.parsers.file_types import kind_of
 from chartsift.parsers.hl7.rewriter import rewrite_hl7
 from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables import delimited_rewriter, json_rewriter, workbook_rewriter
-from chartsift.parsers.tables.formats import json_rows, ods, parquet, xls, xlsx
-from chartsift.parsers.tables.reader import format_of
+from chartsift.parsers.tables.formats import json_rows, parquet
+from chartsift.parsers.tables.reader import WORKBOOKS, format_of
 
 TABLE_REWRITERS: dict[object, Rewriter] = {
     None: delimited_rewriter.rewrite_delimited,
     json_rows: json_rewriter.rewrite_json,
     parquet: json_rewriter.rewrite_parquet,
-    xlsx: partial(workbook_rewriter.rewrite_workbook, xlsx.worksheets),
-    xls: partial(workbook_rewriter.rewrite_workbook, xls.worksheets),
-    ods: partial(workbook_rewriter.rewrite_workbook, ods.worksheets),
+    **{form: partial(workbook_rewriter.rewrite_workbook, form.worksheets) for form in WORKBOOKS},
 }
 MESSAGE_REWRITERS: dict[str, Rewriter] = {"hl7": rewrite_hl7, "fhir": rewrite_fhir}
 _HEADER_BYTES, _HAS_DESCRIPTOR, _MAX_32_BIT_SIZE = 30, 0x8, 2**32 - 1
@@ -54,7 +52,7 @@ def rewrite_file(erasure: FileErasure, source: InputFile, kind: str, out: Path) 
             MESSAGE_REWRITERS[kind](erasure, source, out)
         elif (table_format := format_of(source)) or source.chosen_encoding or text_files.is_plain_text(source):
             TABLE_REWRITERS[table_format](erasure, source, out)
-            return ".xlsx" if table_format in (xlsx, xls, ods) else ""
+            return ".xlsx" if table_format in WORKBOOKS else ""
         else:
             raise UserError("It is not a table.")
     except (UserError, RecursionError) as error:
@@ -73,27 +71,19 @@ def _mentions_patient(erasure: FileErasure, source: InputFile) -> bool:
 
 
 def _is_patients_document(erasure: FileErasure, source: InputFile) -> bool:
-    if (
-        erasure.owners.certain_identifiers.are_in(source.name)
-        or UUID(sha256_of(source.path)[:32]) in erasure.owners.hashes
-    ):
+    owners = erasure.owners
+    if owners.certain_identifiers.are_in(source.name) or UUID(sha256_of(source.path)[:32]) in owners.hashes:
         return True
-    return (
-        text_files.is_text_file(source.path)
-        and erasure.owners.of_text(text_files.read_text_file(source.path, source.chosen_encoding).text)
-        is Owner.ERASED_PATIENT
-    )
+    if not text_files.is_text_file(source.path):
+        return False
+    return owners.of_text(text_files.read_text_file(source.path, source.chosen_encoding).text) is Owner.ERASED_PATIENT
 
 
 def _rewrite_zip(erasure: FileErasure, source: InputFile, out: Path) -> None:
     removed = set(_patients_brat_texts(erasure, source)) if erasure.task_rewriter else set()
     with zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as new_zip, TemporaryDirectory() as scratch:
         for member in erasure.until_damage(archives.members(source.path)):
-            path = (
-                member.path
-                if isinstance(member, archives.ArchiveMember)
-                else _unpacked(member, Path(scratch, "refused"))
-            )
+            path = _unpacked(member, Path(scratch, "refused"))
             if erasure.owners.certain_identifiers.are_in(member.name) or _stem(member.name) in removed:
                 erasure.counts[REMOVED] += 1
             elif any(map(erasure.owners.may_be_their_number, PurePosixPath(_stem(member.name)).parts)):
@@ -104,7 +94,7 @@ def _rewrite_zip(erasure: FileErasure, source: InputFile, out: Path) -> None:
                 if is_other_patients:
                     _copy_raw(member, new_zip)
             elif path and sha256_of(path) not in erasure.unpacked:
-                _add_member(erasure, InputFile(path, member.name), new_zip, Path(scratch, "rest"))
+                _add_member(erasure, InputFile(path, member.name), new_zip, Path(scratch, "rewritten"))
 
 
 def _stem(name: str) -> str:
@@ -125,8 +115,10 @@ def _patients_brat_texts(erasure: FileErasure, source: InputFile) -> Iterator[st
                         yield _stem(member.name)
 
 
-def _unpacked(member: archives.BadMember, path: Path) -> Path | None:
-    """Unpack a member that was refused only for its path. A ZIP that is nested too deeply stays closed."""
+def _unpacked(member: archives.ArchiveMember | archives.BadMember, path: Path) -> Path | None:
+    """A member that was refused only for its name is unpacked to `path`. A ZIP nested too deeply stays closed."""
+    if isinstance(member, archives.ArchiveMember):
+        return member.path
     with suppress(UserError):
         if member.packed:
             archives.unpack(*member.packed, path)

@@ -32,9 +32,8 @@ class BadRow:
     is_warning: bool = False
 
     def __str__(self) -> str:
-        return (
-            f"Sheet “{self.sheet}”, row {self.line}: {self.cause}" if self.sheet else f"Line {self.line}: {self.cause}"
-        )
+        where = f"Sheet “{self.sheet}”, row" if self.sheet else "Line"
+        return f"{where} {self.line}: {self.cause}"
 
 
 @dataclass(frozen=True)

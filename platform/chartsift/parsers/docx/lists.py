@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from xml.etree.ElementTree import Element
 
-from chartsift.parsers.docx.package import is_on, setting
+from chartsift.parsers.archives import is_on, setting
 from chartsift.parsers.docx.styles import Properties
 from chartsift.parsers.formatting.lists import LEVELS, ListLevel, next_label, without_bullet
 from chartsift.text.typography import symbol_text

@@ -11,18 +11,6 @@ from chartsift.errors import UserError
 from chartsift.parsers.archives import parse_part
 
 MAX_XML_BYTES = 64 * 2**20
-_OFF = ("0", "false", "off")
-
-
-def setting(element: Element | None, path: str = ".", name: str = "val") -> str:
-    """An attribute of the element at `path`, or nothing."""
-    found = element if element is None or path == "." else element.find(path)
-    return "" if found is None else found.get(name, "")
-
-
-def is_on(element: Element | None) -> bool:
-    """A switch is on if it is there, unless it says otherwise."""
-    return element is not None and element.get("val") not in _OFF
 
 
 @dataclass

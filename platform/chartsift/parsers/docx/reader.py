@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 from chartsift.errors import UserError
-from chartsift.parsers.archives import open_office
+from chartsift.parsers.archives import is_on, open_office, setting
 from chartsift.parsers.docx.chunks import chunk_text
 from chartsift.parsers.docx.lists import Lists
-from chartsift.parsers.docx.package import Budget, Package, is_on, setting
-from chartsift.parsers.docx.styles import DocxStyles, Style, font_for, paragraph_properties, shaded
-from chartsift.parsers.docx.tables import cell_styles
+from chartsift.parsers.docx.package import Budget, Package
+from chartsift.parsers.docx.styles import DocxStyles, Style, cell_styles, font_for, paragraph_properties, shaded
 from chartsift.parsers.formatting.equations import STRUCTURES, equation_text
 from chartsift.parsers.formatting.fields import FieldCode
 from chartsift.parsers.formatting.lists import numeral
@@ -59,6 +58,9 @@ class _DocxContext(NamedTuple):
     def formatted(self, **changes: Any) -> "_DocxContext":
         return self._replace(format=self.format._replace(**changes))
 
+    def shaded(self, shading: Element | None) -> "_DocxContext":
+        return self.formatted(background=shaded(shading, self.format.background))
+
 
 class _Document:
     def __init__(self, package: Package, nesting: int) -> None:
@@ -86,13 +88,8 @@ class _Document:
 
     def text(self) -> ParsedText:
         body = self._flow(self.body, self.main)
-        texts = [
-            *self._margins("header"),
-            body,
-            self._notes("footnote"),
-            self._notes("endnote"),
-            *self._margins("footer"),
-        ]
+        headers, notes = self._margins("header"), [self._notes("footnote"), self._notes("endnote")]
+        texts = [*headers, body, *notes, *self._margins("footer")]
         return finished("\n\n".join(dict.fromkeys(text for text in texts if text.strip())), self.not_read)
 
     def _flow(self, root: Element, part: str, *, is_hidden: bool = False) -> str:
@@ -101,9 +98,8 @@ class _Document:
             "z-index:-" in shape.get("style", "") for shape in root.iterfind(".//pict/*")
         )
         page = hex_color(setting(self.body, "background", "color")) or WHITE
-        context = _DocxContext(
-            Writer(self.not_read), part, Format(background=None if has_backdrop else page, is_hidden=is_hidden)
-        )
+        style = Format(background=None if has_backdrop else page, is_hidden=is_hidden)
+        context = _DocxContext(Writer(self.not_read), part, style)
         self.fields.clear()
         self._children(root, context)
         return context.writer.text().strip("\n")
@@ -116,9 +112,8 @@ class _Document:
         }
         targets = self.package.targets(self.main)
         parts = {name: True for name in self.package.names if re.fullmatch(rf"word/{kind}\d*\.xml", name)}
-        links = [
-            (link.get("id"), is_shown.get(link.get("type", ""), True)) for link in self.body.iter(f"{kind}Reference")
-        ]
+        references = self.body.iter(f"{kind}Reference")
+        links = [(link.get("id"), is_shown.get(link.get("type", ""), True)) for link in references]
         parts |= {targets[link]: shown for link, shown in sorted(links, key=lambda link: link[1]) if link in targets}
         return [self._flow(self.package.xml(name), name, is_hidden=not shown) for name, shown in parts.items()]
 
@@ -139,13 +134,13 @@ class _Document:
         self._children(element, context._replace(writer=writer))
         return writer.text()
 
+    def _run_format(self, own: list[Element], context: _DocxContext) -> tuple[Format, tuple[str, ...]]:
+        return self.styles.run_format(own, (context.table_style, context.paragraph_style), context.format)
+
     def _element(self, element: Element, context: _DocxContext) -> None:
         match tag := element.tag:
             case "r":
-                own = element.findall("rPr")
-                style, fonts = self.styles.run_format(
-                    own, (context.table_style, context.paragraph_style), context.format
-                )
+                style, fonts = self._run_format(element.findall("rPr"), context)
                 self._children(element, context._replace(format=style, fonts=fonts))
             case "t" | "delText" | "instrText":
                 self._write(element.text or "", context, is_instruction=tag == "instrText")
@@ -173,10 +168,7 @@ class _Document:
             case "fldChar":
                 self._field_mark(element, context)
             case "fldSimple":
-                first_run = element.findall("r/rPr")[:1]
-                style, _ = self.styles.run_format(
-                    first_run, (context.table_style, context.paragraph_style), context.format
-                )
+                style, _ = self._run_format(element.findall("r/rPr")[:1], context)
                 if not FieldCode([element.get("instr", "")]).write(context.writer, style):
                     self._children(element, context)
             case "checkBox" | "ddList":
@@ -241,10 +233,9 @@ class _Document:
         style = self.styles.get("paragraph", setting(own.get("pStyle")))
         properties = style.paragraph | own
         if "shd" in properties:
-            context = context.formatted(background=shaded(properties["shd"], context.format.background))
+            context = context.shaded(properties["shd"])
         context = context._replace(paragraph_style=style)
-        mark_properties = [own["rPr"]] if "rPr" in own else []
-        mark, _ = self.styles.run_format(mark_properties, (context.table_style, style), context.format)
+        mark, _ = self._run_format([own["rPr"]] if "rPr" in own else [], context)
         # A paragraph whose mark is deleted runs on into the next.
         has_text = mark.is_deleted and any(element.find(path) is not None for path in ("r/t", "ins/r/t"))
         if not self.is_paragraph_continued and (has_text or not mark.is_removed):
@@ -262,9 +253,8 @@ class _Document:
         background = shaded(element.find("tblPr/shd"), None if style.has_shading else context.format.background)
         self.cell_styles |= cell_styles(element, style)
         context.writer.start_block(context.depth)
-        self._children(
-            element, context.formatted(background=background)._replace(table_style=style, depth=context.depth + 1)
-        )
+        inner = context._replace(table_style=style, depth=context.depth + 1)
+        self._children(element, inner.formatted(background=background))
 
     def _row(self, element: Element, context: _DocxContext) -> None:
         is_deleted, is_hidden = element.find("trPr/del") is not None, is_on(element.find("trPr/hidden"))
@@ -273,13 +263,11 @@ class _Document:
             return
         for _ in range(min(int(setting(element, "trPr/gridBefore") or 0), _MAX_COLUMNS)):
             context.writer.end_cell(context.depth)
-        self._children(
-            element, context.formatted(background=shaded(element.find("tblPrEx/shd"), context.format.background))
-        )
+        self._children(element, context.shaded(element.find("tblPrEx/shd")))
         context.writer.end_row(context.depth)
 
     def _cell(self, element: Element, context: _DocxContext) -> None:
-        context = context.formatted(background=shaded(element.find("tcPr/shd"), context.format.background))
+        context = context.shaded(element.find("tcPr/shd"))
         context = context._replace(table_style=self.cell_styles.pop(element, context.table_style))
         self._children(element, context if element.find("tcPr/cellDel") is None else context.formatted(is_deleted=True))
         for _ in range(min(int(setting(element, "tcPr/gridSpan") or 1), _MAX_COLUMNS)):
@@ -288,12 +276,10 @@ class _Document:
     def _field_mark(self, element: Element, context: _DocxContext) -> None:
         kind = element.get("fldCharType")
         if kind == "begin":
-            control = next(
-                (child for child in element.iterfind("ffData/*") if child.tag in ("checkBox", "ddList")), None
-            )
+            values = (_form_value(one) for one in element.iterfind("ffData/*") if one.tag in ("checkBox", "ddList"))
             if len(self.fields) > _MAX_NESTED_FIELDS:
                 raise ValueError("Fields are opened and never closed.")
-            self.fields.append(FieldCode(value=None if control is None else _form_value(control)))
+            self.fields.append(FieldCode(value=next(values, None)))
         elif self.fields:
             if isinstance(field := self.fields.pop(), FieldCode) and not any(self.fields):
                 field = field.write(context.writer, context.format._replace(font=context.fonts[0]))

@@ -80,13 +80,14 @@ def read_fhir(path: Path | str, related: Sequence[Path] = (), encoding: str | No
         index.execute("CREATE TABLE resources (address TEXT PRIMARY KEY, recency TEXT, resource TEXT)")
         changed: dict[str, int] = {}
         used: set[str] = set()
-        for file in (*(InputFile(other, "") for other in related), source):
+        files = [*(InputFile(other, "") for other in related), source]
+        for file in files:
             for line, resource in (item for item in read_objects(file) if not isinstance(item, BadRow)):
                 if resource.get("resourceType") in _REFERRED_TO:
                     index.execute(_KEEP_LATEST, (address_of(resource), _recency(resource), as_json(resource)))
                 if file is source and _is_changed_observation(resource):
                     changed[address_of(resource)] = line
-        for file in (*(InputFile(other, "") for other in related), source) if changed else ():
+        for file in files if changed else ():
             used.update(address for item in read_objects(file) for address in _members(item) if address in changed)
 
         def in_file(address: str) -> Resource:
@@ -278,6 +279,7 @@ def patient_of(subject: Any, server: str, find: Find, metadata: dict[str, str]) 
     given, family = clean(" ".join(listed(name.get("given")))).strip(), get(name, "family")
     # A server's own id is not a record number. A contained patient's id means nothing outside its report.
     base, _, number = ("" if address.startswith("#") or "?" in address else address).rpartition("Patient/")
+    servers = dict.fromkeys((base or server, ANY_SERVER))
     patient = PatientDetails.of(
         patient_identifiers.best_first(_number(one) for one in stated if get(one, "use") != "old"),
         given_name=given,
@@ -285,9 +287,7 @@ def patient_of(subject: Any, server: str, find: Find, metadata: dict[str, str]) 
         name=get(name, "text") or f"{given} {family}".strip() or get(subject, "display"),
         birth_date=stated_birth_date(get(person, "birthDate"), metadata),
         sex=sex_of(get(person, "gender")) or "",
-        server_ids=tuple(
-            dict.fromkeys(qualified(number, one) for one in (base or server, ANY_SERVER) if one and number)
-        ),
+        server_ids=tuple(qualified(number, one) for one in servers if one and number),
     )
     if number and not patient.record_number:
         return replace(patient, record_number=number, authority=base or server or ANY_SERVER)
@@ -312,10 +312,7 @@ def _with_content(record: Record, version: ReportVersion, report: Resource, find
     if files and len(text) < SHORTEST_REPORT:
         record.metadata |= {name: value for name, value in (("conclusion", conclusion), ("note", text)) if value}
         parts = (replace(version, part=f"#{number}" * (number > 1)) for number in range(1, len(files) + 1))
-        return [
-            replace(record, attachment_type=content_type, attachment=data, version=part)
-            for part, (content_type, data) in zip(parts, files, strict=True)
-        ]
+        return [replace(record, attachment=data, version=part) for part, (_, data) in zip(parts, files, strict=True)]
     blocks = [Observation("note", text)] if text else []
     if len(text) < SHORTEST_REPORT:
         blocks += _results(record, report, find)

@@ -7,19 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from chartsift.errors import UserError
-from chartsift.parsers.erasure import (
-    ERASED,
-    KEPT,
-    MENTIONS,
-    REMOVED,
-    UNATTRIBUTED,
-    FileErasure,
-    Owner,
-    OwnerResolver,
-    hash_of,
-)
+from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure, Owner, OwnerResolver, hash_of
 from chartsift.parsers.fhir import reader as fhir
 from chartsift.parsers.fhir.elements import MISSHAPEN, Resource, listed
+from chartsift.parsers.identifier_matcher import ERASED
 from chartsift.parsers.json_objects import read_as_written
 from chartsift.parsers.record import Record, from_base64
 from chartsift.parsers.rows import BadRow, InputFile
@@ -53,9 +44,8 @@ class FhirExport:
         self.owners = owners
         self.by_address: dict[str, ResourceNode] = {}
         self.objects = {name: self._read(path, list(paths.values())) for name, path in paths.items()}
-        self.to_remove = self._nodes_to_remove(
-            [node for objects in self.objects.values() for nodes in objects for node in nodes]
-        )
+        nodes = [node for objects in self.objects.values() for own in objects for node in own]
+        self.to_remove = self._nodes_to_remove(nodes)
 
     def _read(self, path: Path, related: list[Path]) -> list[list[ResourceNode]]:
         objects: list[list[ResourceNode]] = []
@@ -83,10 +73,8 @@ class FhirExport:
             node = ResourceNode(Owner.UNKNOWN, bundle, list(self._subjects(resource, server)), set(_links(resource)))
             node.is_result = kind in RESULTS
             if kind == "Patient":
-                known_as = {url, address} - {""} or {"#"}
-                node.owner = _strongest(
-                    self._owner_of_subject({"reference": one}, server, resource) for one in known_as
-                )
+                references = ({"reference": one} for one in {url, address} - {""} or {"#"})
+                node.owner = _strongest(self._owner_of_subject(one, server, resource) for one in references)
             elif kind in fhir.REPORTS:
                 node.report = line, "".join(fhir.ids_of(resource, server)[:1])
             if node.owner is Owner.UNKNOWN and _strongest(stated for _, stated in node.subjects) is Owner.UNKNOWN:
@@ -137,9 +125,8 @@ class FhirExport:
         others = {node for node in nodes if node.owner is Owner.OTHER_PATIENT}
         unowned = {node for node in nodes if node.owner is Owner.UNKNOWN} - _reachable(others, links)
         unowned = {node for node in unowned if links[node].isdisjoint(others)}
-        to_remove = {node for node in nodes if node.owner is Owner.ERASED_PATIENT} | {
-            node for node in unowned if node.mentions_patient
-        }
+        to_remove = {node for node in nodes if node.owner is Owner.ERASED_PATIENT}
+        to_remove |= {node for node in unowned if node.mentions_patient}
         while more := {node for node in unowned - to_remove if not links[node].isdisjoint(to_remove)}:
             to_remove |= more
         used = _reachable(to_remove, links) - to_remove
@@ -186,9 +173,8 @@ def rewrite_fhir(erasure: FileErasure, source: InputFile, out: Path) -> None:
     export, name = erasure.export or (FhirExport(erasure.owners, {"": source.path}), "")
     objects, to_remove = export.objects[name], export.to_remove
     with json_like(source, out) as add:
-        for (found, written), nodes in zip(
-            erasure.until_damage(read_as_written(source, exactly=True)), objects, strict=False
-        ):
+        parts = erasure.until_damage(read_as_written(source, exactly=True))
+        for (found, written), nodes in zip(parts, objects, strict=False):
             if isinstance(found, BadRow):
                 erasure.counts[outcome := _outcome_of_invalid(erasure, export, written)] += bool(written)
                 if outcome == KEPT:
@@ -200,10 +186,8 @@ def rewrite_fhir(erasure: FileErasure, source: InputFile, out: Path) -> None:
             if not removed or len(removed) < len(nodes):
                 removed_links = {link for link in _links(outer) if export.find(link, bundle) in to_remove}
                 erasure.counts[MENTIONS] += bool(removed_links and not removed)
-                redacted = erasure.value_without_mentions(
-                    _pruned(outer, removed, removed_links) if removed or removed_links else outer, OWN_KEYS
-                )
-                add(json_of(erasure, redacted, outer, written))
+                kept = _pruned(outer, removed, removed_links) if removed or removed_links else outer
+                add(json_of(erasure, erasure.value_without_mentions(kept, OWN_KEYS), outer, written))
 
 
 def _outcome_of_invalid(erasure: FileErasure, export: FhirExport, written: str) -> str:

@@ -8,21 +8,9 @@ from string import ascii_lowercase
 LEVELS = 9
 _LONGEST_LABEL = 100
 _LARGEST_SPELLED = 3999
-_ROMAN = {
-    "m": 1000,
-    "cm": 900,
-    "d": 500,
-    "cd": 400,
-    "c": 100,
-    "xc": 90,
-    "l": 50,
-    "xl": 40,
-    "x": 10,
-    "ix": 9,
-    "v": 5,
-    "iv": 4,
-    "i": 1,
-}
+_ROMAN_UNITS = ("", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix")
+# Thousands, hundreds and tens are written like units, with other letters.
+_ROMAN_PLACES = [str.maketrans("ivx", letters) for letters in ("m??", "cdm", "xlc", "ivx")]
 # Formats have Word's names. Past the end of an alphabet Word doubles the letter: y, z, aa, bb.
 _ALPHABETS = {
     "lowerLetter": ascii_lowercase,
@@ -48,10 +36,8 @@ def numeral(number: int, number_format: str) -> str:
         return alphabet[letter] * (repeats + 1)
     match number_format:
         case "lowerRoman" | "upperRoman":
-            roman = ""
-            for letters, value in _ROMAN.items():
-                times, number = divmod(number, value)
-                roman += letters * times
+            digits = zip(f"{number:04}", _ROMAN_PLACES, strict=True)
+            roman = "".join(_ROMAN_UNITS[int(digit)].translate(place) for digit, place in digits)
             return roman.upper() if number_format == "upperRoman" else roman
         case "decimalZero":
             return f"{number:02}"

@@ -31,6 +31,7 @@ _TEST_MODES = {"T": "training", "D": "debugging"}
 _NAME_TYPES = {"L": 0, "": 1, "D": 2}  # Legal, untyped and display names come before maiden names and aliases.
 _REPORT_TYPES = ("TX", "FT", "ED", "")
 _STATUS_FIELD = 11
+_TIME_FIELDS = {"OBX": 14, "SPM": 17}
 _CUT_SHORT = "The message breaks off in the middle of a segment, so a value may be cut. Send it again."
 _MAY_BE_CUT = "The message does not end as it should, so its last value may be cut, or more may be missing."
 
@@ -46,7 +47,7 @@ def read_hl7(path: Path | str, encoding: str | None = None) -> Iterator[Record |
 
 def read_message(message: Message) -> Sequence[Record | BadRow]:
     try:
-        return list(_records(message))
+        return _records(message)
     except UserError as error:
         return [BadRow(message.line, str(error))]
 
@@ -59,9 +60,8 @@ def patient_in(message: Message) -> PatientDetails | None:
 
 def is_bare_fragment(message: Message) -> bool:
     """Whether it continues another message, and has no PID of its own."""
-    return bool(_continuation_pointer(message)) and not any(
-        line.startswith("PID") and line[3:4] == message.lines[0][3] for line in message.lines
-    )
+    header = message.lines[0]
+    return bool(_continuation_pointer(message)) and not any(line[:4] == f"PID{header[3]}" for line in message.lines)
 
 
 def _continuation_pointer(message: Message) -> str:
@@ -90,7 +90,7 @@ def with_fragments_joined(found: Iterator[Message]) -> Iterator[Message]:
     yield from waiting.values()
 
 
-def _records(message: Message) -> Iterator[Record]:
+def _records(message: Message) -> list[Record]:
     segments = segments_of(message)
     header = segments[0]
     if header.get(9) != "ORU":
@@ -107,7 +107,7 @@ def _records(message: Message) -> Iterator[Record]:
     found = [part for record, orders in reports.values() for part in _report(record, orders, segments, organisms)]
     if not found:
         raise UserError("The message has no report text and no embedded file.")
-    yield from found
+    return found
 
 
 def _organisms(segments: list[Segment]) -> dict[tuple[str, str], str]:
@@ -127,7 +127,7 @@ def _truncation_warnings(message: Message, segments: list[Segment]) -> tuple[str
     return (_MAY_BE_CUT,) if message.is_frame_open or lacks_status else ()
 
 
-def _orders(segments: list[Segment]) -> Iterator[tuple[Segment | None, Order]]:
+def _orders(segments: list[Segment]) -> list[tuple[Segment | None, Order]]:
     """Each order with its PID segment."""
     found: list[tuple[Segment | None, Order]] = []
     person = common = None
@@ -148,7 +148,7 @@ def _orders(segments: list[Segment]) -> Iterator[tuple[Segment | None, Order]]:
             case "OBX" | "NTE" | "SPM":
                 following.append(segment)
     _require_order(before_order)
-    return iter(found)
+    return found
 
 
 def _require_order(segments: list[Segment]) -> None:
@@ -178,9 +178,7 @@ def _order(line: int, header: Segment, person: Segment | None, order: Order) -> 
         for one, field in numbers
         for authority in (one.get(field, 3) or facility or one.get(field, 2), facility)
     )
-    observed = (
-        one.get(number) for one in order.segments for number in [{"OBX": 14, "SPM": 17}.get(one.name)] if number
-    )
+    observed = (one.get(_TIME_FIELDS[one.name]) for one in order.segments if one.name in _TIME_FIELDS)
     when = request.get(7) or min(filter(None, observed), default="") or request.get(22)
     return Record(
         line,
@@ -285,9 +283,9 @@ def _report(
     version = replace(version, is_whole=version.status == CORRECTED and not is_addendum and not version.is_continuation)
     record.not_read += tuple(dict.fromkeys(results.not_read))
     parts = _text_part(record, replace(version, observations=sent))
-    for number, (media_type, data) in enumerate(results.files, 1):
+    for number, data in enumerate(results.files, 1):
         part = f"#addendum{number}" if is_addendum else f"#{number}"
-        parts.append(replace(record, attachment=data, attachment_type=media_type, version=replace(version, part=part)))
+        parts.append(replace(record, attachment=data, version=replace(version, part=part)))
     if not parts and any(one.status == DELETED for one in sent):
         return [withdrawal(record, version, "")]
     return as_report(parts)

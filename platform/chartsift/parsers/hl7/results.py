@@ -39,7 +39,7 @@ _TIME = re.compile(r"(\d{4})(\d\d)(\d\d)(?:(\d\d)(\d\d))?")
 @dataclass
 class Results:
     observations: list[Observation] = field(default_factory=list)
-    files: list[tuple[str, bytes]] = field(default_factory=list)
+    files: list[bytes] = field(default_factory=list)
     not_read: list[str] = field(default_factory=list)
     is_addendum: bool = False  # of its files
 
@@ -143,7 +143,7 @@ def _of_order(order: Order, shared: Observation, found: Results) -> list[Observa
                 observations.append(one._replace(value=value_of(segment)))
     for first, media_type, data in _files(embedded):
         if (text := attachment_text(data, media_type)) is None:
-            found.files.append((media_type, data))
+            found.files.append(data)
         else:
             named = _observation(first, order, shared, specimens.get(id(first), ""))
             observations.append(named._replace(value=text.text, name="Addendum" * named.is_addendum, is_block=True))

@@ -27,10 +27,8 @@ def rewrite_hl7(erasure: FileErasure, source: InputFile, out: Path) -> None:
                 erasure.counts[REMOVED if erasure.owners.are_named_in(lines) else UNATTRIBUTED] += 1
                 continue
             delimiters = lines[0][3:8]
-            text = "".join(
-                _without_mentions(erasure, line, delimiters) + ending
-                for line in _kept_lines(erasure, lines, delimiters[0])
-            )
+            kept = _kept_lines(erasure, lines, delimiters[0])
+            text = "".join(_without_mentions(erasure, line, delimiters) + ending for line in kept)
             # Each message stays in its own encoding.
             if carrier == syntax.BYTES and message.encoding:
                 text = text.encode(message.encoding, "surrogateescape").decode(carrier, "surrogateescape")
@@ -48,17 +46,15 @@ def _kept_for_patient(erasure: FileErasure, head: list[str], segments: list[str]
     owners, readable = erasure.owners, [decoding.clean(line) for line in head + segments]
     patient = hl7.patient_in(Message(0, readable)) or PatientDetails()
     owner = owners.of_patient(patient)
-    if owner is Owner.ERASED_PATIENT or (
-        owner is Owner.UNKNOWN and (erasure.is_from_patient_chart or owners.are_named_in(readable))
-    ):
+    may_be_theirs = owner is Owner.UNKNOWN and (erasure.is_from_patient_chart or owners.are_named_in(readable))
+    if owner is Owner.ERASED_PATIENT or may_be_theirs:
         erasure.counts[REMOVED] += 1
         return []
     if moved := {record.report_id for record in _records(readable) if owners.has(record)}:
         erasure.counts[REMOVED] += 1
         names = [line[:4] for line in segments]
-        starts = [
-            p - (names[p - 1 : p] == [f"ORC{separator}"]) for p, name in enumerate(names) if name == f"OBR{separator}"
-        ]
+        requests = (at for at, name in enumerate(names) if name == f"OBR{separator}")
+        starts = [at - (names[at - 1 : at] == [f"ORC{separator}"]) for at in requests]
         person, *orders = _split_at(segments, starts)
         # These would be read as part of the first order.
         person = [line for line in person if not line.startswith(f"OBX{separator}")]

@@ -226,10 +226,8 @@ def _special_content(element: Element, context: _HtmlContext, cascade: Cascade) 
     elif tag in ("input", "select"):
         writer.write_words(_control_value(element), context.style.format)
     elif tag == "img":
-        width, height = (
-            points(cascade.properties(element).get(side) or element.attr(side) or "") for side in ("width", "height")
-        )
-        writer.picture(width, height)
+        properties = cascade.properties(element)
+        writer.picture(*(points(properties.get(side) or element.attr(side) or "") for side in ("width", "height")))
     elif tag in _OBJECTS:
         writer.not_read.add(NotRead.OBJECTS)
     elif tag in _EQUATIONS:
@@ -259,9 +257,7 @@ def _children(element: Element, context: _HtmlContext, cascade: Cascade) -> _Vis
 def _write_label(item: Element, counter: _Counter, context: _HtmlContext) -> None:
     number = _number(item, "value", counter.next)
     counter.next = number + counter.step
-    number_format = next(
-        (_NUMBER_FORMATS[word] for word in context.style.list_style.split() if word in _NUMBER_FORMATS), ""
-    )
+    number_format = next(filter(None, map(_NUMBER_FORMATS.get, context.style.list_style.split())), "")
     if number_format and not context.style.format.omission:
         context.writer.write_label(numeral(number, number_format) + ".")
 
@@ -288,9 +284,8 @@ def _control_value(control: Element) -> str:
         if "multiple" not in control.attrs:
             chosen = chosen[-1:] or (options[:1] if _number(control, "size", 1) <= 1 else [])
         # An option without a value is a prompt, such as "Choose one".
-        return ", ".join(
-            (option.attr("label") or option.text).strip() for option in chosen if option.attr("value") != ""
-        )
+        values = (option for option in chosen if option.attr("value") != "")
+        return ", ".join((option.attr("label") or option.text).strip() for option in values)
     kind = (control.attr("type") or "").lower()
     if kind in ("checkbox", "radio"):
         return TICKED if "checked" in control.attrs else UNTICKED

@@ -1,9 +1,10 @@
-"""The character and paragraph formatting of an RTF group.
+"""The formatting of RTF's characters, paragraphs and table cells.
 
 RTF repeats a style's formatting wherever the style is used, so the style sheet is not needed.
 """
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
 from chartsift.parsers.formatting.runs import BLACK, PLAIN, SUBSCRIPT, SUPERSCRIPT, Color, Format
@@ -20,9 +21,11 @@ FORMATTING_WORDS = (
     *("plain", "pard", "intbl", "fs", "cf", "up", "dn"),
     *(*_SWITCHES, *_NUMBERS, *_SCRIPTS, *_FILLS, *_PATTERNS),
 )
+TABLE_WORDS = ("trowd", "cellx", "clcbpat", "clshdng")
+_MAX_COLUMNS = 63
 
 
-def filled(shading: Shading, color_number: int, colors: Mapping[int, Color]) -> Shading:
+def _filled(shading: Shading, color_number: int, colors: Mapping[int, Color]) -> Shading:
     """A patterned background stays unknown, whatever its colours."""
     return None if shading is None else colors.get(color_number, False) if color_number else False
 
@@ -63,7 +66,7 @@ class Formatting(NamedTuple):
         elif word in _SCRIPTS:
             change = {"script": _SCRIPTS[word] if number else 0}
         elif word in _FILLS:
-            change = {_FILLS[word]: filled(getattr(self, _FILLS[word]), number, colors)}
+            change = {_FILLS[word]: _filled(getattr(self, _FILLS[word]), number, colors)}
         elif word in _PATTERNS:
             change = {_PATTERNS[word]: None} if number else {}
         elif word == "intbl":
@@ -88,3 +91,48 @@ class Formatting(NamedTuple):
 
 
 _PARAGRAPH_DEFAULTS = {"paragraph_shading": False, "depth": 0, "list_number": 0, "list_level": 0}
+
+
+class RtfTable:
+    """The outermost table. An inner table's cells are described only after their text, which is too late."""
+
+    def __init__(self) -> None:
+        self._edges: list[int] = []
+        self._shadings: list[Shading] = [False]
+        self._columns: list[int] = []
+        self._spans: list[int] = []
+        self._cell = 0
+
+    @property
+    def shading(self) -> Shading:
+        return self._shadings[self._cell] if self._cell < len(self._edges) else None
+
+    def describe(self, word: str, number: int, colors: Mapping[int, Color]) -> None:
+        """Takes one of `TABLE_WORDS`. A row keeps the description of the last, unless it has its own."""
+        match word:
+            case "trowd":
+                self._edges, self._shadings = [], [False]
+            case "cellx" if len(self._edges) < _MAX_COLUMNS:
+                self._edges.append(number)
+                self._shadings.append(False)
+            case "clcbpat":
+                self._shadings[-1] = _filled(self._shadings[-1], number, colors)
+            case "clshdng" if number:
+                self._shadings[-1] = None
+
+    def end_cell(self) -> int:
+        """How many columns the cell spans. RTF shows a merge only by the edges that a row lacks."""
+        if not self._cell:
+            if not set(self._edges) <= set(self._columns):
+                self._columns = self._edges
+            ends = [self._columns.index(edge) + 1 for edge in self._edges]
+            self._spans = [max(1, end - start) for start, end in pairwise([0, *ends])]
+        self._cell += 1
+        return self._spans[self._cell - 1] if self._cell <= len(self._spans) else 1
+
+    def end_row(self) -> None:
+        self._cell = 0
+
+    def end(self) -> None:
+        if not self._cell:
+            self._columns = []

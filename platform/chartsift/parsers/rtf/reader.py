@@ -12,8 +12,8 @@ from chartsift.parsers.formatting.fields import FieldCode
 from chartsift.parsers.formatting.lists import ListLevel, next_label, without_bullet
 from chartsift.parsers.formatting.runs import PLAIN, TICKED, UNTICKED, WHITE, Color, Format, NotRead, Writer, finished
 from chartsift.parsers.parsed_text import ParsedText
-from chartsift.parsers.rtf import header, tables
-from chartsift.parsers.rtf.formatting import FORMATTING_WORDS, Formatting, Shading
+from chartsift.parsers.rtf import header
+from chartsift.parsers.rtf.formatting import FORMATTING_WORDS, TABLE_WORDS, Formatting, RtfTable, Shading
 from chartsift.parsers.rtf.header import RtfFont
 from chartsift.parsers.rtf.syntax import Tokens, numbers
 
@@ -104,7 +104,7 @@ class _Reader:
         self.shown_margins = {"": True, "r": True, "f": "\\titlepg" in rtf, "l": "\\facingp" in rtf}
         self.flows: defaultdict[str, list[str]] = defaultdict(list)
         self.note_count = 0
-        self.table = tables.RtfTable()
+        self.table = RtfTable()
         self.changes: dict[tuple[Formatting, str, int], Formatting] = {}
         self.is_next_group_skipped = False
         self.pending = bytearray()
@@ -204,12 +204,8 @@ class _Reader:
             if self.group.in_field and text.strip():
                 self.group.in_field.format = style
             style = PLAIN
-        if (
-            self.group.formatting.list_number
-            and not self.has_label
-            and self.group.flow == "body"
-            and not style.is_removed
-        ):
+        needs_label = self.group.formatting.list_number and not self.has_label
+        if needs_label and self.group.flow == "body" and not style.is_removed:
             self.body.write_label(self._next_label())
         self.group.writer.write(text, style._replace(font="") if is_unicode else style)
 
@@ -394,7 +390,7 @@ _ACTIONS: dict[str, Callable[[_Reader, str, int], None]] = {
         (_Reader.document, ("ansicpg", "deff", "fonttbl", "colortbl", "listtable", "listoverridetable", *_ENCODINGS)),
         (_Reader.document, ("uc", "background", "shpfblwtxt")),
         (_Reader.set_formatting, FORMATTING_WORDS),
-        (_Reader.describe_row, tables.WORDS),
+        (_Reader.describe_row, TABLE_WORDS),
         (_Reader.end_cell, ("cell", "nestcell")),
         (_Reader.end_row, ("row", "nestrow")),
         (_Reader.skip, ("pict", "annotation", *_SKIPPED)),

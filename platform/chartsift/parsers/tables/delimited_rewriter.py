@@ -27,9 +27,8 @@ def _lines(source: InputFile, separator: str) -> Iterator[TableLine]:
     raw_lines: list[str] = []
     lines = decoding.read_lines(source.path, source.encoding, exactly=True)
     for found in delimited.split(lines, separator, padded=delimited.is_padded(source, separator), taken=raw_lines):
-        written = (
-            raw_lines[0] if isinstance(found, BadRow) and found.cause == delimited.BROKEN_QUOTES else "".join(raw_lines)
-        )
+        has_open_quote = isinstance(found, BadRow) and found.cause == delimited.BROKEN_QUOTES
+        written = raw_lines[0] if has_open_quote else "".join(raw_lines)
         if not isinstance(found, BadRow) and decoding.clean(written) == written:
             yield TableLine(*found, written)
         else:

@@ -74,12 +74,7 @@ def column_names(cells: list[str]) -> tuple[str, ...]:
 
 
 def sheet_of(
-    name: str,
-    lines: Callable[[], Lines],
-    expected: frozenset[str],
-    *,
-    ragged: bool,
-    about_rows: int = 0,
+    name: str, lines: Callable[[], Lines], expected: frozenset[str], *, ragged: bool, about_rows: int
 ) -> list[TableSheet]:
     """One sheet, or none if it is empty. A `ragged` format leaves out the empty cells at the end of a line."""
     if not (sample := sample_of(lines())):

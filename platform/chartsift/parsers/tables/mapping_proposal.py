@@ -7,6 +7,7 @@ from typing import Any
 
 from chartsift.parsers.rows import Row
 from chartsift.parsers.tables.headers import KEYS_BY_ROLE, VAGUE_KEYS, column_key
+from chartsift.parsers.tables.mapping import ColumnMapping
 from chartsift.parsers.tables.reader import TableFile
 from chartsift.text import dates
 
@@ -22,8 +23,7 @@ _REMARK_KEYS = {"note", "history", "clinicalhistory", "indication", "내용"}  #
 _DATE_OF_DOCUMENT = re.compile("exam|study|service|report|note|visit|collect|perform|encounter|chart|result|datum")
 
 
-def propose_roles(table: TableFile) -> dict[str, Any]:
-    """The fields of a `ColumnMapping`."""
+def propose_mapping(table: TableFile) -> ColumnMapping:
     rows = [row.cells for row in islice(table, SAMPLE_ROWS) if isinstance(row, Row)]
     values = {column: [cell for row in rows if (cell := row.get(column, "").strip())] for column in table.columns}
     keys = {column: column_key(column) for column in table.columns}
@@ -80,16 +80,9 @@ def propose_roles(table: TableFile) -> dict[str, Any]:
     roles["rater"] = roles["rater"] if label else ""
 
     used = {*roles.values(), *text, *names.values(), label}
-    return (
-        roles
-        | names
-        | {
-            "text": tuple(text),
-            "patient_name": (names["patient_name"],) if "patient_name" in names else (),
-            "labels": {label: label} if label else {},
-            "metadata": tuple(column for column in table.columns if column not in used),
-        }
-    )
+    roles |= names | {"patient_name": (names["patient_name"],) if "patient_name" in names else ()}
+    metadata = tuple(column for column in table.columns if column not in used)
+    return ColumnMapping(**roles, text=tuple(text), labels={label: label} if label else {}, metadata=metadata)
 
 
 def _name_roles(named: dict[str, list[str]], keys: dict[str, str], rows: list[dict[str, str]]) -> dict[str, str]:

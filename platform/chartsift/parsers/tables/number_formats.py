@@ -173,9 +173,8 @@ def _digits(number: Decimal, text: str, mask: str) -> str:
     whole, _, decimals = f"{number.normalize():f}".partition(".")
     before, _, after = mask.partition(".")
     # The whole part fills its places from the right.
-    whole = _placed((whole.lstrip("0") if "0" in before else whole)[::-1], text[: len(before)][::-1], before[::-1])[
-        ::-1
-    ]
+    whole = whole.lstrip("0") if "0" in before else whole
+    whole = _placed(whole[::-1], text[: len(before)][::-1], before[::-1])[::-1]
     decimals = _placed(decimals, text[len(before) + 1 :], after)
     return f"{whole}.{decimals}" if decimals else whole
 

@@ -4,17 +4,14 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from chartsift.errors import UserError
 from chartsift.parsers.rows import BadRow, Row, TableSheet
 from chartsift.parsers.tables.column_types import ColumnType, TypeDetector
+from chartsift.parsers.tables.mapping import ColumnMapping
 from chartsift.parsers.tables.reader import TableFile
 from chartsift.parsers.tables.repeated_ids import RepeatedIds, RepeatFinder
 from chartsift.text import dates
-
-if TYPE_CHECKING:
-    from chartsift.parsers.tables.mapping import ColumnMapping
 
 CHUNK_ROWS = 200
 MOST_RECORD_NUMBERS = 200_000
@@ -58,7 +55,7 @@ def _cached(sheet: TableSheet, most_rows: int) -> TableSheet:
     return replace(sheet, rows=lambda: iter(kept) if kept else read())
 
 
-def profile_of(table: TableFile, mapping: "ColumnMapping", *, with_record_numbers: bool = False) -> Profile:
+def profile_of(table: TableFile, mapping: ColumnMapping, *, with_record_numbers: bool = False) -> Profile:
     extra = {name: TypeDetector(mapping.types.get(name)) for name in table.columns if name not in mapping.not_metadata}
     dated = {name: TypeDetector("date") for name in mapping.date_columns if name not in mapping.date_orders}
     repeats = RepeatFinder(mapping)
@@ -82,7 +79,7 @@ def _rows(table: TableFile) -> Iterator[tuple[int, Row]]:
         yield from ((place, row) for place, row in enumerate(table) if isinstance(row, Row))
 
 
-def _types(detectors: dict[str, TypeDetector], mapping: "ColumnMapping") -> dict[str, ColumnType]:
+def _types(detectors: dict[str, TypeDetector], mapping: ColumnMapping) -> dict[str, ColumnType]:
     marks = {mark for found in detectors.values() if found.type == "number" for mark in found.marks}
     types = dict.fromkeys(detectors, ColumnType())
     for column, found in detectors.items():

@@ -11,12 +11,13 @@ from typing import Any
 from chartsift.errors import UserError
 from chartsift.parsers.decoding import codec_of
 from chartsift.parsers.rows import BadRow, InputFile, Row, TableSheet
-from chartsift.parsers.tables import delimited
+from chartsift.parsers.tables import delimited, workbooks
 from chartsift.parsers.tables.formats import json_rows, ods, parquet, xls, xlsx
 from chartsift.parsers.tables.grids import known_headers
 from chartsift.parsers.tables.headers import header_key
 
 FORMATS = (json_rows, ods, parquet, xls, xlsx)
+WORKBOOKS = (ods, xls, xlsx)
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def open_table(
         codec_of(encoding)
     source = InputFile(Path(path), name or Path(path).name, frozenset(map(header_key, expected)), encoding)
     form = format_of(source) or delimited
-    found: list[TableSheet] = form.sheets(source)
+    found = workbooks.sheets(form.worksheets(source), source.expected) if form in WORKBOOKS else form.sheets(source)
     if not found:
         raise UserError(f"{source.name} is empty, or has no header that can be read.")
     names = tuple(one.name for one in found if one.name)

@@ -4,18 +4,12 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 from chartsift.parsers.record import Record
 from chartsift.parsers.rows import BadRow, Row
 from chartsift.parsers.tables.headers import KEYS_BY_ROLE, column_key
-from chartsift.parsers.tables.identifiers import usable_identifier
+from chartsift.parsers.tables.mapping import ColumnMapping, usable_identifier
 from chartsift.text.dates import without_time
-
-if TYPE_CHECKING:
-    from chartsift.parsers.tables.mapping import ColumnMapping
-
-ANSWERS = ("join", "separate", "replace")
 
 Key = tuple[str, ...]
 Read = Callable[[Row | BadRow], Record | BadRow]
@@ -38,7 +32,7 @@ class RepeatedIds:
         )
 
 
-def _key(row: Row, mapping: "ColumnMapping") -> Key | None:
+def _key(row: Row, mapping: ColumnMapping) -> Key | None:
     if not (source_id := usable_identifier(row, mapping.source_id)):
         return None
     if number := usable_identifier(row, mapping.record_number):
@@ -46,12 +40,12 @@ def _key(row: Row, mapping: "ColumnMapping") -> Key | None:
     return source_id, "", *_person(row, mapping)
 
 
-def _person(row: Row, mapping: "ColumnMapping") -> list[str]:
+def _person(row: Row, mapping: ColumnMapping) -> list[str]:
     columns = (*mapping.name_columns, mapping.birth_date, mapping.sex)
     return [" ".join(row.cells.get(column, "").casefold().split()) for column in columns]
 
 
-def _content(row: Row, mapping: "ColumnMapping") -> int | None:
+def _content(row: Row, mapping: ColumnMapping) -> int | None:
     """A hash of what makes one version differ from another. None for a row with no report."""
     parts = [row.cells.get(column, "").replace("\r\n", "\n").strip() for column in mapping.text or (mapping.file,)]
     return hash((*parts, without_time(row.cells.get(mapping.clinical_date, "").strip()))) if any(parts) else None
@@ -60,7 +54,7 @@ def _content(row: Row, mapping: "ColumnMapping") -> int | None:
 class RepeatFinder:
     """Holds only hashes, so a table's texts need not fit in memory."""
 
-    def __init__(self, mapping: "ColumnMapping") -> None:
+    def __init__(self, mapping: ColumnMapping) -> None:
         self.mapping = mapping
         self.contents: dict[int, int] = {}
         self.found = RepeatedIds({})
@@ -75,7 +69,7 @@ class RepeatFinder:
 
 
 def resolved(
-    rows: Iterable[Row | BadRow], mapping: "ColumnMapping", repeated: RepeatedIds, read: Read
+    rows: Iterable[Row | BadRow], mapping: ColumnMapping, repeated: RepeatedIds, read: Read
 ) -> Iterator[Record | BadRow]:
     """The records, as `mapping.repeated_ids` asks. Rows with one id wait in memory until the last of them is read."""
     waiting: dict[Key, list[Row]] = defaultdict(list)
@@ -98,13 +92,13 @@ def _without_id(record: Record | BadRow, column: str) -> Record | BadRow:
     return record
 
 
-def _in_version_order(rows: list[Row], mapping: "ColumnMapping", read: Read) -> Iterator[Record | BadRow]:
+def _in_version_order(rows: list[Row], mapping: ColumnMapping, read: Read) -> Iterator[Record | BadRow]:
     """Rows equal to the last go last, or a row that restores an earlier text would be skipped as a duplicate."""
     final = _content(rows[-1], mapping)
     return map(read, sorted(rows, key=lambda row: _content(row, mapping) == final))
 
 
-def _joined(rows: list[Row], mapping: "ColumnMapping", read: Read) -> Iterator[Record | BadRow]:
+def _joined(rows: list[Row], mapping: ColumnMapping, read: Read) -> Iterator[Record | BadRow]:
     if any(len(set(stated) - {""}) > 1 for stated in zip(*(_person(row, mapping) for row in rows), strict=True)):
         cause = "The rows with this report id differ in name, birth date or sex, so they cannot be joined."
         yield from (BadRow(row.line, cause, row.sheet) for row in rows)
@@ -128,7 +122,7 @@ def _joined(rows: list[Row], mapping: "ColumnMapping", read: Read) -> Iterator[R
     yield record
 
 
-def _once_for_all_raters(rows: list[Row], mapping: "ColumnMapping") -> list[Row]:
+def _once_for_all_raters(rows: list[Row], mapping: ColumnMapping) -> list[Row]:
     """Each rater may have a copy of every part. A line that the report itself repeats is kept."""
     taken: Counter[int | None] = Counter()
     seen: Counter[tuple[str, int | None]] = Counter()

@@ -23,9 +23,8 @@ from chartsift.parsers.erasure import (
 from chartsift.parsers.rows import Row, TableSheet
 from chartsift.parsers.tables import grids
 from chartsift.parsers.tables.headers import header_key
-from chartsift.parsers.tables.identifiers import usable_identifier
-from chartsift.parsers.tables.mapping import ColumnMapping, propose_mapping, text_of
-from chartsift.parsers.tables.mapping_proposal import SAMPLE_ROWS
+from chartsift.parsers.tables.mapping import ColumnMapping, text_of, usable_identifier
+from chartsift.parsers.tables.mapping_proposal import SAMPLE_ROWS, propose_mapping
 from chartsift.parsers.tables.reader import TableFile
 from chartsift.text import dates
 
@@ -71,9 +70,8 @@ class ErasureRowFilter:
         for line in lines:
             is_named = self.owners.are_named_in(line.values)
             is_header = line is lines[-1] and (self.roles.record_number or _has_known_headers(line.values))
-            self.follows_patient = is_named or (
-                self.follows_patient and not self.owners.is_another_named_in(line.values)
-            )
+            goes_on = self.follows_patient and not self.owners.is_another_named_in(line.values)
+            self.follows_patient = is_named or goes_on
             if line.is_blank or is_header or not self.follows_patient:
                 yield line
             else:
@@ -180,13 +178,10 @@ def _patients_columns(owners: OwnerResolver, header: list[str], sample: Sequence
     def names_both(values: list[str], index: int) -> bool:
         return owners.are_named_in(values[index : index + 1]) and owners.is_another_named_in(values)
 
-    indexes = {index for index in range(len(header)) if names_both(header, index)}
-    if not indexes:
-        return indexes
+    if not (indexes := {index for index in range(len(header)) if names_both(header, index)}):
+        return set()
     naming = [values for values in sample if owners.are_named_in(values) or owners.is_another_named_in(values)]
-    is_by_column = len(naming) < len(sample) and all(
-        names_both(values, index) for values in naming for index in indexes
-    )
+    is_by_column = len(naming) < len(sample) and all(names_both(row, index) for row in naming for index in indexes)
     return indexes if is_by_column else set()
 
 
@@ -222,9 +217,8 @@ def kept_lines(erasure: FileErasure, name: str, lines: Iterable[TableLine], *, r
         return line
 
     body = [in_columns(line) for line in first if line.number > header_line]
-    row_filter = ErasureRowFilter(
-        erasure, TableSheet(name, columns, lambda: (Row(line.number, line.cells) for line in body))
-    )
+    sheet = TableSheet(name, columns, lambda: (Row(line.number, line.cells) for line in body))
+    row_filter = ErasureRowFilter(erasure, sheet)
     own = {index for index, column in enumerate(columns) if column in row_filter.own_columns}
     kept_heading = row_filter.kept_heading(name, first[: len(first) - len(body)])
     for line in chain(kept_heading, row_filter.kept(chain(body, map(in_columns, lines)), header)):

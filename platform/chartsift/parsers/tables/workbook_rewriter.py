@@ -41,15 +41,16 @@ def rewrite_workbook(
         if sheet.is_1904:
             book.epoch = MAC_EPOCH
         _add_sheet(erasure, book, sheet, _comments(source, sheet))
-    _finish(erasure, book, source, out)
+    book.save(out)
+    if not erasure.found_patient and any(map(erasure.mentions.are_in, _hidden_texts(source))):
+        erasure.counts[MENTIONS] += 1
 
 
 def _lines(erasure: FileErasure, sheet: Worksheet) -> Iterator[TableLine]:
     for row in workbooks.rows_with_merges(sheet, frozenset(map(header_key, erasure.roles.used_columns))):
         # Hidden text in a cell is not copied, but a mention in it means that the file must be rewritten.
-        erasure.counts[MENTIONS] += any(
-            erasure.mentions.are_in(cell.unseen) for cell in row.cells if cell.unseen and cell.text
-        )
+        unseen = (cell.unseen for cell in row.cells if cell.unseen and cell.text)
+        erasure.counts[MENTIONS] += any(map(erasure.mentions.are_in, unseen))
         yield TableLine(row.number, [_text(erasure, cell) for cell in row.cells], row)
 
 
@@ -57,9 +58,8 @@ def _text(erasure: FileErasure, cell: Cell) -> str:
     # Older releases imported a record number without the prefix that its number format adds.
     plain = "" if cell.value is None else format_number(cell.value, "")
     if plain and plain != cell.text and plain in cell.text and cell.text not in erasure.owners.others_keys:
-        return next(
-            (one for one in (cell.text, plain) if erasure.owners.of_person(one, "") is Owner.ERASED_PATIENT), cell.text
-        )
+        theirs = (one for one in (cell.text, plain) if erasure.owners.of_person(one, "") is Owner.ERASED_PATIENT)
+        return next(theirs, cell.text)
     return cell.text or cell.unseen or cell.uncalculated_formula
 
 
@@ -71,8 +71,8 @@ def _comments(source: InputFile, sheet: Worksheet) -> Comments:
     found: Comments = {}
     if sheet.comments_part:
         with xlsx.opened(source.path) as archive:
-            for index, comment in CommentSheet.from_tree(fromstring(archive.read(sheet.comments_part))).comments:
-                row, column = coordinate_to_tuple(index)
+            for address, comment in CommentSheet.from_tree(fromstring(archive.read(sheet.comments_part))).comments:
+                row, column = coordinate_to_tuple(address)
                 found.setdefault(row, {})[column - 1] = comment
     return found
 
@@ -101,9 +101,8 @@ def _cells(erasure: FileErasure, sheet: Any, line: TableLine, comments: dict[int
     from openpyxl.styles import Font
 
     beyond = max(comments, default=0) + 1 - len(line.values)  # A cell that has only a comment is not stored.
-    for index, (text, old) in enumerate(
-        zip(line.values + [""] * beyond, line.written.cells + [EMPTY] * beyond, strict=True)
-    ):
+    texts, originals = line.values + [""] * beyond, line.written.cells + [EMPTY] * beyond
+    for index, (text, old) in enumerate(zip(texts, originals, strict=True)):
         cell = WriteOnlyCell(sheet)
         if old.value is not None and text == _text(erasure, old):
             cell.value, cell.number_format = old.value, erasure.mentions.removed_from(old.number_format or "General")
@@ -119,12 +118,6 @@ def _cells(erasure: FileErasure, sheet: Any, line: TableLine, comments: dict[int
         yield cell
 
 
-def _finish(erasure: FileErasure, book: Any, source: InputFile, out: Path) -> None:
-    book.save(out)
-    if not erasure.found_patient and any(map(erasure.mentions.are_in, _hidden_texts(source))):
-        erasure.counts[MENTIONS] += 1
-
-
 def _hidden_texts(source: InputFile) -> Iterator[str]:
     """Text outside the cells: pivot caches, defined names, properties and unused shared strings."""
     if not source.parts:
@@ -133,7 +126,5 @@ def _hidden_texts(source: InputFile) -> Iterator[str]:
         return
     with archives.open_office(source.path) as archive:
         for name in (name for name in source.parts if not name.startswith(_STYLE_PARTS)):
-            part = archive.read(name)
-            yield html.unescape(
-                (_CELLS.sub(b"", part) if _SHEET_PART.fullmatch(name) else part).decode(errors="ignore")
-            )
+            part = _CELLS.sub(b"", archive.read(name)) if _SHEET_PART.fullmatch(name) else archive.read(name)
+            yield html.unescape(part.decode(errors="ignore"))

@@ -1,1 +1,1 @@
-"""Table formats other than delimited text. Each module has `recognises(source)` and `sheets(source)`."""
+"""Table formats other than delimited text. Each module has `recognises`, and `sheets` or a workbook's `worksheets`."""

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, ParseError
 
 from chartsift.errors import UserError
 from chartsift.parsers.archives import open_office, parse_part
-from chartsift.parsers.rows import InputFile, TableSheet
+from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.grids import MAX_COLUMNS
 from chartsift.parsers.tables.ods_styles import OFFICE, TABLE, TEXT, OdsStyles
@@ -152,7 +152,3 @@ def worksheets(source: InputFile) -> list[Worksheet]:
     except _DAMAGE as error:
         raise UserError(_DAMAGED) from error
     return found
-
-
-def sheets(source: InputFile) -> list[TableSheet]:
-    return workbooks.sheets(worksheets(source), source.expected)

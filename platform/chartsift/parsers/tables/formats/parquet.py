@@ -40,6 +40,5 @@ def sheets(source: InputFile) -> list[TableSheet]:
                 yield row_of(number, values)
 
     with opened(source) as file:
-        return [
-            TableSheet("", tuple(row_of(0, dict.fromkeys(file.schema_arrow.names)).cells), rows, file.metadata.num_rows)
-        ]
+        columns = tuple(row_of(0, dict.fromkeys(file.schema_arrow.names)).cells)
+        return [TableSheet("", columns, rows, file.metadata.num_rows)]

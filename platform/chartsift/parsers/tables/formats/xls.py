@@ -8,7 +8,7 @@ from itertools import count, pairwise, repeat
 from typing import Any
 
 from chartsift.errors import UserError
-from chartsift.parsers.rows import InputFile, TableSheet
+from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.grids import as_shown
 from chartsift.parsers.tables.number_formats import built_in_format
@@ -104,7 +104,3 @@ def worksheets(source: InputFile) -> list[Worksheet]:
         raise UserError(
             "The file is locked with a password, damaged, or not a workbook. Save it as .xlsx without a password."
         ) from error
-
-
-def sheets(source: InputFile) -> list[TableSheet]:
-    return workbooks.sheets(worksheets(source), source.expected)

@@ -16,8 +16,8 @@ from xml.etree.ElementTree import Element
 from defusedxml.ElementTree import fromstring
 
 from chartsift.errors import UserError
-from chartsift.parsers.archives import DAMAGE, open_office, parse_part
-from chartsift.parsers.rows import InputFile, TableSheet
+from chartsift.parsers.archives import DAMAGE, is_on, open_office, parse_part, setting
+from chartsift.parsers.rows import InputFile
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.grids import MAX_COLUMNS, as_shown
 from chartsift.parsers.tables.number_formats import built_in_format
@@ -60,18 +60,9 @@ def _links(archive: zipfile.ZipFile, part: str) -> dict[str, tuple[str, str]]:
     }
 
 
-def _setting(parent: Element, path: str, name: str, if_unstated: str = "") -> str:
-    element = parent.find(path)
-    return "" if element is None else element.get(name, if_unstated)
-
-
 def _font(element: Element) -> CellFont:
-    position = _setting(element, "{*}vertAlign", "val")
-    return CellFont(
-        _setting(element, "{*}name", "val") or _setting(element, "{*}rFont", "val"),
-        _setting(element, "{*}strike", "val", "1") in _TRUE,
-        "" if position == "baseline" else position,
-    )
+    name, position = setting(element, "{*}name") or setting(element, "{*}rFont"), setting(element, "{*}vertAlign")
+    return CellFont(name, is_on(element.find("{*}strike")), "" if position == "baseline" else position)
 
 
 def _styles(root: Element) -> list[tuple[str, CellFont]]:
@@ -116,7 +107,7 @@ class _Workbook:
         self.namespace = self.root.tag.removesuffix("workbook")
         self.value_tag, self.formula_tag, self.inline_tag = (self.namespace + name for name in ("v", "f", "is"))
         self.links = _links(archive, WORKBOOK)
-        self.is_1904 = _setting(self.root, "{*}workbookPr", "date1904") in _TRUE
+        self.is_1904 = setting(self.root, "{*}workbookPr", "date1904") in _TRUE
         # A program that writes formulas without working them out may store 0, and leave the rest to Excel.
         calculation = self.root.find("{*}calcPr")
         self.is_calculated = calculation is not None and calculation.get("fullCalcOnLoad") not in _TRUE
@@ -229,7 +220,3 @@ def _is_hidden(element: Element, size: str) -> bool:
 def worksheets(source: InputFile) -> list[Worksheet]:
     with opened(source.path) as archive:
         return list(_Workbook(source.path, archive).worksheets(archive))
-
-
-def sheets(source: InputFile) -> list[TableSheet]:
-    return workbooks.sheets(worksheets(source), source.expected)

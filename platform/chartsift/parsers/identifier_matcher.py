@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Q
-
-from chartsift.parsers.erasure import ERASED
 from chartsift.text.folding import (
     ACCENTS,
     accent_pattern,
@@ -19,6 +16,7 @@ from chartsift.text.folding import (
 )
 from chartsift.text.names import FIRST_UNSPACED_CHARACTER
 
+ERASED = "erased"
 _LETTER = rf"[^\W\d_]|[{ACCENTS}]"
 _NOT_IN_A_CODE = r"(?:(?<![a-z])|(?<=mrn|pid)|(?<=patient))(?!(?<=\d\.)\d)"
 _NO_DECIMALS = r"(?!(?<=\d)\.0*[1-9])"
@@ -51,11 +49,11 @@ class IdentifierMatcher:
         parts = ([part for word in words for part in invariant_parts(fold(word))] for words in self._folded_phrases)
         return {max(some, key=len) for some in parts}
 
-    def may_be_in(self, column: str) -> Q:
-        """A prefilter for the rows that may hold a match."""
+    def may_be_in(self, column: str) -> dict[str, Any]:
+        """A database lookup for the rows that may hold a match."""
         as_written = (word for words in self._unusual_phrases for word in words)
         hints = map(accent_pattern, [*sorted(self.hints), *as_written])
-        return Q(**{f"{column}__iregex": "|".join(hints)}) if self.hints else Q(pk__in=[])
+        return {f"{column}__iregex": "|".join(hints)} if self.hints else {"pk__in": []}
 
     @cached_property
     def _folded_phrases(self) -> list[tuple[str, ...]]:
