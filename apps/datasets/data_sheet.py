@@ -10,6 +10,7 @@ from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.annotation.review.agreement import AgreementRow, compute_agreement
 from chartsift.apps.datasets import headings
 from chartsift.apps.datasets.definitions import AGE_CAP, MAX_SHIFT_DAYS, PROVENANCES
+from chartsift.apps.datasets.deidentification.identifying_questions import has_identifying_options
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.record_columns import DatasetColumn
 from chartsift.apps.datasets.selection import SelectionCounts
@@ -97,6 +98,7 @@ def _describe_question(search: Search, question: Question, raters: dict[int, str
     return {
         **{name: getattr(question, name) for name in plain},
         "guideline": question.help,
+        "has_identifying_options": has_identifying_options(form, question),
         "options": options,
         "agreement": [figure for who, row in rows for figure in _figures(who, row)],
     }
@@ -120,6 +122,7 @@ def _de_identification(dataset: Dataset, columns: Sequence[DatasetColumn], redac
 
     ages = [*(["patient_age"] if "age" in definition.columns else []), *named(definition.ages, headings.AGE)]
     years, free = named(definition.years, headings.YEAR), ", ".join(c.name for c in columns if c.is_free_text)
+    identifying = [asked["key"] for asked in dataset.sheet["questions"] if asked.get("has_identifying_options")]
     is_shifted, has_surrogates = not definition.safe_harbor, definition.replacement == "surrogates"
     statements = {
         "This table follows HIPAA's Safe Harbor method: dates are true years only, and there is no free text. The "
@@ -139,6 +142,7 @@ def _de_identification(dataset: Dataset, columns: Sequence[DatasetColumn], redac
         "to have reached 90 are withheld.": ages,
         "Options and other numbers are as they were answered, unless a number is an id. A rare value, or a rare "
         "combination, can still single a patient out.": True,
+        f"Options may name people, places or ages over 89 in: {', '.join(identifying)}.": identifying,
         f"Free text is redacted, not anonymous, in: {free}. {' '.join(redacted_with)} Whole names, addresses and long "
         "numbers that the project has on file are removed everywhere. Redaction misses some identifiers. Missed "
         f"phrases that managers marked: {len(dataset.phrases)}.": redacted_with,

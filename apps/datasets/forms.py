@@ -3,11 +3,12 @@ from typing import Any
 from django import forms
 
 from chartsift.accounts.models import Member
-from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.datasets import definitions, validation
 from chartsift.apps.datasets.definitions import ColumnChoice, DatasetDefinition
 from chartsift.apps.datasets.deidentification import number_fields
+from chartsift.apps.datasets.deidentification.identifying_questions import has_identifying_options
 from chartsift.apps.datasets.serializers import MAX_DESCRIPTION_LENGTH
 from chartsift.web.concurrency import EditForm
 
@@ -85,7 +86,7 @@ class DatasetForm(forms.Form):
                 choices={"": f"Automatic: {_INFERRED[self.roles[question.key]]}", **_NUMBER_LISTS},
                 initial=next((name for name in _NUMBER_LISTS if question.key in getattr(definition, name)), ""),
             )
-        choices = {"questions": [(question.key, _labelled(question)) for question in form.live()]}
+        choices = {"questions": [(question.key, _labelled(form, question)) for question in form.live()]}
         for name, detail in details.items():
             choices.setdefault(_field_for(detail), []).append((name, detail.label))
         for name, offered in choices.items():
@@ -123,7 +124,8 @@ def _field_for(detail: ColumnChoice) -> str:
     return "identifying_columns" if detail.identifies else "free_columns" if detail.is_free_text else "plain_columns"
 
 
-def _labelled(question: Question) -> str:
+def _labelled(form: Form, question: Question) -> str:
     notes = [] if question.level == Level.DOCUMENT else [f"of the {question.level}"]
     notes += ["free text"] if question.kind in definitions.FREE_TEXT_KINDS else []
+    notes += ["its options may identify"] if has_identifying_options(form, question) else []
     return f"{question.name} ({', '.join(notes)})" if notes else question.name

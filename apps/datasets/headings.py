@@ -11,6 +11,8 @@ _ROLE = (
     "|consultant|clinician|nurse"
 )
 _DONE_BY = "(ordered|referred|reported|dictated|verified|requested|seen|read|sent|signed) by"
+# As in "Referring doctor", but not "Reason given by doctor" or "Days in hospital".
+_QUALIFIERS = r"(name of (the )?)?((?!(to|in|at|from|of|by|for|with) )\w+ ){0,2}"
 _STREET = "address|street|주소"
 _NUMBER = r"(tele)?phone|tel|mobile|fax|ssn|mrn|npi|id|accession|account|passport|licen[cs]e|전화\w*|\w*번호"
 
@@ -18,9 +20,15 @@ NAME = re.compile(
     rf"\b((?<!test )(?<!exam )(?<!drug )(?<!procedure )(sur|first|last)?name|{_ROLE}|{_DONE_BY}|signed)\b|이름|성명"
 )
 """May hold a person's name."""
-PERSON = re.compile(rf"(\w+ )*({_ROLE}|{_DONE_BY})( name)?|((patient|pt|full|maiden|contact) )?name|이름|성명")
-"""Use with `fullmatch`. Stricter than `NAME`, which also matches "Organism name" and "Provider type"."""
-ADDRESS = re.compile(rf"\b({_STREET})\b|\b(facility|hospital|institution|practice)( name)?$")
+_PERSON = re.compile(
+    rf"{_QUALIFIERS}({_ROLE}|{_DONE_BY}|oncologist|gp|pcp|next of kin|emergency contact)(( s)? name)?|이름|성명"
+    r"|(mother|father|spouse|partner|caregiver|carer|guarantor)( s)? (maiden )?name"
+    r"|((patient|pt|full|first|last|given|family|maiden|contact)( s)? )?(sur)?name|(name of (the )?)?patient"
+)
+_PLACE = re.compile(
+    rf"{_QUALIFIERS}({_STREET}|facility|hospital|institution|practice|city|(home)?town|county|zip|post(al)?"
+    r"|zipcode|postcode|birthplace|employer|(place|city|town|county) of (birth|residence))( name| code|( line)? ?\d)?"
+)
 NUMBER = re.compile(rf"\b({_NUMBER}|(record|case|chart|order|visit|policy|member|insurance|nhs) (number|num|no))\b")
 POSTCODE = re.compile(r"\b(zip(code)?|post(code|al))\b")
 IDENTIFYING = re.compile(
@@ -41,6 +49,17 @@ _UNITS_PER_YEAR = {"y|yrs?|years?|세": 1, "mos?|months?|개월": 12, "wks?|week
 def heading_words(heading: str) -> str:
     """The form that the patterns match: "AgeAt_entry" gives "age at entry"."""
     return " ".join(WORD.findall(fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading))))
+
+
+@lru_cache(maxsize=1024)
+def identifier_kind(heading: str) -> str:
+    """The kind of identifier that each value is, or an empty string. It is stricter than `IDENTIFYING`."""
+    words = heading_words(heading)
+    if re.search(r"\be ?mail( address)?$", words):
+        return "email"
+    if NUMBER.search(words):
+        return "phone" if re.search(r"phone|\b(tel|mobile|fax)\b|전화", words) else "id"
+    return "name" if _PERSON.fullmatch(words) else "place" if _PLACE.fullmatch(words) else ""
 
 
 def units_per_year(written: str, heading: str) -> int:

@@ -15,6 +15,7 @@ from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.annotation.rollups import STATE_RANKING
 from chartsift.apps.datasets import headings
 from chartsift.apps.datasets.definitions import FREE_TEXT_KINDS, DatasetDefinition
+from chartsift.apps.datasets.deidentification.identifying_questions import answer_kind
 from chartsift.apps.datasets.deidentification.number_fields import has_heading, source_question
 from chartsift.apps.datasets.deidentification.rows import IdentifiedRow
 from chartsift.apps.datasets.record_columns import DatasetColumn, date_type
@@ -88,8 +89,10 @@ class QuestionColumns:
         # A value with a code is a vocabulary's own name for it. Any other was typed, or taken from the text.
         if code:
             return text
-        # Nothing in a bare "94" or "2019" shows the redactor what it is, but the question's name may.
-        return view.cell(self._heading, text) if self._is_called_age_or_year else view.free_text(text)
+        # Nothing in a bare "94", "2019" or "Bell" shows the redactor what it is, but the question's name may.
+        if self._is_called_age_or_year:
+            return view.cell(self._heading, text)
+        return view.free_text(text, answer_kind(self.form, self.question))
 
     def _number(self, view: IdentifiedRow, value: float) -> float | None:
         if self.question.key in self.definition.ages:

@@ -31,7 +31,7 @@ def _names(help_text: str, **details: Any) -> serializers.ListField:
 
 class DatasetDefinitionSerializer(serializers.Serializer[Any]):
     unit = serializers.ChoiceField(list(UNITS), default=DatasetDefinition.unit, help_text="What a row stands for.")
-    questions = _names("Their keys. Left out, it takes all that fit and hold no free text.", required=False)
+    questions = _names("Their keys. Left out, it takes all that fit and cannot identify.", required=False)
     columns = _names(
         f"Of {', '.join(COLUMN_CHOICES)}, meta.KEY and patient.KEY.", default=list(DatasetDefinition.columns)
     )

@@ -72,6 +72,8 @@ class SnapshotRow(NamedTuple):
     stored_answers: str | None
     stored_metadata: str | None
     stored_attributes: str | None
+    header_identifiers: str | None
+    """As JSON."""
 
     @property
     def answers(self) -> list[FrozenAnswer]:
@@ -119,7 +121,7 @@ def rows_after(dataset: Dataset, key: int, most: int = BATCH_ROWS, *, with_text:
             f"""
             SELECT facts, key, document_id, chosen.patient_id, split, day, documents, text, page_count, status, title,
                 source_id, name, record_number, sex, birth_date, {_LAST_DAY}, places, answers::text, metadata::text,
-                attributes::text
+                attributes::text, header_identifiers::text
             FROM (
                 SELECT * FROM datasets_datasetrow WHERE dataset_id = %(dataset)s AND key > %(key)s
                 ORDER BY key LIMIT %(most)s

@@ -15,6 +15,7 @@ from chartsift.apps.datasets.definitions import (
     find_question,
 )
 from chartsift.apps.datasets.deidentification import number_fields
+from chartsift.apps.datasets.deidentification.identifying_questions import has_identifying_options
 from chartsift.apps.datasets.headings import IDENTIFYING, heading_words
 from chartsift.apps.search.query.columns import extra_keys
 from chartsift.apps.search.query.comparisons import did_you_mean, slug
@@ -35,9 +36,9 @@ def column_choices(project_id: int) -> dict[str, ColumnChoice]:
 
 
 def default_questions(form: Form, unit: str) -> list[str]:
-    """The keys of the questions that fit the row and cannot hold free text."""
+    """The keys of the questions that fit the row and hold neither free text nor options that identify."""
     fitting = form.live(Level.PATIENT if unit == Level.PATIENT else None)
-    return [question.key for question in fitting if question.kind not in FREE_TEXT_KINDS]
+    return [one.key for one in fitting if one.kind not in FREE_TEXT_KINDS and not has_identifying_options(form, one)]
 
 
 def validate_definition(project_id: int, form: Form, definition: DatasetDefinition) -> DatasetDefinition:
@@ -58,6 +59,11 @@ def validate_definition(project_id: int, form: Form, definition: DatasetDefiniti
             )
         if definition.safe_harbor and question.kind == Kind.TEXT:
             raise _field_error("questions", _NOT_SAFE_HARBOR.format(question.name))
+        if definition.safe_harbor and has_identifying_options(form, question):
+            problem = (
+                f"The options of “{question.name}” name people, places or ages over 89, which Safe Harbor forbids."
+            )
+            raise _field_error("questions", problem)
     offered = column_choices(project_id)
     columns = list(dict.fromkeys(_column_name(offered, typed) for typed in definition.columns))
     for one in map(offered.__getitem__, columns):

@@ -209,6 +209,7 @@ class Document(models.Model):
     metadata = models.JSONField(default=dict)
     # For searching: the numbers and dates in `metadata` that are not written like 1080.25 or 2025-03-04, in that form.
     normalised_metadata = models.JSONField(default=dict, db_default={})
+    header_identifiers = models.JSONField(null=True)  # of a message, only for de-identification to look for
     page_count = models.PositiveIntegerField()
     state = models.CharField(max_length=12, choices=State.choices, default=State.READING)
     is_audit = models.BooleanField()

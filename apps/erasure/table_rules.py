@@ -66,7 +66,7 @@ RULES: dict[str, Rule | tuple[Rule, ...]] = {
     "accounts.User_user_permissions": STAFF,
     "jobs.Job": (HandledBy("deletion._delete_jobs"), UPLOADS, RedactColumns(("error",))),
     "documents.Change": (CASCADE, RedactColumns(("summary", "diff"), "upload__project")),
-    "documents.Document": RECORDS,
+    "documents.Document": (RECORDS, RedactColumns(("header_identifiers",), only_if_certain=True)),
     "documents.DocumentIdentifier": CASCADE,
     "documents.Document_supersedes": CASCADE,
     "documents.Grant": CASCADE,

@@ -8,7 +8,8 @@ from functools import cached_property
 
 from django.utils import timezone
 
-from chartsift.apps.datasets.definitions import AGE_CAP
+from chartsift.apps.annotation.form import form_of
+from chartsift.apps.datasets.definitions import AGE_CAP, find_question
 from chartsift.apps.datasets.deidentification import known_identifiers, phrases
 from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
 from chartsift.apps.datasets.deidentification.marks import SUSPECT, Mark
@@ -44,12 +45,12 @@ class Deidentifier:
         return TagCache(self.redactor)
 
     @cached_property
-    def merged_patients(self) -> dict[int, list[Patient]]:
-        return known_identifiers.merged_patients(self.project.pk)
-
-    @cached_property
     def day_first(self) -> bool | None:
         return ReadingSettings.of(self.project.pk).day_first
+
+    def row_identifiers(self, row: SnapshotRow) -> tuple[Known, list[str]]:
+        merged = self._merged_patients.get(row.patient_id or 0, ())
+        return known_identifiers.row_identifiers(row, merged, self._on_file.answers_of(row))
 
     def is_number_on_file(self, number: int) -> bool:
         return str(number) in self._unpadded_numbers
@@ -76,6 +77,18 @@ class Deidentifier:
             if is_in_text and phrases.word_digest(self.project, words) not in self._cleared:
                 marks.append(Mark(*place, SUSPECT, score))
         return marks
+
+    @cached_property
+    def age_and_year_questions(self) -> tuple[set[int], set[int]]:
+        form = form_of(self.project.pk)
+        ages, years = (
+            {find_question(form, key).pk for key in keys} for keys in (self.definition.ages, self.definition.years)
+        )
+        return ages, years
+
+    @cached_property
+    def _merged_patients(self) -> dict[int, list[Patient]]:
+        return known_identifiers.merged_patients(self.project.pk)
 
     @cached_property
     def _redactor_version(self) -> str:

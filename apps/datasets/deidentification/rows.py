@@ -3,6 +3,7 @@
 import datetime as dt
 import math
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -11,19 +12,22 @@ from chartsift.apps.datasets import headings
 from chartsift.apps.datasets.definitions import AGE_CAP, MAX_SHIFT_DAYS
 from chartsift.apps.datasets.deidentification import pseudonyms
 from chartsift.apps.datasets.deidentification.deidentifier import Deidentifier
-from chartsift.apps.datasets.deidentification.known_identifiers import MIN_DIGITS, row_identifiers
+from chartsift.apps.datasets.deidentification.identifying_questions import is_of_kind
+from chartsift.apps.datasets.deidentification.known_identifiers import MIN_DIGITS, is_plain_wording
 from chartsift.apps.datasets.deidentification.marks import SUSPECT, RowMarks, text_digest
 from chartsift.apps.datasets.deidentification.phrases import word_key
 from chartsift.apps.datasets.snapshot import SnapshotRow
-from chartsift.apps.documents.text import JoinedText
+from chartsift.apps.documents.text import JoinedText, ReadingSpan
 from chartsift.deid import replacements
-from chartsift.deid.known_identifiers import Known
-from chartsift.deid.replacements import Redacted
+from chartsift.deid.known_identifiers import Known, ProjectIdentifiers
+from chartsift.deid.replacements import OLD_AGE, Redacted, Span
 from chartsift.deid.surrogates import Surrogates
 from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
 
 FIRST_YEAR, LAST_YEAR = 1800, 2200
+_OLD_AGE = re.compile(r"(?<![\d.])(9\d|1[0-2]\d)(?!\d)")
+_YEAR = re.compile(r"(?<!\d)(1[89]|20)\d\d(?!\d)")
 
 
 class IdentifiedRow:
@@ -52,8 +56,8 @@ class IdentifiedRow:
         """A number without a unit, which could be an id."""
         return value
 
-    def free_text(self, text: str) -> str | None:
-        """A field's value or a title."""
+    def free_text(self, text: str, kind: str = "") -> str | None:
+        """A field's value or a title. With `kind`, the whole text is an identifier."""
         return text
 
     def cell(self, heading: str, cell: str) -> str | None:
@@ -77,7 +81,7 @@ class DeidentifiedRow(IdentifiedRow):
         self.removed: list[str] = []
         """The words that were taken out of the released texts."""
         self._suspects: dict[str, float] = {}
-        self._redacted: dict[str, str] = {}
+        self._redacted: dict[tuple[str, str], str] = {}
 
     @property
     def risk(self) -> float:
@@ -123,20 +127,25 @@ class DeidentifiedRow(IdentifiedRow):
 
     @cached_property
     def text(self) -> Redacted:
-        return self._redact(self.row.text, self._known, is_released=self.deidentifier.definition.has_text)
+        is_released = self.deidentifier.definition.has_text
+        return self._redact(self.row.text, self._known[0], self._marked_ages_and_years(), is_released=is_released)
 
-    def free_text(self, text: str) -> str | None:
-        if text not in self._redacted:
+    def free_text(self, text: str, kind: str = "") -> str | None:
+        if (text, kind) not in self._redacted:
             # A value lacks the context that identified it in the document, so the document's finds are added.
-            found = [(kind, words) for kind, words in self._found_in_text if kind == "name" or words in text]
-            names = [*self._known.names, *(words for kind, words in found if kind == "name")]
-            elsewhere = [
-                replacements.Span(*match.span(), kind)
-                for kind, words in found
+            found = [
+                (its_kind, words) for its_kind, words in self._found_in_text if its_kind == "name" or words in text
+            ]
+            known = self._known[0]
+            known = replace(known, names=[*known.names, *(words for its_kind, words in found if its_kind == "name")])
+            spans = [Span(0, len(text), kind)] if is_of_kind(kind, text) else []
+            spans += [
+                Span(*match.span(), its_kind)
+                for its_kind, words in found
                 for match in re.finditer(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", text)
             ]
-            self._redacted[text] = self._redact(text, replace(self._known, names=names), elsewhere).text
-        return self._redacted[text]
+            self._redacted[text, kind] = self._redact(text, known, spans).text
+        return self._redacted[text, kind]
 
     def cell(self, heading: str, cell: str) -> str | None:
         words = headings.heading_words(heading)
@@ -149,7 +158,7 @@ class DeidentifiedRow(IdentifiedRow):
         with suppress(UserError):
             if not cell.isdigit() and (day := parse_date(cell, None)):
                 return self._converted(cell, self.date(day))
-        return self.free_text(cell)
+        return self.free_text(cell, headings.identifier_kind(heading))
 
     def _converted(self, cell: str, value: dt.date | float | None) -> str | None:
         written = None if value is None else str(value) if isinstance(value, dt.date) else f"{value:.15g}"
@@ -157,11 +166,26 @@ class DeidentifiedRow(IdentifiedRow):
             self.removed.append(cell)
         return written
 
-    def _redact(
-        self, text: str, known: Known, more: list[replacements.Span] | None = None, *, is_released: bool = True
-    ) -> Redacted:
+    def _marked_ages_and_years(self) -> Iterator[Span]:
+        """A span would otherwise point from a capped age or a shifted year to the true one."""
+        ages, years = self.deidentifier.age_and_year_questions
+        for fact in self.row.facts:
+            if fact.question in ages or fact.question in years:
+                number, kind = (_OLD_AGE, OLD_AGE) if fact.question in ages else (_YEAR, "date")
+                for place in filter(None, (self.pages.range_of(ReadingSpan(**span)) for span in fact.spans or ())):
+                    for match in number.finditer(self.row.text, *place):
+                        if match[0] in fact.text:
+                            yield Span(*match.span(), kind)
+
+    def _places(self, text: str) -> Iterator[Span]:
+        """A town called Normal or Reading does not take "normal" or "reading" out of the text."""
+        for span in ProjectIdentifiers(addresses=self._known[1]).find(text) if self._known[1] else ():
+            if not is_plain_wording(text[span.start : span.end]):
+                yield span
+
+    def _redact(self, text: str, known: Known, more: Iterable[Span], *, is_released: bool = True) -> Redacted:
         detection = self.deidentifier.detect(self.row, text, known)
-        redacted = replacements.replace(text, [*(more or ()), *detection.spans], self._surrogates)
+        redacted = replacements.replace(text, [*more, *self._places(text), *detection.spans], self._surrogates)
         if is_released:
             self.deidentifier.counts.update(f"replaced {one.kind}" for one in redacted.replacements)
             self.removed += [text[one.start : one.end] for one in redacted.replacements]
@@ -173,8 +197,8 @@ class DeidentifiedRow(IdentifiedRow):
         return redacted
 
     @cached_property
-    def _known(self) -> Known:
-        return row_identifiers(self.row, self.deidentifier.merged_patients.get(self.row.patient_id or 0, ()))
+    def _known(self) -> tuple[Known, list[str]]:
+        return self.deidentifier.row_identifiers(self.row)
 
     @cached_property
     def _found_in_text(self) -> list[tuple[str, str]]:
@@ -214,7 +238,7 @@ class SafeHarborRow(DeidentifiedRow):
             return None
         return super().age(age, units_per_year)
 
-    def free_text(self, text: str) -> None:
+    def free_text(self, text: str, kind: str = "") -> None:
         """Only a code that is not in its vocabulary gets here."""
 
     def cell(self, heading: str, cell: str) -> None:

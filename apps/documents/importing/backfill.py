@@ -77,6 +77,7 @@ def _link(upload: Upload) -> None:
         if not (filed := _best(record, content, named or unnamed[:MOST_CANDIDATES])):
             continue
         filed.is_linked, document = True, filed.document
+        Document.objects.filter(pk=document.pk).update(header_identifiers=record.header_identifiers)
         if not named:
             by_title[document.title].remove(filed)
         found = {(Kind.IDENTITY, document_identity(who, record.source_id, content, record.clinical_date).hex)}

@@ -276,15 +276,14 @@ def _add(upload: Upload, new: Sequence[DocumentRow]) -> None:
             is_in_evaluation_sample(project, document.identity),
             None if document.is_current else now,
         )
-        documents.append(
-            (*own_values(document), project.pk, upload.pk, incoming.file, incoming.pages or 1, is_audit, superseded_at)
-        )
+        more_values = (project.pk, upload.pk, incoming.file, incoming.pages or 1, is_audit, superseded_at)
+        documents.append((*own_values(document), *more_values, incoming.record.header_identifiers))
         if incoming.pages:
             scans.append((pk, incoming.pages))
         else:
             texts.append((pk, incoming.record.text))
     more_columns = ("project_id", "upload_id", "file", "page_count", "is_audit", "superseded_at")
-    copy_rows(Document, (*own_columns, *more_columns), documents)
+    copy_rows(Document, (*own_columns, *more_columns, "header_identifiers"), documents)
     _add_texts(texts)
     for pk, count in scans:
         ocr_jobs.add_pages(upload, pk, count)

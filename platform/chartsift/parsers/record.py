@@ -95,6 +95,8 @@ class Record:
     """The same row of a table, under the mappings that it had before."""
     test_mode: str = ""
     """Such as “training”, if its sender says that it is about no real patient."""
+    header_identifiers: dict[str, list[str]] | None = None
+    """Of a message: see the module of that name."""
 
     @property
     def status(self) -> str:

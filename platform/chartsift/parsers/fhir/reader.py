@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from chartsift.errors import UserError
-from chartsift.parsers import patient_identifiers
+from chartsift.parsers import header_identifiers, patient_identifiers
 from chartsift.parsers.decoding import clean
 from chartsift.parsers.fhir.elements import (
     MISSHAPEN,
@@ -228,6 +228,7 @@ def _records(line: int, report: Resource, server: str, find: Find) -> list[Recor
         metadata={name: value for name, value in metadata.items() if value},
         replaces=tuple(one for link in links for one in _replaced_ids(link["target"], server, find)),
         not_read=("Its sender labels it as test data.",) * is_test,
+        header_identifiers=header_identifiers.in_fhir(report, find),
     )
     version = _version(report, is_replacement=bool(links))
     if version.status == WITHDRAWN:

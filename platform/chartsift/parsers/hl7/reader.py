@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from chartsift.errors import UserError
-from chartsift.parsers import observations, patient_identifiers
+from chartsift.parsers import header_identifiers, observations, patient_identifiers
 from chartsift.parsers.hl7.results import STATUSES, Order, read_results, value_of
 from chartsift.parsers.hl7.syntax import Message, Segment, is_hl7, messages, segments_of
 from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED, Observation
@@ -98,15 +98,29 @@ def _records(message: Message) -> list[Record]:
     not_read = _truncation_warnings(message, segments)
     # Orders that share an id within one message are parts of one report, and must not supersede each other.
     reports: dict[object, tuple[Record, list[Order]]] = {}
+    patients = _patient_segments(segments)
     for place, (person, order) in enumerate(_orders(segments)):
         record = _order(message.line, header, person, order)
         key = record.patient and record.patient.key, record.patient, record.source_id or place
         record.not_read = not_read
+        named_in = (*patients.get(id(person), ()), order.common, order.request, *order.segments)
+        record.header_identifiers = header_identifiers.in_hl7(filter(None, named_in))
         reports.setdefault(key, (record, []))[1].append(order)
     organisms = _organisms(segments)
     found = [part for record, orders in reports.values() for part in _report(record, orders, segments, organisms)]
     if not found:
         raise UserError("The message has no report text and no embedded file.")
+    return found
+
+
+def _patient_segments(segments: list[Segment]) -> dict[int, list[Segment]]:
+    """Each PID with its next of kin, visit and insurance, by the PID's `id`."""
+    found: dict[int, list[Segment]] = {}
+    for segment in segments:
+        if segment.name == "PID":
+            found[id(segment)] = [segment]
+        elif found and segment.name in ("NK1", "PV1", "GT1", "IN1"):
+            next(reversed(found.values())).append(segment)
     return found
 
 
