@@ -10,7 +10,6 @@ from django.utils import timezone
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.answer_values import UNANSWERED, Reply
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject
@@ -18,7 +17,7 @@ from chartsift.apps.annotation.validation import validate_form
 from chartsift.apps.models import schedule
 from chartsift.apps.models.items import TextLoader, subject_id_of
 from chartsift.apps.models.models import ExternalPrediction, Version
-from chartsift.apps.models.scopes import ModelScope, get_model, lock_model
+from chartsift.apps.models.scopes import ModelScope, lock_model, managed_model
 from chartsift.apps.models.versions import add_version, usable_versions
 from chartsift.errors import UserError
 from chartsift.ml.protocol import Candidate, Item, Prediction
@@ -27,8 +26,7 @@ from chartsift.ml.protocol import Candidate, Item, Prediction
 @transaction.atomic
 def post_suggestions(member: Member, key: str, *, name: str, suggestions: Sequence[Mapping[str, Any]]) -> Version:
     """Each has a `document`, a `page` or None, a `value` as an answer's entry, and a `confidence`."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
+    scope, model = managed_model(member, key)
     if scope.is_group:
         raise UserError("Suggestions cannot be posted for a repeating group.")
     subjects = scope.subjects().filter(document__in={one["document"] for one in suggestions}).select_related("page")

@@ -9,17 +9,15 @@ from django.db.models.functions import Coalesce
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import facts
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Option, Suggestion
 from chartsift.apps.models import schedule
 from chartsift.apps.models.models import Goal, QuestionModel
-from chartsift.apps.models.scopes import ModelScope, get_model, lock_model, scopes_in
+from chartsift.apps.models.scopes import ModelScope, managed_model, scopes_in
 from chartsift.errors import UserError
 
 BATCH_SIZE = 500
-NO_THRESHOLD: dict[str, Any] = {"version": None, "threshold": None, "bound": None, "saved": 0, "evidence": []}
 
 
 def active_goal(scope: ModelScope) -> Goal | None:
@@ -31,11 +29,6 @@ def proven_goal(scope: ModelScope) -> Goal | None:
     """The goal, if a version has passed its test under the question's current meaning."""
     goal = active_goal(scope)
     return goal if goal and goal.version_id and goal.meaning == scope.meaning else None
-
-
-def accepted_count(scope: ModelScope) -> int:
-    accepted = Fact.objects.filter(question=scope.question, state=Fact.State.AUTO_ACCEPTED)
-    return accepted.values("subject").distinct().count()
 
 
 def min_answers(target: float, *, is_single_test: bool) -> int:
@@ -66,10 +59,8 @@ def obtainable_answers(scope: ModelScope, goal: Goal | None) -> int:
 @transaction.atomic
 def set_goal(member: Member, key: str, *, target: float, option: str = "", is_single_test: bool = False) -> Goal:
     """Without `option`, the precision of what is accepted. With it, the share of that option not to be missed."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
     needed = min_answers(target, is_single_test=is_single_test)
-    lock_model(model.pk)
+    scope, model = managed_model(member, key, lock=True)
     goal, _ = model.goals.get_or_create(option=_option(scope, option), defaults={"target": target, "is_active": False})
     if is_single_test and goal.tests and not (goal.is_single_test and goal.version_id and target <= goal.target):
         raise UserError(
@@ -92,9 +83,7 @@ def set_goal(member: Member, key: str, *, target: float, option: str = "", is_si
 @transaction.atomic
 def remove_goal(member: Member, key: str) -> None:
     """The values that it accepted return to the queue as suggestions."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
-    lock_model(model.pk)
+    scope, model = managed_model(member, key, lock=True)
     if model.goals.filter(is_active=True).update(is_active=False):
         withdraw_acceptances(member.project_id)
         audit.record(member, "goal.removed", scope.question)
@@ -151,8 +140,8 @@ def withdraw_batch(project_id: int) -> bool:
 
 
 def _clear_threshold(goal: Goal) -> None:
-    for name, value in NO_THRESHOLD.items():
-        setattr(goal, name, value)
+    goal.version = goal.threshold = goal.bound = None
+    goal.saved, goal.evidence = 0, []
 
 
 def _option(scope: ModelScope, typed: str) -> Option | None:

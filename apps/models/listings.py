@@ -18,7 +18,7 @@ from chartsift.apps.models.scopes import ModelScope, get_model, project_models
 
 
 def label_errors(member: Member, key: str = "") -> QuerySet[LabelError]:
-    """The likeliest to be wrong first. An answer leaves the list once it is changed, confirmed or ruled on."""
+    """The likeliest to be wrong first. An answer leaves the list once it is changed, confirmed or adjudicated."""
     member.require(Right.REVIEW)
     models = [get_model(member.project_id, key)] if key else project_models(member.project_id)
     unchanged = Exists(Fact.objects.filter(pk=OuterRef("fact_id")))
@@ -27,10 +27,6 @@ def label_errors(member: Member, key: str = "") -> QuerySet[LabelError]:
     blind = blind_subject_ids(member, found.values_list("subject", flat=True))
     found = found.exclude(subject__in=blind).select_related("subject__document", "subject__page", "model__question")
     return found.defer("model__comparison").order_by("-chance_wrong", "pk")
-
-
-def record_label_errors_seen(member: Member, shown: Sequence[LabelError]) -> None:
-    record_exposure(member.user_id, [error.subject_id for error in shown])
 
 
 def subjects_in_cell(

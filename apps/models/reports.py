@@ -18,12 +18,11 @@ from chartsift.apps.models.deep.auto_training import is_worth_trying
 from chartsift.apps.models.models import (
     MIN_EVALUATION_ANSWERS,
     Goal,
-    LearningSettings,
     QuestionModel,
     Validation,
     Version,
 )
-from chartsift.apps.models.scopes import ModelScope, get_model, project_models
+from chartsift.apps.models.scopes import ModelScope, managed_model, project_models
 from chartsift.apps.models.versions import compare_versions, usable_versions
 
 NEGLIGIBLE_GAIN = 0.03
@@ -94,15 +93,10 @@ class ModelReport:
                 f"The newest version does worse on the evaluation sample, so version {self.frozen.number} suggests"
                 " until one does as well. Recent answers may be wrong: see the relabel queue."
             )
-        chosen = self.scope.learner_name(LearningSettings.of(self.scope.project_id).learner)
+        chosen = self.scope.chosen_learner()
         baseline = next((v for v in reversed(self.versions) if v.learner == chosen and not v.is_default), None)
-        if (
-            baseline
-            and baseline.evaluation
-            and baseline != self.frozen
-            and self.state != "pinned"
-            and not self.model.deep_id
-        ):
+        is_overridden = self.state == "pinned" or self.model.deep_id
+        if baseline and baseline.evaluation and baseline != self.frozen and not is_overridden:
             notices.append(
                 f"Version {baseline.number} ({chosen}) does worse on the evaluation sample. Pin it to use it anyway."
             )
@@ -154,7 +148,8 @@ class ModelReport:
 
     @cached_property
     def accepted(self) -> int:
-        return goals.accepted_count(self.scope) if self.goal else 0
+        accepted = Fact.objects.filter(question=self.scope.question, state=Fact.State.AUTO_ACCEPTED)
+        return accepted.values("subject").distinct().count() if self.goal else 0
 
     @cached_property
     def validations(self) -> list[Validation]:
@@ -226,8 +221,7 @@ def list_reports(member: Member) -> list[ModelReport]:
 
 
 def get_report(member: Member, key: str) -> ModelReport:
-    member.require(Right.MANAGE)
-    return ModelReport(*get_model(member.project_id, key))
+    return ModelReport(*managed_model(member, key))
 
 
 def public_metrics(evaluation: dict[str, Any]) -> dict[str, Any]:

@@ -8,11 +8,13 @@ from functools import cached_property
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import Http404
 
+from chartsift.accounts.models import Member
+from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Subject
 from chartsift.apps.documents.models import ReadingSettings
-from chartsift.apps.models.models import QuestionModel
+from chartsift.apps.models.models import LearningSettings, QuestionModel
 from chartsift.ml.registry import DEFAULT
 
 
@@ -89,9 +91,9 @@ class ModelScope:
         has_fields = any(not question.has_options for question in self.form.live(self.question.level))
         return has_fields and not any(q.depends_on_id == self.question.pk for q in self.form.live())
 
-    def learner_name(self, chosen: str) -> str:
-        """The baseline methods apply only to choices."""
-        return chosen if self.is_choice else DEFAULT
+    def chosen_learner(self) -> str:
+        """The project's setting, which applies only to choices."""
+        return LearningSettings.of(self.project_id).learner if self.is_choice else DEFAULT
 
 
 def digest(parts: object) -> str:
@@ -125,6 +127,13 @@ def get_model(project_id: int, key: str) -> tuple[ModelScope, QuestionModel]:
         if any(question.key.casefold() == key.casefold() for question in scope.questions):
             return scope, model
     raise Http404
+
+
+def managed_model(member: Member, key: str, *, lock: bool = False) -> tuple[ModelScope, QuestionModel]:
+    """`get_model`, for a manager."""
+    member.require(Right.MANAGE)
+    scope, model = get_model(member.project_id, key)
+    return scope, lock_model(model.pk) if lock else model
 
 
 def lock_model(model_id: int) -> QuestionModel:

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.core.files.storage import default_storage
 from django.db import transaction
 from django.db.models import Max, QuerySet
-from django.http import Http404
+from django.http import FileResponse, Http404
 from django.shortcuts import get_object_or_404
 
 from chartsift.accounts import audit
@@ -29,7 +29,7 @@ from chartsift.apps.models.models import (
     Validation,
     Version,
 )
-from chartsift.apps.models.scopes import ModelScope, get_model, lock_model
+from chartsift.apps.models.scopes import ModelScope, lock_model, managed_model
 from chartsift.apps.models.training_examples import LabelledSubject
 from chartsift.errors import UserError
 from chartsift.ml.baselines.spec import BaselineSpec
@@ -48,10 +48,9 @@ def usable_versions(scope: ModelScope) -> QuerySet[Version]:
     return Version.objects.filter(model=scope.question.pk, layout=scope.layout).order_by("number")
 
 
-def get_version(member: Member, key: str, number: int) -> tuple[ModelScope, Version]:
-    member.require(Right.MANAGE)
-    scope, _ = get_model(member.project_id, key)
-    return scope, get_object_or_404(usable_versions(scope), number=number)
+def get_version(member: Member, key: str, number: int) -> Version:
+    scope, _ = managed_model(member, key)
+    return get_object_or_404(usable_versions(scope), number=number)
 
 
 @transaction.atomic
@@ -100,22 +99,18 @@ def compare_versions(first: Version, second: Version) -> dict[str, Any]:
 @transaction.atomic
 def pin(member: Member, key: str, number: int | None) -> None:
     """Suggest with this version only. Pinning an older one rolls back, and None returns to the online learner."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
-    model = lock_model(model.pk)
+    scope, model = managed_model(member, key, lock=True)
     model.pinned = None if number is None else get_object_or_404(usable_versions(scope), number=number)
     model.save(update_fields=["pinned"])
-    schedule.enqueue_job(schedule.RESCORE, member.project_id)
-    schedule.enqueue_job(schedule.SCORE_ALL, member.project_id)
-    schedule.enqueue_job(schedule.EVALUATE, member.project_id)
+    for kind in (schedule.RESCORE, schedule.SCORE_ALL, schedule.EVALUATE):
+        schedule.enqueue_job(kind, member.project_id)
     audit.record(member, "model.pinned" if model.pinned else "model.unpinned", scope.question, version=number)
 
 
 @transaction.atomic
 def update_now(member: Member, key: str) -> None:
     """Save a version if anything has been learned, evaluate it, and rank the answers again."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
+    scope, model = managed_model(member, key)
     QuestionModel.objects.filter(pk=model.pk).update(checked_answers=0)
     schedule.enqueue_job(schedule.SAVE_VERSIONS, member.project_id, model=model.pk)
     audit.record(member, "model.update_asked", scope.question)
@@ -124,10 +119,8 @@ def update_now(member: Member, key: str) -> None:
 @transaction.atomic
 def start_validation(member: Member, key: str, *, size: int) -> Validation:
     """Queue a random batch of unanswered evaluation subjects first, to validate the pinned version."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
-    version = lock_model(model.pk).pinned
-    if version is None:
+    scope, model = managed_model(member, key, lock=True)
+    if (version := model.pinned) is None:
         raise UserError("Pin a version first, so that the answers cannot influence which one is validated.")
     fresh = scope.subjects().filter(is_audit=True, is_started=False, state=Subject.State.WAITING, batch=None)
     ids = list(fresh.order_by("?").values_list("pk", flat=True)[: max(size, MIN_EVALUATION_ANSWERS)])
@@ -143,14 +136,14 @@ def start_validation(member: Member, key: str, *, size: int) -> Validation:
     return validation
 
 
-def download(member: Member, key: str, number: int) -> tuple[IO[bytes], str]:
-    """The version's file, and a name for it."""
-    scope, version = get_version(member, key, number)
+def download(member: Member, key: str, number: int) -> FileResponse:
+    version = get_version(member, key, number)
     if version.is_external:
         raise Http404
-    audit.record(member, "model.downloaded", scope.question, version=number)
+    question = version.model.question
+    audit.record(member, "model.downloaded", question, version=number)
     file = _ensemble_file(version) if version.is_ensemble else default_storage.open(version.file)
-    return file, f"{scope.question.key}-version-{number}.tar"
+    return FileResponse(file, as_attachment=True, filename=f"{question.key}-version-{number}.tar")
 
 
 def _ensemble_file(version: Version) -> IO[bytes]:
@@ -182,9 +175,7 @@ def choose_learner(member: Member, learner: str | None = None, *, trains_deep: b
 @transaction.atomic
 def change_model(member: Member, key: str, *, method: str | None = None, learns_from: str | None = None) -> None:
     """`learns_from` is the key of a choice about documents, or empty for none. None leaves a setting as it is."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
-    model = lock_model(model.pk)
+    scope, model = managed_model(member, key, lock=True)
     if not scope.is_choice:
         raise UserError("Only a choice has these settings.")
     if learns_from is not None:
@@ -215,8 +206,7 @@ def label_sources(scope: ModelScope) -> list[Question]:
 @transaction.atomic
 def request_comparison(member: Member, key: str, *, learners: Sequence[str] = ()) -> None:
     """The default learner against these, or against each of the papers' methods."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
+    scope, model = managed_model(member, key)
     if not scope.is_choice:
         raise UserError("The papers' methods only answer choices.")
     if len(learners) > MAX_COMPARED:

@@ -1,7 +1,7 @@
 """Computes inter-annotator agreement on one question."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass, field
 from datetime import datetime
 
@@ -13,7 +13,7 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Question, Status
 from chartsift.apps.annotation.review.ratings import NOT_STATED, Rating, as_categories, independent_ratings, rater_names
 from chartsift.ml.agreement import cohen_kappa, field_f1, multi_rater
-from chartsift.ml.agreement.ratings import Label, Ratings, options_in
+from chartsift.ml.agreement.ratings import Label, Ratings, format_label, options_in
 from chartsift.ml.agreement.statistic import Statistic
 
 TREND_STEPS = 10
@@ -40,13 +40,6 @@ class TrendStep:
 
 
 @dataclass(frozen=True)
-class NamedConfusionMatrix:
-    names: dict[str, str]
-    cells: dict[tuple[str, str], list[int]]
-    """The subjects of each cell, by the keys of `names`."""
-
-
-@dataclass(frozen=True)
 class AgreementReport:
     question: Question
     raters: dict[int, str]
@@ -55,7 +48,14 @@ class AgreementReport:
     trend: list[TrendStep]
     options: list[AgreementRow] = field(default_factory=list)
     levels: list[AgreementRow] = field(default_factory=list)
-    confusion: NamedConfusionMatrix | None = None
+    categories: dict[str, str] = field(default_factory=dict)
+    """The names of the confusion matrix's rows and columns, by key."""
+    confusion: dict[tuple[str, str], list[int]] = field(default_factory=dict)
+    """The subjects of each cell."""
+
+    @property
+    def is_categorical(self) -> bool:
+        return "krippendorff" in self.team.figures
 
 
 def compute_agreement(
@@ -93,9 +93,8 @@ def _choice_agreement(
         return ", ".join(form.options[int(v)].name for v in sorted(options_in(value) - {NOT_STATED})) or "Not stated"
 
     def summary(title: str, categories: Ratings) -> AgreementRow:
-        found = multi_rater.team_agreement(categories)
-        figures = {"observed": found.observed, "fleiss": found.fleiss, "krippendorff": found.krippendorff}
-        return AgreementRow(title, found.items, figures)
+        figures = multi_rater.team_agreement(categories)
+        return AgreementRow(title, figures["observed"].items, figures)
 
     categories = at_depth(ratings)
     by_pair = {found.raters: {"kappa": found.kappa} for found in cohen_kappa.pairwise_kappa(categories)}
@@ -111,25 +110,21 @@ def _choice_agreement(
     levels = multi_rater.by_level(as_categories(question, ratings), parents) if ratings else []
     table = cohen_kappa.confusion_matrix(categories, pair)
     place = {str(option.pk): n for n, option in enumerate(tree)}
-    in_order = sorted(table.values, key=lambda value: sorted(place.get(v, len(place)) for v in options_in(value)))
+    values = sorted({value for cell in table for value in cell}, key=format_label)
+    in_order = sorted(values, key=lambda value: sorted(place.get(v, len(place)) for v in options_in(value)))
     return AgreementReport(
         question,
         raters,
         summary("Everyone", categories),
         _pair_rows(by_pair, raters),
-        [
-            TrendStep(count, until, multi_rater.krippendorff_alpha(at_depth(part)))
-            for count, until, part in _trend_steps(ratings)
-        ],
+        _trend(ratings, lambda part: multi_rater.krippendorff_alpha(at_depth(part))),
         [
             AgreementRow(name(found.option), found.uses, {"kappa": found.kappa})
             for found in multi_rater.by_option(categories)
         ],
         [summary(f"Level {n}", level) for n, level in enumerate(levels, 1)] if len(levels) > 1 else [],
-        NamedConfusionMatrix(
-            {_cell_key(value): name(value) for value in in_order},
-            {(_cell_key(row), _cell_key(column)): items for (row, column), items in table.cells.items()},
-        ),
+        {_cell_key(value): name(value) for value in in_order},
+        {(_cell_key(row), _cell_key(column)): items for (row, column), items in table.items()},
     )
 
 
@@ -150,7 +145,7 @@ def _field_agreement(question: Question, ratings: list[Rating], raters: dict[int
         for two, figure in found.pairs.items():
             by_pair.setdefault((min(two), max(two)), {})[measure] = figure
     team = AgreementRow("Everyone", len({r.subject_id for r in ratings}), {m: f.overall for m, f in measures.items()})
-    trend = [TrendStep(count, until, value_f1(part).overall) for count, until, part in _trend_steps(ratings)]
+    trend = _trend(ratings, lambda part: value_f1(part).overall)
     return AgreementReport(question, raters, team, _pair_rows(by_pair, raters), trend)
 
 
@@ -162,7 +157,7 @@ def _pair_rows(by_pair: dict[tuple[int, int], dict[str, Statistic]], raters: dic
     return sorted(rows, key=lambda row: row.name)
 
 
-def _trend_steps(ratings: Sequence[Rating]) -> list[tuple[int, datetime, list[Rating]]]:
+def _trend(ratings: Sequence[Rating], statistic: Callable[[list[Rating]], Statistic]) -> list[TrendStep]:
     """Split the subjects into equal runs by finishing time, so that short and long studies both get a trend."""
     last_rated = {r.subject_id: r.at for r in sorted(ratings, key=lambda r: r.at)}
     finished = sorted(last_rated, key=last_rated.__getitem__)
@@ -173,7 +168,10 @@ def _trend_steps(ratings: Sequence[Rating]) -> list[tuple[int, datetime, list[Ra
     parts: list[list[Rating]] = [[] for _ in range(steps)]
     for rating in ratings:
         parts[step_of[rating.subject_id]].append(rating)
-    return [(math.ceil((n + 1) * len(finished) / steps), max(r.at for r in part), part) for n, part in enumerate(parts)]
+    return [
+        TrendStep(math.ceil((n + 1) * len(finished) / steps), max(r.at for r in part), statistic(part))
+        for n, part in enumerate(parts)
+    ]
 
 
 def _cell_key(value: Label) -> str:

@@ -49,7 +49,7 @@ def pairwise_heat_map(report: AgreementReport, link: Callable[..., str]) -> Safe
 
 
 def trend_chart(report: AgreementReport) -> SafeString | None:
-    name = MEASURE_NAMES["krippendorff" if report.confusion else "value_f1"]
+    name = MEASURE_NAMES["krippendorff" if report.is_categorical else "value_f1"]
     points = [
         PlotPoint(step.items, figure.value, figure.low, figure.high, f"Until {step.until:%d %b %Y}: {figure}")
         for step in report.trend
@@ -60,9 +60,9 @@ def trend_chart(report: AgreementReport) -> SafeString | None:
 
 
 def confusion_heat_map(report: AgreementReport, link: Callable[..., str]) -> SafeString | None:
-    if not report.confusion or not report.confusion.cells:
+    if not report.confusion:
         return None
-    names, cells = report.confusion.names, report.confusion.cells
+    names, cells = report.categories, report.confusion
     sizes = {key: sum(len(items) for place, items in cells.items() if key in place) for key in names}
     commonest = set(sorted(sizes, key=sizes.__getitem__, reverse=True)[:MAX_CATEGORIES])
     kept = [key for key in names if key in commonest]

@@ -58,13 +58,13 @@ def agreement_page(request: HttpRequest, member: Member, key: str = "") -> HttpR
 def confusion_cell_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     report, _ = requested_agreement(request, member, key)
     place = request.GET.get("row", ""), request.GET.get("column", "")
-    subject_ids = report.confusion.cells.get(place, []) if report.confusion else []
+    subject_ids = report.confusion.get(place, [])
     subjects = lists.confusion_cell_subjects(member, subject_ids)
     page = newest_first(request, subjects)
     record_exposure(member.user_id, [subject.pk for subject in page.rows])
     context = {
         "question": report.question,
-        "names": [report.confusion.names.get(part, "") for part in place] if report.confusion else [],
+        "names": [report.categories.get(part, "") for part in place],
         "withheld": len(subject_ids) - subjects.count(),
     }
     return render(request, "review/confusion_cell.html", {**context, "page": page})

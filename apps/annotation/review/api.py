@@ -221,7 +221,7 @@ class QuestionAgreement(ReviewView):
     def get(self, request: Request, key: str) -> Response:
         """Agreement among independent answers."""
         report, _ = requested_agreement(request, self.member, key)
-        names, cells = (report.confusion.names, report.confusion.cells) if report.confusion else ({}, {})
+        names, cells = report.categories, report.confusion
         confusion = [{"row": names[a], "column": names[b], "count": len(items)} for (a, b), items in cells.items()]
         reliance = reliance_by_person(self.member, report.question)
         return Response(AgreementSerializer({**vars(report), "confusion": confusion, "suggestions": reliance}).data)

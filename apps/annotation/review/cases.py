@@ -14,7 +14,7 @@ from chartsift.apps.annotation.comments import ThreadMessage, read_as_reviewer
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject
 from chartsift.apps.annotation.resolution import Resolution, Responses, resolve_questions, with_rows_matched
-from chartsift.apps.annotation.review.consensus import ConsensusAnswer, consensus_answer
+from chartsift.apps.annotation.review.consensus import consensus_answer
 from chartsift.apps.annotation.review.lists import reviewable, with_details
 
 
@@ -76,14 +76,12 @@ def open_case(member: Member, subject_id: int, *, reveal: bool = False) -> Revie
 def _reviewed_question(
     form: Form, subject: Subject, question: Question, resolution: Resolution, responses: Responses
 ) -> ReviewedQuestion:
-    is_disputed = resolution.state == Fact.State.DISPUTED
-    proposal: ConsensusAnswer | None = consensus_answer(form, question, subject.pk) if is_disputed else None
+    proposed = consensus_answer(form, question, subject.pk) if resolution.state == Fact.State.DISPUTED else {}
     groups: dict[object, AnswerGroup] = {}
     for answer in responses.by(Answer.Role.LABEL):
         if answer.status != Status.UNANSWERED:
             reply = Reply.of(form, answer)
             group = groups.setdefault(reply.comparison_key(question), AnswerGroup(reply))
             group.answers.append(answer)
-            if proposal and proposal.answer_id == answer.pk:
-                group.confidence = proposal.confidence
+            group.confidence = proposed.get(answer.pk, group.confidence)
     return ReviewedQuestion(question, resolution, list(groups.values()))

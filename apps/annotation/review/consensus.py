@@ -1,7 +1,5 @@
 """Proposes an answer when three or more raters disagree, weighting each by their reliability (Dawid-Skene)."""
 
-from dataclasses import dataclass
-
 from django.db.models import Count, Q
 
 from chartsift.apps.annotation.answer_values import Reply
@@ -14,17 +12,12 @@ MIN_RATERS = 3
 RECENT_SUBJECTS = 2000
 
 
-@dataclass(frozen=True)
-class ConsensusAnswer:
-    answer_id: int
-    confidence: float
-
-
-def consensus_answer(form: Form, question: Question, subject_id: int) -> ConsensusAnswer | None:
+def consensus_answer(form: Form, question: Question, subject_id: int) -> dict[int, float]:
+    """The proposed answer's id and confidence. Empty if there is none."""
     labels = Answer.objects.filter(question=question, role=Answer.Role.LABEL, standing=Answer.Standing.CURRENT)
     labels = labels.exclude(status=Status.UNANSWERED).exclude(subject__state=Subject.State.SUPERSEDED)
     if labels.filter(subject=subject_id).count() < MIN_RATERS:
-        return None
+        return {}
     shared = labels.values("subject").annotate(raters=Count("pk")).filter(raters__gt=1).order_by("-subject")
     recent = labels.filter(Q(subject=subject_id) | Q(subject__in=shared.values("subject")[:RECENT_SUBJECTS]))
     classes: dict[object, str] = {}
@@ -38,4 +31,4 @@ def consensus_answer(form: Form, question: Question, subject_id: int) -> Consens
             answer_with[category] = pk
     proposal = consensus(collect_ratings(rows)).proposals[subject_id]
     chosen = answer_with.get(str(proposal.value))
-    return ConsensusAnswer(chosen, proposal.confidence) if chosen else None
+    return {chosen: proposal.confidence} if chosen else {}

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from django.db.models import Aggregate, Count, F, FloatField, Min, Q, Sum
+from django.db.models import Aggregate, Count, FloatField, Min, Q, Sum
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
@@ -98,8 +98,8 @@ def team_progress(member: Member) -> TeamProgress:
 
 def _people(member: Member) -> list[AnnotatorProgress]:
     done = Assignment.FINISHED
-    rows = Assignment.objects.filter(project=member.project_id).values("user", username=F("user__username"))
-    rows = rows.order_by("username").annotate(
+    rows = Assignment.objects.filter(project=member.project_id).values_list("user", "user__username")
+    rows = rows.order_by("user__username").annotate(
         done=Count("pk", filter=done),
         today=Count("pk", filter=done & Q(finished_at__date=timezone.localdate())),
         skipped=Count("pk", filter=Q(state=Assignment.State.SKIPPED)),
@@ -109,17 +109,8 @@ def _people(member: Member) -> list[AnnotatorProgress]:
     medians = dict(timed.values_list("user").annotate(median=Median("seconds")))
     checks = _gold_standard_results(member.project_id)
     return [
-        AnnotatorProgress(
-            row["username"],
-            row["done"],
-            row["today"],
-            row["skipped"],
-            row["holding"],
-            medians.get(row["user"]),
-            checks[row["user"], True] + checks[row["user"], False],
-            checks[row["user"], True],
-        )
-        for row in rows
+        AnnotatorProgress(*counts, medians.get(user), checks[user, True] + checks[user, False], checks[user, True])
+        for user, *counts in rows
     ]
 
 

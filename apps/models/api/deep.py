@@ -122,7 +122,7 @@ class TrainingListView(TrainingView):
 class TrainingDetailView(TrainingView):
     def get(self, request: Request, key: str, number: int) -> Response:
         """A deep training's progress and result."""
-        return self.respond_with_status(key, trainings.get_training(self.member, key, number)[1])
+        return self.respond_with_status(key, trainings.get_training(self.member, key, number))
 
 
 class CancelTrainingView(TrainingView):

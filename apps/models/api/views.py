@@ -100,15 +100,14 @@ class ModelVersionDetailView(ModelView):
 
     def get(self, request: Request, key: str, number: int) -> Response:
         """A saved version, and its evaluation."""
-        return self.respond(versions.get_version(self.member, key, number)[1])
+        return self.respond(versions.get_version(self.member, key, number))
 
 
 class ModelFileView(ModelView):
     @extend_schema(responses={(200, "application/x-tar"): OpenApiTypes.BINARY})
     def get(self, request: Request, key: str, number: int) -> FileResponse:
         """It holds patients' words."""
-        file, name = versions.download(self.member, key, number)
-        return FileResponse(file, as_attachment=True, filename=name)
+        return versions.download(self.member, key, number)
 
 
 @extend_schema(parameters=[serializers.ModelCellSerializer])
@@ -120,7 +119,7 @@ class ConfusionCellView(ModelView, generics.ListAPIView[Subject]):
     queryset = Subject.objects.none()
 
     def list(self, request: Request, key: str, number: int) -> Response:
-        _, version = versions.get_version(self.member, key, number)
+        version = versions.get_version(self.member, key, number)
         cell = listings.subjects_in_cell(self.member, version, **self.validated_query(serializers.ModelCellSerializer))
         page = self.paginate_queryset(cell) or []
         record_exposure(self.member.user_id, [subject.pk for subject in page])
@@ -134,7 +133,7 @@ class McNemarView(ModelView):
     def get(self, request: Request, key: str) -> Response:
         """Whether one version beats another on the evaluation answers that both were evaluated on."""
         numbers = self.validated_query(serializers.VersionPairSerializer)
-        first, second = (versions.get_version(self.member, key, numbers[name])[1] for name in ("first", "second"))
+        first, second = (versions.get_version(self.member, key, numbers[name]) for name in ("first", "second"))
         return self.respond(versions.compare_versions(first, second))
 
 
@@ -232,7 +231,7 @@ class LabelErrorListView(ModelView, generics.ListAPIView[LabelError]):
 
     def paginate_queryset(self, queryset: Any) -> list[Any]:
         page = list(super().paginate_queryset(queryset) or [])
-        listings.record_label_errors_seen(self.member, page)
+        record_exposure(self.member.user_id, [error.subject_id for error in page])
         return page
 
 

@@ -42,9 +42,9 @@ def run_in_sandbox(job: Job, project_id: int) -> None:
 def _leave_to_another_worker(job: Job) -> None:
     """Another machine may have the `deep` extra. The job fails once every `train` worker has passed it on."""
     lacking = {*job.payload.get("lacking", ()), job.worker}
-    is_hopeless = all(name in lacking for name in live_workers() if name.startswith(f"{WORKER_PREFIX} {job.cluster} "))
-    job.checkpoint({"lacking": [] if is_hopeless else sorted(lacking)})
-    if is_hopeless:
+    all_lack_it = all(name in lacking for name in live_workers() if name.startswith(f"{WORKER_PREFIX} {job.cluster} "))
+    job.checkpoint({"lacking": [] if all_lack_it else sorted(lacking)})
+    if all_lack_it:
         raise UserError(f"{INSTALL_DEEP_HINT}, on a machine that runs a train worker.")
     # This worker lets go first and then waits, or else it would be the first to claim the job again.
     release(job, State.WAITING)

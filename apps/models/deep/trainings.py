@@ -14,12 +14,11 @@ from django.utils.text import slugify
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.accounts.roles import Right
 from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.models import goals, schedule
 from chartsift.apps.models.deep.allowed_encoders import check_encoder
 from chartsift.apps.models.models import Goal, QuestionModel, Training, TrainingFile
-from chartsift.apps.models.scopes import ModelScope, get_model, lock_model
+from chartsift.apps.models.scopes import ModelScope, lock_model, managed_model
 from chartsift.apps.models.training_examples import training_subjects
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import queue
@@ -42,10 +41,9 @@ def trainings_of(model: QuestionModel) -> QuerySet[Training]:
     return model.trainings.select_related("job").defer("snapshot").order_by("-number")
 
 
-def get_training(member: Member, key: str, number: int) -> tuple[ModelScope, Training]:
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
-    return scope, get_object_or_404(trainings_of(model), number=number)
+def get_training(member: Member, key: str, number: int, *, lock: bool = False) -> Training:
+    _, model = managed_model(member, key, lock=lock)
+    return get_object_or_404(trainings_of(model), number=number)
 
 
 def is_in_use(training: Training) -> bool:
@@ -65,8 +63,7 @@ def start_training(
     **given: Any,
 ) -> Training:
     """`given` holds the encoder, seed, epochs, batch size, learning rate and switches. Empty means the default."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
+    scope, model = managed_model(member, key)
     uploads = {name: file for name, file in (("vectors", vectors), ("korean_vectors", korean_vectors)) if file}
     paths = {name: f"{name}/{slugify(PurePath(file.name or '').stem)[:80] or name}" for name, file in uploads.items()}
     settings = _validated_settings(scope, architecture, given, paths)
@@ -114,12 +111,11 @@ def retrain(training: Training) -> Training:
 
 @transaction.atomic
 def cancel_training(member: Member, key: str, number: int) -> Training:
-    scope, training = get_training(member, key, number)
-    lock_model(training.model_id)
+    training = get_training(member, key, number, lock=True)
     if not training.is_active or not queue.cancel(Job.objects.filter(pk=training.job_id)):
         raise ConflictError("That training is not under way.")
-    audit.record(member, "training.cancelled", scope.question, training=number)
-    return get_training(member, key, number)[1]
+    audit.record(member, "training.cancelled", training.model.question, training=number)
+    return get_training(member, key, number)
 
 
 def may_resume(training: Training) -> bool:
@@ -130,20 +126,17 @@ def may_resume(training: Training) -> bool:
 @transaction.atomic
 def resume_training(member: Member, key: str, number: int) -> Training:
     """From its last checkpoint."""
-    scope, training = get_training(member, key, number)
-    lock_model(training.model_id)
+    training = get_training(member, key, number, lock=True)
     if not may_resume(training) or not queue.retry(Job.objects.filter(pk=training.job_id)):
         raise ConflictError("Only the newest training can be resumed, once it has failed or been cancelled.")
-    audit.record(member, "training.resumed", scope.question, training=number)
-    return get_training(member, key, number)[1]
+    audit.record(member, "training.resumed", training.model.question, training=number)
+    return get_training(member, key, number)
 
 
 @transaction.atomic
 def withdraw_deep(member: Member, key: str) -> None:
     """Return to the default. No existing network suggests, accepts or is retrained automatically."""
-    member.require(Right.MANAGE)
-    scope, model = get_model(member.project_id, key)
-    model = lock_model(model.pk)
+    scope, model = managed_model(member, key, lock=True)
     model.trainings.exclude(trained_at=None).update(is_withdrawn=True)
     for role in ("deep", "pinned", "substitute"):
         if (version := getattr(model, role)) and version.training_id:

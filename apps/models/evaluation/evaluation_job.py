@@ -9,7 +9,7 @@ from chartsift.apps.models.deep.auto_training import start_if_due
 from chartsift.apps.models.evaluation import champion_challenger, corpus_statistics, guarantee, label_errors, promotion
 from chartsift.apps.models.evaluation.evaluate import Evaluator
 from chartsift.apps.models.learners import is_transient, needs_new_version, save_version, spec_for
-from chartsift.apps.models.models import LearningSettings, QuestionModel, Validation, Version
+from chartsift.apps.models.models import QuestionModel, Validation, Version
 from chartsift.apps.models.scopes import ModelScope, digest, project_models
 from chartsift.apps.models.training_examples import (
     LabelledSubject,
@@ -33,9 +33,12 @@ def evaluate_project(job: Job, project_id: int) -> None:
     scopes, done = project_models(project_id), job.payload.get("done", [])
     for scope, model in scopes:
         if model.pk not in done:
-            chosen = scope.learner_name(LearningSettings.of(project_id).learner)
-            steps = (_train_baseline, _evaluate_versions, label_errors.find_label_errors, _start_deep)
-            problems = [_run_step(step, scope, model, chosen) for step in steps]
+            problems = [
+                _run_step(_train_baseline, scope, model),
+                _run_step(_evaluate_versions, scope),
+                _run_step(label_errors.find_label_errors, scope, model),
+                _run_step(start_if_due, scope),
+            ]
             QuestionModel.objects.filter(pk=model.pk).update(evaluation_error=" ".join(filter(None, problems)))
             job.checkpoint({"done": [*done, model.pk]})
             job.report(done=len(done) + 1, total=len(scopes) + 1)
@@ -44,25 +47,23 @@ def evaluate_project(job: Job, project_id: int) -> None:
         corpus_statistics.update_statistics(project_id, level)
 
 
-def _run_step(
-    step: Callable[[ModelScope, QuestionModel, str], None], scope: ModelScope, model: QuestionModel, chosen: str
-) -> str:
+def _run_step(step: Callable[..., None], scope: ModelScope, *arguments: object) -> str:
     """Run a step so that its failure stops no other. Returns the message for the manager, if any."""
     try:
-        step(scope, model, chosen)
+        step(scope, *arguments)
     except Exception as error:
         if is_transient(error):
             raise
         if isinstance(error, UserError):
             return str(error)
-        logger.exception("The evaluation of question %s failed.", model.pk)
+        logger.exception("The evaluation of question %s failed.", scope.question.pk)
         return f"Training or evaluation met an unexpected {type(error).__name__}. The server's log says where."
     return ""
 
 
-def _train_baseline(scope: ModelScope, model: QuestionModel, chosen: str) -> None:
+def _train_baseline(scope: ModelScope, model: QuestionModel) -> None:
     """A baseline may be too slow to refit after each answer, so it is trained here and used as a saved version."""
-    if chosen == DEFAULT:
+    if (chosen := scope.chosen_learner()) == DEFAULT:
         return
     labelled = load_training_set(scope, model.learns_from_id)
     if labelled and needs_new_version(usable_versions(scope).filter(learner=chosen).last(), scope, chosen, labelled):
@@ -71,11 +72,7 @@ def _train_baseline(scope: ModelScope, model: QuestionModel, chosen: str) -> Non
         save_version(scope, model, learner, chosen, labelled)
 
 
-def _start_deep(scope: ModelScope, model: QuestionModel, chosen: str) -> None:
-    start_if_due(scope)
-
-
-def _evaluate_versions(scope: ModelScope, model: QuestionModel, chosen: str) -> None:
+def _evaluate_versions(scope: ModelScope) -> None:
     promotion.prune(scope)
     versions = list(usable_versions(scope))
     if not versions:
@@ -109,6 +106,6 @@ def _evaluate_versions(scope: ModelScope, model: QuestionModel, chosen: str) -> 
                 Validation.objects.filter(pk=validation.pk).update(evaluation=found)
             Version.objects.filter(pk=version.pk).update(evaluation=evaluator.evaluation(), sample_digest=state)
             evaluator.unload()
-    candidate = promotion.promote(scope, chosen, challengers, len(fingerprints))
+    candidate = promotion.promote(scope, challengers, len(fingerprints))
     if candidate:
         guarantee.review_goal(scope, candidate, evaluator_for, sample_digest)

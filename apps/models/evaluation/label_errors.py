@@ -28,12 +28,10 @@ METHOD_SWITCH_P = 0.2
 """The p-value below which the other way of learning a choice takes over. A wrong switch costs little."""
 
 
-def find_label_errors(scope: ModelScope, model: QuestionModel, chosen: str) -> None:
+def find_label_errors(scope: ModelScope, model: QuestionModel) -> None:
     fingerprints = training_subjects(scope)
-    if (
-        len(fingerprints) < MIN_ANSWERS
-        or abs(len(fingerprints) - model.checked_answers) < GROWTH * model.checked_answers
-    ):
+    change = abs(len(fingerprints) - model.checked_answers)
+    if len(fingerprints) < MIN_ANSWERS or change < GROWTH * model.checked_answers:
         return
     labelled = load_labelled(scope, fingerprints)
     if scope.is_choice and model.method == model.Method.AUTOMATIC and model.checked_answers < METHOD_CHOICE_ANSWERS:

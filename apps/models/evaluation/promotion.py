@@ -20,13 +20,13 @@ SPACING = 1.5
 
 
 @transaction.atomic
-def promote(scope: ModelScope, chosen: str, challengers: Sequence[Training], sample_size: int) -> Version | None:
+def promote(scope: ModelScope, challengers: Sequence[Training], sample_size: int) -> Version | None:
     """A newer version is promoted unless it is significantly worse. A deep one must be significantly better.
 
     Returns the version to test a goal on: the pinned or the newest, since selecting the best would void the bound. A
     deep winner is the exception, and `champion_challenger.candidate_count` corrects for its selection.
     """
-    model = lock_model(scope.question.pk)
+    model, chosen = lock_model(scope.question.pk), scope.chosen_learner()
     current = {version.pk: version for version in usable_versions(scope).filter(meaning=scope.meaning)}
     newest = next((version for version in reversed(current.values()) if version.is_default), None)
     baseline = next((v for v in reversed(current.values()) if v.learner == chosen and not v.is_default), None)

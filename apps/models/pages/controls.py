@@ -74,8 +74,7 @@ def update(request: HttpRequest, member: Member, key: str) -> HttpResponse:
 
 @project_page(Right.MANAGE)
 def download(request: HttpRequest, member: Member, key: str, number: int) -> FileResponse:
-    file, name = versions.download(member, key, number)
-    return FileResponse(file, as_attachment=True, filename=name)
+    return versions.download(member, key, number)
 
 
 @project_page(Right.MANAGE)

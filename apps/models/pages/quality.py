@@ -21,7 +21,7 @@ from chartsift.apps.models.scopes import project_models
 from chartsift.apps.models.versions import get_version
 from chartsift.web.paging import PAGE_SIZE, newest_first, parse_int
 
-CUES = {
+CONTEXT_HEADINGS = {
     "before": "Words before it",
     "after": "Words after it",
     "beside": "Labels beside it",
@@ -71,7 +71,7 @@ def quality_page(request: HttpRequest, member: Member, key: str) -> HttpResponse
 @project_page(Right.MANAGE)
 def cases_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
     report = get_report(member, key)
-    _, version = get_version(member, key, parse_int(request.GET.get("version")) or 0)
+    version = get_version(member, key, parse_int(request.GET.get("version")) or 0)
     level, sides = parse_int(request.GET.get("level")), {n: request.GET.get(n, "") for n in ("true", "predicted")}
     page = newest_first(request, listings.subjects_in_cell(member, version, level=level, **sides))
     record_exposure(member.user_id, [subject.pk for subject in page.rows])
@@ -85,7 +85,10 @@ def learned_page(request: HttpRequest, member: Member, key: str) -> HttpResponse
     report = get_report(member, key)
     version = _requested_version(request, member, report)
     summaries = [(q, version.learned[q.key]) for q in report.scope.questions if version and q.key in version.learned]
-    learned = [(q, [(name, one[cue]) for cue, name in CUES.items() if one.get(cue)], one) for q, one in summaries]
+    learned = [
+        (q, [(name, one[kind]) for kind, name in CONTEXT_HEADINGS.items() if one.get(kind)], one)
+        for q, one in summaries
+    ]
     context = {"report": report, "version": version, "learned": learned, "typing": plots.typing_saved(report.typing)}
     return render(request, "models/learned.html", context)
 
@@ -112,7 +115,7 @@ def documents_page(request: HttpRequest, member: Member, key: str) -> HttpRespon
 def relabel_page(request: HttpRequest, member: Member) -> HttpResponse:
     key = request.GET.get("question", "")
     page = Paginator(listings.label_errors(member, key), PAGE_SIZE).get_page(request.GET.get("page"))
-    listings.record_label_errors_seen(member, list(page))
+    record_exposure(member.user_id, [error.subject_id for error in page])
     audit.record_shown(member, "relabel.listed", documents=[error.subject.document_id for error in page])
     scopes = [scope for scope, _ in project_models(member.project_id)]
     return render(request, "models/relabel.html", {"page": page, "scopes": scopes, "key": key})
@@ -120,4 +123,4 @@ def relabel_page(request: HttpRequest, member: Member) -> HttpResponse:
 
 def _requested_version(request: HttpRequest, member: Member, report: ModelReport) -> Version | None:
     number = parse_int(request.GET.get("version"))
-    return get_version(member, report.key, number)[1] if number else report.current
+    return get_version(member, report.key, number) if number else report.current

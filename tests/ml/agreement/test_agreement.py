@@ -157,10 +157,10 @@ def test_any_table_gives_finite_figures_or_reasons(raters, many):
 def test_tree_levels_and_confusion_matrix():
     ratings = grid(["ct", "mri", "lab", "lab"], ["mri", "mri", "lab", "lab"])
     top, leaves = multi_rater.by_level(ratings, {"ct": "scan", "mri": "scan"})
-    assert [multi_rater.team_agreement(level).observed.value for level in (top, leaves)] == [1, 0.75]
+    assert [multi_rater.observed_agreement(level).value for level in (top, leaves)] == [1, 0.75]
     agreed = {("mri", "mri"): [1], ("lab", "lab"): [2, 3]}
-    assert confusion_matrix(ratings, ("r1", "r0")).cells == agreed | {("mri", "ct"): [0]}
-    assert confusion_matrix(ratings).cells == agreed | {("mri", "ct"): [0], ("ct", "mri"): [0]}
+    assert confusion_matrix(ratings, ("r1", "r0")) == agreed | {("mri", "ct"): [0]}
+    assert confusion_matrix(ratings) == agreed | {("mri", "ct"): [0], ("ct", "mri"): [0]}
 
 
 def test_field_agreement():

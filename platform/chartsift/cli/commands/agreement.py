@@ -99,16 +99,13 @@ def _report(ratings: "Ratings", order: list[str] | None) -> dict[str, Any]:
     def kappa(figure: Statistic) -> dict[str, Any]:
         return {"kappa": figure.value, "low": figure.low, "high": figure.high, "not_defined": figure.reason or None}
 
-    whole, settled = multi_rater.team_agreement(ratings), consensus(ratings)
-    figures = {
-        "observed": whole.observed,
-        "fleiss": whole.fleiss,
-        "krippendorff": whole.krippendorff,
+    settled = consensus(ratings)
+    figures = multi_rater.team_agreement(ratings) | {
         "krippendorff_ordinal": multi_rater.krippendorff_alpha(ratings, "ordinal", order),
         "krippendorff_interval": multi_rater.krippendorff_alpha(ratings, "interval", order),
     }
     return {
-        "items": whole.items,
+        "items": figures["observed"].items,
         **{name: figure.value for name, figure in figures.items()},
         "not_defined": {name: figure.reason for name, figure in figures.items() if figure.reason},
         "pairs": [

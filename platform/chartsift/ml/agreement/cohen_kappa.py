@@ -9,16 +9,7 @@ from typing import Any
 import numpy as np
 
 from chartsift.ml.agreement.confidence_intervals import kappa_with_interval
-from chartsift.ml.agreement.ratings import (
-    Codes,
-    Label,
-    Numbers,
-    Ratings,
-    concatenated_ranges,
-    count_keys,
-    format_label,
-    ranks,
-)
+from chartsift.ml.agreement.ratings import Codes, Label, Numbers, Ratings, concatenated_ranges, count_keys, ranks
 from chartsift.ml.agreement.statistic import NO_ORDER, Statistic, undefined, why_undefined
 
 CELLS_PER_BATCH = 10_000
@@ -33,13 +24,6 @@ class PairAgreement:
     kappa: Statistic
     linear: Statistic
     quadratic: Statistic
-
-
-@dataclass(frozen=True)
-class ConfusionMatrix:
-    values: list[Label]
-    cells: dict[tuple[Label, Label], list[Any]]
-    """The items of each cell that has any."""
 
 
 def pairwise_kappa(ratings: Ratings, order: Sequence[str] | None = None) -> list[PairAgreement]:
@@ -68,8 +52,10 @@ def pairwise_kappa(ratings: Ratings, order: Sequence[str] | None = None) -> list
     return found
 
 
-def confusion_matrix(ratings: Ratings, raters: tuple[Hashable, Hashable] | None = None) -> ConfusionMatrix:
-    """One rater's answers (rows) against another's (columns).
+def confusion_matrix(
+    ratings: Ratings, raters: tuple[Hashable, Hashable] | None = None
+) -> dict[tuple[Label, Label], list[Any]]:
+    """The items in each filled cell of one rater's answers (rows) against another's (columns).
 
     Without `raters`, the whole team's: an item is on the diagonal if all agree, and otherwise in both cells of every
     two answers that it was given.
@@ -89,7 +75,7 @@ def confusion_matrix(ratings: Ratings, raters: tuple[Hashable, Hashable] | None 
     for item, places in given.items():
         for row, column in places:
             cells[ratings.values[row], ratings.values[column]].append(ratings.items[item])
-    return ConfusionMatrix(sorted({value for cell in cells for value in cell}, key=format_label), dict(cells))
+    return dict(cells)
 
 
 def _answers_of(ratings: Ratings, rater: Hashable) -> dict[int, int]:

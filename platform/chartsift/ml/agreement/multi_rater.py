@@ -25,14 +25,6 @@ MAX_SET_PAIRS = 1_000_000
 
 
 @dataclass(frozen=True)
-class TeamAgreement:
-    items: int
-    observed: Statistic
-    fleiss: Statistic
-    krippendorff: Statistic
-
-
-@dataclass(frozen=True)
 class OptionAgreement:
     option: str
     uses: int
@@ -41,9 +33,12 @@ class OptionAgreement:
     """Specific agreement: the probability that a second rater chose it, given that one did."""
 
 
-def team_agreement(ratings: Ratings) -> TeamAgreement:
-    observed = observed_agreement(ratings)
-    return TeamAgreement(observed.items, observed, fleiss_kappa(ratings), krippendorff_alpha(ratings))
+def team_agreement(ratings: Ratings) -> dict[str, Statistic]:
+    return {
+        "observed": observed_agreement(ratings),
+        "fleiss": fleiss_kappa(ratings),
+        "krippendorff": krippendorff_alpha(ratings),
+    }
 
 
 def observed_agreement(ratings: Ratings) -> Statistic:

@@ -26,26 +26,18 @@ MAX_PCA_TEXTS = 3000
 PCA_VARIANCE = 0.95
 BATCH = 1000
 _MIN_PROBABILITY = 1e-3
-
-
-@dataclass(frozen=True)
-class EstimatorSpec:
-    build: Callable[[int], Any]
-    """Takes the number of examples."""
-    one_vs_rest: bool = False
-    pca: bool = False
-
-
-_METHODS = {
-    "naive-bayes": EstimatorSpec(lambda _: MultinomialNB()),
-    "logistic-regression": EstimatorSpec(lambda _: LogisticRegression(solver="liblinear", random_state=0), True),
-    "pca-logistic-regression": EstimatorSpec(lambda _: LogisticRegression(max_iter=1000), pca=True),
-    "svm": EstimatorSpec(lambda _: LinearSVC(random_state=0), True),
-    "random-forest": EstimatorSpec(lambda _: RandomForestClassifier(250, random_state=0)),
-    "shallow-forest": EstimatorSpec(lambda _: RandomForestClassifier(150, max_depth=4, random_state=0)),
-    "decision-tree": EstimatorSpec(lambda _: DecisionTreeClassifier(random_state=0)),
-    "nearest-neighbours": EstimatorSpec(lambda n: KNeighborsClassifier(min(5, n), weights="distance", metric="cosine")),
+# Each takes the number of examples.
+_ESTIMATORS: dict[str, Callable[[int], Any]] = {
+    "naive-bayes": lambda _: MultinomialNB(),
+    "logistic-regression": lambda _: LogisticRegression(solver="liblinear", random_state=0),
+    "pca-logistic-regression": lambda _: LogisticRegression(max_iter=1000),
+    "svm": lambda _: LinearSVC(random_state=0),
+    "random-forest": lambda _: RandomForestClassifier(250, random_state=0),
+    "shallow-forest": lambda _: RandomForestClassifier(150, max_depth=4, random_state=0),
+    "decision-tree": lambda _: DecisionTreeClassifier(random_state=0),
+    "nearest-neighbours": lambda n: KNeighborsClassifier(min(5, n), weights="distance", metric="cosine"),
 }
+_ONE_VS_REST = ("logistic-regression", "svm")
 _VECTORIZER_OPTIONS: dict[str, dict[str, Any]] = {
     "counts": {},
     "tfidf": {},
@@ -96,8 +88,7 @@ def train(
     spec: BaselineSpec, texts: Sequence[str], indicators: NDArray[np.bool_], weights: FloatArray, many: bool
 ) -> BaselineClassifier:
     """`indicators` holds a row for each text and a column for each class. Unless `many`, every class must occur."""
-    method = _METHODS[spec.method]
-    separate = many or method.one_vs_rest
+    separate = many or spec.method in _ONE_VS_REST
     share = (indicators.sum(axis=0) + 0.5) / (len(indicators) + 1)
     constants = np.log(share / (1 - share)).tolist()
     vectorizer = CountVectorizer(max_features=MAX_TERMS, dtype=np.float64, **_VECTORIZER_OPTIONS[spec.features])
@@ -109,14 +100,14 @@ def train(
     if spec.features != "counts":
         steps.append(TfidfTransformer().fit(features))
         features = steps[-1].transform(features)
-    if method.pca and (pca := _principal_components(features)):
+    if spec.method == "pca-logistic-regression" and (pca := _principal_components(features)):
         steps.append(pca)
         features = pca.transform(features)
 
     def head(labels: NDArray[Any], constant: list[float]) -> Any:
         if (labels == labels[0]).all():
             return constant
-        estimator = method.build(len(texts))
+        estimator = _ESTIMATORS[spec.method](len(texts))
         weighted = {"sample_weight": weights} if has_fit_parameter(estimator, "sample_weight") else {}
         with warnings.catch_warnings():
             # A new project has about as many classes as examples, which scikit-learn warns about.

@@ -20,7 +20,7 @@ from chartsift.ml.neural.evidence import whole_word
 from chartsift.ml.neural.learner import DeepLearner
 from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
 from chartsift.ml.neural.settings import TrainingCallbacks, TrainingSettings
-from chartsift.ml.neural.transformer.network import Tagger
+from chartsift.ml.neural.transformer.network import TaggingTransformer
 from chartsift.ml.protocol import (
     MAX_RUNNERS_UP,
     Candidate,
@@ -95,7 +95,7 @@ class FieldTagger(DeepLearner):
         return learner
 
     def _architecture(self) -> type[NeuralNetwork]:
-        return Tagger
+        return TaggingTransformer
 
     def _tree(self, task: Task) -> OptionTree:
         return OptionTree(_TAGS)

@@ -209,8 +209,6 @@ class Trainer:
         self.best = groups.pop("best", {})
         moments = {int(number): state for number, state in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
-        self.step, self.result = (
-            about["step"],
-            replace(TrainingResult.from_json(about["outcome"]), device=self.result.device),
-        )
+        self.step = about["step"]
+        self.result = replace(TrainingResult.from_json(about["outcome"]), device=self.result.device)
         self.epoch_loss += about["loss"]

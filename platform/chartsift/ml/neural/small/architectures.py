@@ -1,13 +1,14 @@
 """MedicAI's LSTM and CNN-LSTM, and the pneumonia paper's CNN and Bi-LSTM with attention."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from chartsift.ml.neural.network import NetworkOutput, TokenSequence, TrainingSchedule
+from chartsift.ml.neural.network import NetworkOutput, TokenSequence
 from chartsift.ml.neural.small.network import WordNetwork
 
 _HIDDEN_SIZE = 128
@@ -15,15 +16,14 @@ _FILTERS = 100
 _WIDTHS = (3, 4, 5)
 _POOL = 2
 _DROPOUT = 0.3
-_SCHEDULE = TrainingSchedule(epochs=20, batch_size=32, learning_rate=3e-3, patience=5, min_steps=300)
 _PUNCTUATION_PENALTY = 1e4
+
+_lstm = partial(nn.LSTM, hidden_size=_HIDDEN_SIZE, batch_first=True)
 
 
 class Lstm(WordNetwork):
-    schedule = _SCHEDULE
-
     def build(self, size: int, outputs: int) -> None:
-        self.lstm, self.head = _Lstm(size), _MaxPoolHead(_HIDDEN_SIZE, outputs)
+        self.lstm, self.head = _lstm(size), _MaxPoolHead(_HIDDEN_SIZE, outputs)
 
     def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         vectors, mask = self.embed(texts)
@@ -32,8 +32,6 @@ class Lstm(WordNetwork):
 
 class Cnn(WordNetwork):
     """Kim (2014): filters over runs of three, four and five words, and each filter's highest value."""
-
-    schedule = _SCHEDULE
 
     def build(self, size: int, outputs: int) -> None:
         self.filters = nn.ModuleList(_Filters(size, width) for width in _WIDTHS)
@@ -48,14 +46,9 @@ class Cnn(WordNetwork):
 class CnnLstm(WordNetwork):
     """Filters find phrases, pooling halves their number, and an LSTM reads them in order."""
 
-    schedule = _SCHEDULE
-
     def build(self, size: int, outputs: int) -> None:
-        self.filters, self.lstm, self.head = (
-            _Filters(size, _WIDTHS[0]),
-            _Lstm(_FILTERS),
-            _MaxPoolHead(_HIDDEN_SIZE, outputs),
-        )
+        self.filters = _Filters(size, _WIDTHS[0])
+        self.lstm, self.head = _lstm(_FILTERS), _MaxPoolHead(_HIDDEN_SIZE, outputs)
 
     def forward(self, texts: Sequence[TokenSequence], explain: bool = False) -> NetworkOutput:
         vectors, mask = self.embed(texts)
@@ -69,12 +62,11 @@ class CnnLstm(WordNetwork):
 class BilstmAttention(WordNetwork):
     """The text is the mean of both directions' states, weighted by attention. Those weights are its evidence."""
 
-    schedule = _SCHEDULE
     default_words = "subwords"
 
     def build(self, size: int, outputs: int) -> None:
         # Two LSTMs, since one that reads both ways needs packed batches, which train slowly on a CPU.
-        self.onward, self.back = _Lstm(size), _Lstm(size)
+        self.onward, self.back = _lstm(size), _lstm(size)
         self.attention = nn.Sequential(
             nn.Linear(2 * _HIDDEN_SIZE, _HIDDEN_SIZE), nn.Tanh(), nn.Linear(_HIDDEN_SIZE, 1, bias=False)
         )
@@ -88,11 +80,6 @@ class BilstmAttention(WordNetwork):
         scores = self.attention(states)[..., 0] - _PUNCTUATION_PENALTY * is_punctuation
         weights = scores.masked_fill(~mask, -torch.inf).softmax(dim=1)
         return NetworkOutput(self.head((weights[:, None] @ states)[:, 0]), weights)
-
-
-class _Lstm(nn.LSTM):
-    def __init__(self, size: int) -> None:
-        super().__init__(size, _HIDDEN_SIZE, batch_first=True)
 
 
 class _Filters(nn.Conv1d):

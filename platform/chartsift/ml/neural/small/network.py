@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from chartsift.ml.baselines.cleaning import clean
 from chartsift.ml.neural.devices import choose_device
-from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
+from chartsift.ml.neural.network import NeuralNetwork, TokenSequence, TrainingSchedule
 from chartsift.ml.neural.settings import StageCallback, TrainingSettings, ignore_stage
 from chartsift.ml.neural.word_vectors.options import WordOptions
 from chartsift.ml.neural.word_vectors.skipgram import DIMENSIONS, vocabulary
@@ -44,6 +44,7 @@ class WordSequence(TokenSequence):
 
 
 class WordNetwork(NeuralNetwork):
+    schedule = TrainingSchedule(epochs=20, batch_size=32, learning_rate=3e-3, patience=5, min_steps=300)
     mixed_precision = False
     default_words = "learned"
 

@@ -170,7 +170,7 @@ class Transformer(NeuralNetwork):
         return values.flatten(0, 1)[self.send(np.flatnonzero(batch.cells[..., ROLE] == OWN))]
 
 
-class Tagger(Transformer):
+class TaggingTransformer(Transformer):
     """Gives a row of logits for each token. The first output is "outside", and starts with a high bias."""
 
     schedule = TrainingSchedule(epochs=10, batch_size=4, learning_rate=_RATE_BY_WIDTH, min_steps=300)
