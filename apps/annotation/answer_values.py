@@ -63,6 +63,11 @@ class Reply:
     def of(cls, form: Form, stored: Answer | Suggestion) -> "Reply":
         return cls.load(form, stored.status, stored.values, stored.question_id)
 
+    def with_confidence(self, confidence: float) -> "Reply":
+        """Give it to the values that have none of their own."""
+        values = (replace(value, confidence=confidence) if value.confidence is None else value for value in self.values)
+        return replace(self, values=tuple(values))
+
     def comparison_key(self, question: Question) -> Hashable:
         """Equal for two replies that agree, regardless of spans and spelling."""
         return self.status, frozenset((value.row, value.option or value.key(question)) for value in self.values)

@@ -74,8 +74,8 @@ def inputs_by_question(form: Form, level: str, entries: Mapping[str, AnswerInput
     found = {}
     for key, entry in entries.items():
         question = form.question(key)
-        if question is None or question.level != level or question.rollup_of_id:
-            problem = f"No question about a {level} has the key “{key[:80]}”."
+        if question is None or question.level != level or not question.is_asked:
+            problem = f"No question that is asked about a {level} has the key “{key[:80]}”."
             raise UserError(problem, fields={key[:80]: problem})
         found[question.pk] = entry
     return found

@@ -10,7 +10,7 @@ from django.db.models import F, Q
 from chartsift.apps.annotation.answer_values import Value, distinct_values
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Kind, Level, Question, Subject, Suggestion
-from chartsift.apps.annotation.resolution import Resolution, Responses, resolve_questions
+from chartsift.apps.annotation.resolution import Resolution, Responses, resolve_calculated, resolve_questions
 from chartsift.apps.annotation.rollups import rollup_facts
 from chartsift.text.quantities import Quantity
 
@@ -138,7 +138,7 @@ def _queue_state(
 
 def _subject_facts(form: Form, subject: Subject, resolutions: dict[int, Resolution]) -> Iterator[Fact]:
     if subject.state != Subject.State.SUPERSEDED:
-        for question_id, resolution in resolutions.items():
+        for question_id, resolution in (resolutions | resolve_calculated(form, subject, resolutions)).items():
             yield from _question_facts(subject, form.questions[question_id], resolution)
 
 

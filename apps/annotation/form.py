@@ -10,6 +10,8 @@ from functools import cached_property, lru_cache
 from django.db import transaction
 
 from chartsift.apps.annotation.models import Kind, LabellingSettings, Option, Question, Term
+from chartsift.formulas.fields import Field, FieldOption
+from chartsift.formulas.rules import FormRules
 from chartsift.ml.protocol import label_key
 
 
@@ -27,8 +29,25 @@ class Form:
         return [q for q in self.questions.values() if not q.is_retired and level in (None, q.level)]
 
     def asked(self, level: str | None = None) -> list[Question]:
-        """The live questions that people answer, which excludes patient summaries."""
-        return [question for question in self.live(level) if not question.rollup_of_id]
+        """The live questions that people answer, which excludes patient summaries and calculated ones."""
+        return [question for question in self.live(level) if question.is_asked]
+
+    @cached_property
+    def by_key(self) -> dict[str, Question]:
+        return {question.key: question for question in self.questions.values()}
+
+    @cached_property
+    def has_rules(self) -> bool:
+        """Whether a formula or a limit ties some questions' values together."""
+        return any(question.formula or question.at_most_id for question in self.live())
+
+    @cached_property
+    def rules(self) -> FormRules:
+        return FormRules(map(self._field, self.questions.values()))
+
+    def inputs_of(self, question: Question) -> list[Question]:
+        """The questions that its formula reads, also through other formulas."""
+        return [self.by_key[key] for key in self.rules.inputs_of(question.key)] if question.formula else []
 
     @cached_property
     def asked_levels(self) -> set[str]:
@@ -79,6 +98,34 @@ class Form:
         found = by_spelling.get((owner, "key", typed)) or by_spelling.get((owner, "any", label_key(typed)), [])
         found = list(dict.fromkeys(self.resolve(option.pk) for option in found))
         return [option for option in found if not option.is_retired] or found
+
+    def _field(self, question: Question) -> Field:
+        aliases: dict[int, list[str]] = {}
+        for merged in (o for o in self._options_by_question.get(question.pk, ()) if o.merged_into_id):
+            aliases.setdefault(self.resolve(merged.pk).pk, []).extend((merged.key, merged.name))
+        options = tuple(
+            FieldOption(
+                tuple(step.key for step in self.lineage(o.pk)),
+                o.name,
+                place,
+                tuple(aliases.get(o.pk, ())),
+                o.is_retired,
+            )
+            for place, o in enumerate(self.tree(question))
+        )
+        limit, parent = (self.questions.get(pk or 0) for pk in (question.at_most_id, question.depends_on_id))
+        defaults = self.find_options(question, question.default)
+        copied = ("key", "name", "kind", "level", "unit", "group", "is_ordered", "formula", "is_asked")
+        return Field(
+            **{part: getattr(question, part) for part in copied},
+            many=question.takes_many,
+            options=options,
+            at_most=limit.key if limit else "",
+            depends_on=parent.key if parent else "",
+            depends_on_options=tuple(self.resolve(pk).key for pk in question.depends_on_options),
+            default=defaults[0].key if defaults else question.default,
+            unavailable="is retired" if question.is_retired else "is a patient summary" if question.rollup else "",
+        )
 
     @cached_property
     def _options_by_question(self) -> dict[int, list[Option]]:

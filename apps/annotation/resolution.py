@@ -6,10 +6,20 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 
 from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, default_reply, distinct_values
+from chartsift.apps.annotation.calculations import reconcile
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Suggestion
 from chartsift.apps.annotation.repeating_groups import match_rows, renumbered, row_count
 from chartsift.apps.annotation.validation import range_violations
+
+WEAKEST_FIRST = (
+    Fact.State.DISPUTED,
+    None,
+    Fact.State.SUGGESTED,
+    Fact.State.AUTO_ACCEPTED,
+    *reversed(Fact.BY_PEOPLE),
+    Fact.State.RULE,
+)
 
 
 @dataclass
@@ -37,11 +47,54 @@ class Resolution:
     def is_settled(self) -> bool:
         return not self.people_needed and self.state != Fact.State.DISPUTED
 
+    @property
+    def marked_reply(self) -> Reply:
+        """The reply, in which each of a model's values has a confidence."""
+        return self.reply.with_confidence(self.confidence or 0) if self.state in Fact.BY_MODEL else self.reply
+
 
 def resolve_questions(form: Form, subject: Subject, responses: Mapping[int, Responses]) -> dict[int, Resolution]:
     """Resolve each question that is asked at the subject's level."""
-    resolutions: dict[int, Resolution] = {}
     responses = with_rows_matched(form, responses)
+    resolutions = _resolve_each(form, subject, responses)
+    if not form.has_rules:
+        return resolutions
+    settled = {
+        pk: one.reply
+        for pk, one in resolutions.items()
+        if one.state not in (None, *Fact.BY_MODEL) or (one.state is None and (one.counted or pk in subject.sent_back))
+    }
+    suggestions = {pk: suggestion for pk in resolutions if (suggestion := responses[pk].suggestion)}
+    revised = {
+        pk: replace(responses[pk], suggestion=s) for pk, s in reconcile(form, settled, suggestions).revised.items()
+    }
+    return _resolve_each(form, subject, responses | revised) if revised else resolutions
+
+
+def resolve_calculated(form: Form, subject: Subject, resolutions: Mapping[int, Resolution]) -> dict[int, Resolution]:
+    """Each calculated question takes the state of its weakest input, so what rests on a model stays marked."""
+    questions = [question for question in form.live(subject.level) if question.is_calculated]
+    if not questions:
+        return {}
+    reconciled, calculated = reconcile(form, {pk: one.marked_reply for pk, one in resolutions.items()}, {}), {}
+    for question in questions:
+        inputs, value = [resolutions[one.pk] for one in reconciled.inputs(question)], reconciled.calculated(question)
+        states = {one.state for one in inputs if one.state or one.people_needed}
+        state = next((state for state in WEAKEST_FIRST if state in states), None)
+        if state == Fact.State.DISPUTED:
+            calculated[question.pk] = Resolution(state)
+        elif value and states:
+            # Without a state, an input is still awaited, and may change the value.
+            state = state or Fact.State.SUGGESTED
+            calculated[question.pk] = Resolution(state, Reply(Status.GIVEN, (value,)), confidence=value.confidence)
+        elif state:
+            confidence = min((one.confidence for one in inputs if one.confidence is not None), default=None)
+            calculated[question.pk] = Resolution(state, Reply(Status.NOT_STATED), confidence=confidence)
+    return calculated
+
+
+def _resolve_each(form: Form, subject: Subject, responses: Mapping[int, Responses]) -> dict[int, Resolution]:
+    resolutions: dict[int, Resolution] = {}
     for question in form.asked(subject.level):
         parent = resolutions.get(question.depends_on_id or 0)
         if parent and is_inapplicable(form, question, resolutions):

@@ -83,6 +83,17 @@ class SuggestionSerializer(ReplySerializer):
     runners_up = ValueSerializer(many=True)
 
 
+class ShownSuggestionSerializer(SuggestionSerializer):
+    contradicts = serializers.CharField(help_text="If a value was moved to the runners-up: the other question's key.")
+
+
+class CalculationSerializer(serializers.Serializer[Any]):
+    value = ValueSerializer(allow_null=True, help_text="It has a confidence only if it rests on a suggestion.")
+    inputs = serializers.ListField(child=serializers.CharField(), help_text="The keys of the questions that it read.")
+    is_used = serializers.BooleanField(help_text="It is the question's value or suggestion.")
+    is_contradicted = serializers.BooleanField(help_text="The question's own value disagrees with it.")
+
+
 @extend_schema_field({"type": "object", "additionalProperties": True, "nullable": True})
 class DraftField(serializers.JSONField):
     """Unfinished answers, unchecked, in the shape of `answers`."""

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question
-from chartsift.apps.search.query.comparisons import did_you_mean
-from chartsift.errors import UserError
+from chartsift.errors import UserError, did_you_mean
 
 SPLITS = ("train", "validation", "test")
 UNITS = {Level.DOCUMENT.value: "A row for each document", Level.PATIENT.value: "A row for each patient"}

@@ -9,12 +9,12 @@ from typing import Any
 from django.utils import timezone
 
 from chartsift.apps.search.query import bounds
-from chartsift.apps.search.query.comparisons import did_you_mean, one_value, slug
+from chartsift.apps.search.query.comparisons import one_value, slug
 from chartsift.apps.search.query.compiler import errors_at
 from chartsift.apps.search.query.facts import SOURCES
 from chartsift.apps.search.query.parser import parse
 from chartsift.apps.search.query.syntax import And, Braces, Condition, Node, Not, Or, Range, TextTerm, leaves
-from chartsift.errors import UserError
+from chartsift.errors import UserError, did_you_mean
 from chartsift.text.folding import fold
 
 Cells = dict[str, Any]

@@ -18,8 +18,8 @@ from chartsift.apps.datasets.deidentification import number_fields
 from chartsift.apps.datasets.deidentification.identifying_questions import has_identifying_options
 from chartsift.apps.datasets.headings import IDENTIFYING, heading_words
 from chartsift.apps.search.query.columns import extra_keys
-from chartsift.apps.search.query.comparisons import did_you_mean, slug
-from chartsift.errors import UserError
+from chartsift.apps.search.query.comparisons import slug
+from chartsift.errors import UserError, did_you_mean
 
 _NOT_SAFE_HARBOR = "“{}” is free text, which a Safe Harbor table cannot hold, because redaction can miss things."
 

@@ -35,7 +35,7 @@ _SEPARATOR = re.compile(r"[;|\n]")
 
 
 def questions_for_labels(project_id: int) -> dict[str, str]:
-    return {question.key: question.name for question in form_of(project_id).live(Level.DOCUMENT)}
+    return {question.key: question.name for question in form_of(project_id).asked(Level.DOCUMENT)}
 
 
 def import_pending_labels(project_id: int, document_ids: Sequence[int], **_: Any) -> None:

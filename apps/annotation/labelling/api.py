@@ -13,9 +13,10 @@ from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.serializers import (
     MAX_ID,
     AnswersField,
+    CalculationSerializer,
     CommentSerializer,
     DraftField,
-    SuggestionSerializer,
+    ShownSuggestionSerializer,
 )
 
 MAX_SECONDS = 24 * 60 * 60
@@ -41,7 +42,8 @@ class AssignmentSerializer(serializers.Serializer[Any]):
     form_version = serializers.UUIDField()
     questions = serializers.ListField(child=serializers.CharField(), help_text="The keys of those to answer.")
     answers = AnswersField(help_text="Your own.")
-    suggestions = serializers.DictField(child=SuggestionSerializer())
+    suggestions = serializers.DictField(child=ShownSuggestionSerializer())
+    calculations = serializers.DictField(child=CalculationSerializer(), help_text="For the questions with a formula.")
     shown = serializers.CharField(help_text="Send it back with the answer, to record the suggestions shown.")
     draft = DraftField(allow_null=True)
     draft_version = serializers.IntegerField()
@@ -90,6 +92,13 @@ class DraftSerializer(serializers.Serializer[Any]):
     version = serializers.IntegerField(write_only=True)
     draft_version = serializers.IntegerField()
     draft = DraftField(write_only=True, allow_null=True)
+
+
+class CalculateSerializer(serializers.Serializer[Any]):
+    answers = AnswersField(source="entries", write_only=True, help_text="Only those that replace a suggestion.")
+    shown = serializers.CharField(write_only=True, help_text="The item's `shown`.")
+    suggestions = serializers.DictField(child=ShownSuggestionSerializer(), read_only=True)
+    calculations = serializers.DictField(child=CalculationSerializer(), read_only=True)
 
 
 class FlagSerializer(serializers.Serializer[Any]):
@@ -147,6 +156,14 @@ class AssignmentDraft(LabellingView):
     def put(self, request: Request, assignment_id: int) -> Response:
         """Save a draft and renew the lease."""
         return Response({"draft_version": assignments.save_draft(self.member, assignment_id, **self.validated_body())})
+
+
+class Calculate(LabellingView):
+    serializer_class = CalculateSerializer
+
+    def post(self, request: Request, assignment_id: int) -> Response:
+        """Work out the formulas for unfinished answers. Nothing is saved."""
+        return Response(assignments.calculate(self.member, assignment_id, **self.validated_body()))
 
 
 class SubmitAnswers(LabellingView):

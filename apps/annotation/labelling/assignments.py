@@ -14,8 +14,9 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, serialize_reply
-from chartsift.apps.annotation.blinding import grant_access, record_exposure
+from chartsift.apps.annotation.blinding import grant_access
 from chartsift.apps.annotation.form import Form, form_for_settings, form_of
+from chartsift.apps.annotation.labelling.screen_suggestions import first_suggestions, recalculate
 from chartsift.apps.annotation.labelling.snapshots import ScreenSnapshot
 from chartsift.apps.annotation.labelling.undo import AnswerEdit, undo_edit
 from chartsift.apps.annotation.models import (
@@ -33,7 +34,6 @@ from chartsift.apps.annotation.repeating_groups import empty_rows
 from chartsift.apps.annotation.resolution import Responses, is_inapplicable, resolve_questions
 from chartsift.apps.annotation.selections import read_selections
 from chartsift.apps.annotation.serializers import CommentSerializer
-from chartsift.apps.annotation.suggestions import serialize_suggestion
 from chartsift.apps.annotation.validation import AnswerInput, validate_form, validate_rows
 from chartsift.errors import ConflictError
 
@@ -53,24 +53,8 @@ def present_assignment(member: Member, assignment: Assignment, *, is_handed_out:
     responses = facts.load_responses([subject.pk])[subject.pk]
     own = _own_answers(assignment, responses)
     asked = _questions_to_ask(form, assignment, responses, own)
-    suggested = {
-        question: suggestion
-        for question in asked
-        if (suggestion := responses[question.pk].suggestion)
-        and not subject.is_blind
-        and question.pk not in subject.sent_back
-        # A suggestion's rows may not line up with rows that the annotator has already answered.
-        and not any(other.pk in own for other in form.group_of(question))
-    }
-    if suggested:
-        record_exposure(member.user_id, [subject.pk])
-    screen = ScreenSnapshot(
-        {str(question.pk): question.revision for question in asked},
-        {
-            str(q.pk): {"source": s.source_id, "status": s.status, "values": s.values, "confidence": s.confidence}
-            for q, s in suggested.items()
-        },
-    )
+    suggested = first_suggestions(form, assignment, asked, responses, {pk: Reply.of(form, a) for pk, a in own.items()})
+    screen = suggested.snapshot()
     if is_handed_out:
         Assignment.objects.filter(pk=assignment.pk).update(asked=screen.revisions, shown=screen.suggestions)
     chart = list(subject.documents().values("id", "title", "clinical_date")) if subject.patient_id else []
@@ -90,11 +74,21 @@ def present_assignment(member: Member, assignment: Assignment, *, is_handed_out:
         "form_version": form.version,
         "questions": [question.key for question in asked],
         "answers": _serialize_answers(form, own),
-        "suggestions": {question.key: serialize_suggestion(form, s) for question, s in suggested.items()},
+        **suggested.serialize(),
         "shown": screen.sign(member, assignment.pk),
         "draft": _draft(form, assignment, own),
         "draft_version": assignment.draft_version,
     }
+
+
+def calculate(member: Member, assignment_id: int, *, entries: Mapping[str, AnswerInput], shown: str) -> dict[str, Any]:
+    """The calculations on a screen whose `entries` the annotator has changed, and their questions' suggestions."""
+    assignment = get_object_or_404(own_assignments(member).select_related("subject"), pk=assignment_id)
+    subject, form = assignment.subject, form_of(member.project_id)
+    screen = ScreenSnapshot.unsign(member, assignment.pk, shown)
+    responses = facts.load_responses([subject.pk])[subject.pk]
+    sent = answers.inputs_by_question(form, subject.level, entries)
+    return recalculate(form, assignment, screen, responses, sent).serialize()
 
 
 @transaction.atomic

@@ -8,6 +8,7 @@ api = [
     path("queue/take/", endpoints.TakeAssignment.as_view(), name="take"),
     path("assignments/<int:assignment_id>/", endpoints.AssignmentDetail.as_view(), name="assignment"),
     path("assignments/<int:assignment_id>/draft/", endpoints.AssignmentDraft.as_view(), name="draft"),
+    path("assignments/<int:assignment_id>/calculations/", endpoints.Calculate.as_view(), name="calculate"),
     path("assignments/<int:assignment_id>/answers/", endpoints.SubmitAnswers.as_view(), name="submit"),
     path("assignments/<int:assignment_id>/undo/", endpoints.UndoAnswers.as_view(), name="undo"),
     path("assignments/<int:assignment_id>/skip/", endpoints.SkipAssignment.as_view(), name="skip"),

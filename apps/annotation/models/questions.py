@@ -78,6 +78,15 @@ class Question(models.Model):
     def has_options(self) -> bool:
         return self.kind in (Kind.CHOICE, Kind.FINDING)
 
+    @property
+    def is_calculated(self) -> bool:
+        """Only its formula gives it a value."""
+        return bool(self.formula) and not self.is_also_asked
+
+    @property
+    def is_asked(self) -> bool:
+        return not (self.rollup_of_id or self.is_calculated)
+
 
 class Option(models.Model):
     """Answers refer to its id, so it can be renamed, merged or retired, but never deleted."""

@@ -24,6 +24,11 @@ ALLOWED_KINDS = (
     ("mappings", "mappings", FIELD_KINDS),
     ("vocabulary", "vocabulary_id", (Kind.TEXT, Kind.CODE, Kind.FINDING)),
 )
+ONLY_WHEN_ASKED = {
+    "when": "depends_on_id",
+    "at_most": "at_most_id",
+    **{attribute: attribute for attribute in ("stems", "minimum", "maximum")},
+}
 Problem = tuple[str, str]
 
 
@@ -39,6 +44,8 @@ def check_consistency(form: Form) -> None:
             *_option_problems(form, question),
         ):
             raise question_error(question, attribute, problem)
+    if form.has_rules:
+        _ = form.rules  # compiles each formula, and refuses one that is wrong
 
 
 def _own_problems(question: Question) -> Iterator[Problem]:
@@ -51,6 +58,11 @@ def _own_problems(question: Question) -> Iterator[Problem]:
         yield "stems", "Stems are looked for in a document or a page, not in a patient's whole chart."
     if any(not stem.strip("- ") for stem in question.stems):
         yield "stems", "A stem needs a letter or a digit."
+    if question.is_also_asked and not question.formula:
+        yield "also_asked", "Only a question with a formula can be calculated and also asked."
+    for attribute, column in ONLY_WHEN_ASKED.items() if question.is_calculated else ():
+        if getattr(question, column):
+            yield attribute, f"A calculated question cannot have “{attribute}”, unless it is also asked."
     order = SORT_KEYS.get(question.kind)
     if order and question.minimum and question.maximum and order(question.minimum) > order(question.maximum):
         yield "minimum", "The minimum is above the maximum."
@@ -67,17 +79,17 @@ def _link_problems(form: Form, question: Question) -> Iterator[Problem]:
             and not source.is_ordered
         ):
             yield "rolls_up", f"{source.name} has no order, so it has no highest value."
-        if question.depends_on_id or question.at_most_id:
-            yield "rolls_up", "A patient summary takes no conditions or checks."
+        if question.depends_on_id or question.at_most_id or question.formula:
+            yield "rolls_up", "A patient summary takes no conditions, checks or formula."
         return
     peers = form.asked(question.level)
     parent = form.questions.get(question.depends_on_id or 0)
     if parent and (parent not in peers[: peers.index(question)] or not parent.has_options):
-        yield "when", f"It depends on {parent.name}, which must stay an earlier choice or finding of its level."
+        yield "when", f"It depends on {parent.name}, which must stay an earlier, asked choice or finding of its level."
     if limit := form.questions.get(question.at_most_id or 0):
         is_comparable = question.kind in SORT_KEYS and (limit.kind, limit.unit) == (question.kind, question.unit)
         if limit not in peers or limit == question or not is_comparable:
-            yield "at_most", f"{limit.name} must stay another number or date of the same level and unit."
+            yield "at_most", f"{limit.name} must stay another asked number or date of the same level and unit."
 
 
 def _option_problems(form: Form, question: Question) -> Iterator[Problem]:

@@ -30,6 +30,8 @@ COLUMNS = {
     "terms": "terms",
     "stems": "stems",
     "default": "default",
+    "formula": "formula",
+    "also_asked": "is_also_asked",
     "retired": "is_retired",
 }
 # Keys spell these out, so that "HER2+" and "HER2-", or "<5" and ">5", get different ones.

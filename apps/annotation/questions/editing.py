@@ -11,7 +11,7 @@ from django.http import Http404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.form import Form, changing_form, form_of, load_form
+from chartsift.apps.annotation.form import Form, changing_form, form_for_settings, form_of, load_form
 from chartsift.apps.annotation.models import (
     Answer,
     Fact,
@@ -26,6 +26,7 @@ from chartsift.apps.annotation.models import (
 )
 from chartsift.apps.annotation.questions.consistency import check_consistency, question_error
 from chartsift.apps.annotation.questions.definitions import COLUMNS, definition_of, key_for
+from chartsift.apps.annotation.questions.formula_inputs import follow_changed_inputs
 from chartsift.apps.annotation.questions.option_trees import FINDING_OPTIONS, write_options
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.errors import ConflictError, UserError
@@ -44,8 +45,10 @@ def editing_questions(member: Member, action: str) -> Iterator[LabellingSettings
     member.require(Right.MANAGE)
     with transaction.atomic():
         with changing_form(member.project_id) as settings:
+            before = form_for_settings(settings)
             yield settings
             form = load_form(member.project_id)
+            follow_changed_inputs(before, form)
             check_consistency(form)
             audit.record(member, action, questions=_add_revisions(member, form))
         after_form_change(member.project_id)
@@ -158,10 +161,14 @@ def _refuse_change_of_meaning(question: Question, definition: Definition) -> Non
         if getattr(question, COLUMNS[attribute]) and not definition[attribute]
     ]
     changed += ["rolls_up"] if definition["rollup_of"] and not question.rollup_of_id else []
+    if question.is_asked and definition["formula"] and not definition["also_asked"]:
+        changed.append("formula")
     if not changed:
         return
     if question.answers.exclude(role=Answer.Role.RULE).exists():
         problem = f"It has answers, so “{changed[0]}” cannot change. Retire it and add a new question."
+        if changed == ["formula"]:
+            problem = "It has answers, so with a formula it must also be asked. Or retire it and add a new question."
         raise question_error(question, changed[0], problem)
     Suggestion.objects.filter(question=question).delete()
     Fact.objects.filter(question=question).delete()

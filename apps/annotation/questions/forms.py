@@ -13,6 +13,7 @@ from chartsift.apps.annotation.questions.option_trees import tree_from_lines
 from chartsift.apps.annotation.validation import SORT_KEYS
 from chartsift.parsers.questions import OPTION, Definition, parse_definition
 from chartsift.text.quantity_parser import DIMENSION_RULES
+from chartsift.formulas.compiler import RESULT_KINDS
 from chartsift.web.concurrency import EditForm
 
 PATIENT_SUMMARY = "patient summary"
@@ -26,6 +27,12 @@ KINDS = {
     PATIENT_SUMMARY: "One value for each patient, computed from their documents' answers",
 }
 FOR_KINDS = {part: kinds for part, _, kinds in ALLOWED_KINDS} | {"at_most": tuple(SORT_KEYS), "options": (Kind.CHOICE,)}
+FOR_KINDS |= dict.fromkeys(("formula", "also_asked"), RESULT_KINDS)
+FORMULA_EXAMPLES = {
+    Kind.NUMBER: "sum(nodes), max(size), or round(100 * positive / examined, 1)",
+    Kind.CHOICE: 'if size <= 20 then "T1" if size <= 50 then "T2" else "T3"',
+    Kind.DATE: "min(biopsy_date, surgery_date)",
+}
 TREE_HELP = "One on each line. Indent a line to put it under the one above."
 
 
@@ -74,6 +81,13 @@ class QuestionEditForm(FormWithAdvanced):
     name = forms.CharField(max_length=200)
     options = forms.CharField(strip=False, widget=_textarea(6), help_text=TREE_HELP)
     terms = LinesField(help_text="Words or stems for this finding, one on each line. If empty, its name is used.")
+    formula = forms.CharField(
+        required=False, widget=forms.Textarea({"rows": 4, "class": "code", "spellcheck": "false"})
+    )
+    also_asked = forms.BooleanField(
+        label="Ask it too, since a document may state it. The formula then suggests a value, and checks the stated one.",
+        required=False,
+    )
     help = forms.CharField(label="Guideline", required=False, widget=_textarea(4), help_text="Annotators see this.")
     level = forms.ChoiceField(choices=Level.choices, help_text="It is answered once for each of these.")
     required = forms.BooleanField(required=False, initial=True)
@@ -117,6 +131,11 @@ class QuestionEditForm(FormWithAdvanced):
             self.fields.pop("options", None)
         live = form.asked()
         earlier = live[: live.index(question)] if question in live else live
+        if "formula" in self.fields:
+            self.fields[
+                "formula"
+            ].help_text = f"To calculate it from other questions, such as: {FORMULA_EXAMPLES[Kind(kind)]}"
+            self.inputs = [other for other in form.live() if other != question and not other.rollup_of_id]
         set_choices(
             self,
             "when",
@@ -128,6 +147,12 @@ class QuestionEditForm(FormWithAdvanced):
         )
         limits = [(other.key, other.name) for other in live if other.kind == kind and other != question]
         set_choices(self, "at_most", [("", "No other question"), *limits])
+
+    def basics(self) -> list[forms.BoundField]:
+        return [field for field in super().basics() if field.name not in ("formula", "also_asked")]
+
+    def clean_formula(self) -> str:
+        return "\n".join(self.cleaned_data["formula"].splitlines())
 
     def is_advanced_open(self) -> bool:
         return any(field.value() or field.errors for field in self.advanced())

@@ -13,7 +13,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Answer, Fact, Source, Subject
 from chartsift.apps.annotation.resolution import resolve_questions
 from chartsift.apps.documents.models import Document
-from chartsift.errors import ConflictError
+from chartsift.errors import ConflictError, UserError
 
 
 @transaction.atomic
@@ -27,6 +27,9 @@ def dispute(member: Member, subject_id: int, *, question: str, comment: str = ""
     [subject] = facts.lock_subjects([shown.origin_id or subject_id])
     form = form_of(member.project_id)
     asked = form.questions[shown.question.rollup_of_id or shown.question_id]
+    if asked.is_calculated:
+        inputs = " or ".join(one.name for one in form.inputs_of(asked) if one.is_asked)
+        raise UserError(f"{asked.name} is calculated. Dispute the value that it comes from: {inputs}.")
     responses = facts.load_responses([subject.pk])[subject.pk]
     if facts.own_answer(responses[asked.pk], member.user_id, Answer.Role.DISPUTE):
         return

@@ -109,7 +109,7 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
     ]
     excluded = Subject.objects.filter(document__in=documents, state=Subject.State.EXCLUDED).values_list("pk", flat=True)
     left_out = set(excluded)
-    by_question: dict[Question, list[Fact]] = {q: [] for q in form.asked() if q.level != Level.PATIENT}
+    by_question: dict[Question, list[Fact]] = {q: [] for q in form.live() if q.level != Level.PATIENT}
     for row in in_order:
         if row.subject_id not in left_out and form.questions[row.question_id] in by_question:
             by_question[form.questions[row.question_id]].append(row)

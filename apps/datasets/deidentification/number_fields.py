@@ -25,7 +25,9 @@ def source_question(form: Form, question: Question) -> Question:
 
 
 def has_heading(form: Form, question: Question, pattern: re.Pattern[str]) -> bool:
-    names = (name for one in (question, source_question(form, question)) for name in (one.key, one.name))
+    """A calculated value can give its inputs away, so their names count too."""
+    source = source_question(form, question)
+    names = (name for one in (question, source, *form.inputs_of(source)) for name in (one.key, one.name))
     return any(pattern.search(headings.heading_words(name)) for name in names)
 
 

@@ -1,9 +1,8 @@
 """The comparisons that every kind of field shares."""
 
-import difflib
 import operator
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import reduce
 
 from django.db.models import BooleanField, Expression, F, Func, Q, Value, lookups
@@ -12,7 +11,6 @@ from chartsift.apps.search.query.bounds import Bounds
 from chartsift.apps.search.query.syntax import Range
 from chartsift.errors import UserError
 
-MAX_SUGGESTIONS = 12
 _COMPARISONS = {
     "gt": lookups.GreaterThan,
     "gte": lookups.GreaterThanOrEqual,
@@ -48,11 +46,3 @@ def one_value(value: str | Range) -> str:
 def slug(name: str) -> str:
     """How a query spells a name such as "Ordering doctor"."""
     return "_".join(re.findall(r"[^\W_]+", name.casefold()))
-
-
-def did_you_mean(typed: str, names: Sequence[str]) -> str:
-    if close := difflib.get_close_matches(typed.casefold(), names, n=3):
-        return f"Did you mean {' or '.join(close)}?"
-    return (
-        f"Choose from {', '.join(names[:MAX_SUGGESTIONS])}{', …' if names[MAX_SUGGESTIONS:] else '.'}" if names else ""
-    )

@@ -13,9 +13,9 @@ from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Option, Question, Status, Term, TermName
 from chartsift.apps.annotation.vocabularies.lookup import term_key, terms_by_key
 from chartsift.apps.search.query import bounds
-from chartsift.apps.search.query.comparisons import any_of, did_you_mean, like, one_value, slug, within
+from chartsift.apps.search.query.comparisons import any_of, like, one_value, slug, within
 from chartsift.apps.search.query.syntax import Range
-from chartsift.errors import UserError
+from chartsift.errors import UserError, did_you_mean
 from chartsift.text.field_values import normalise
 
 WITHOUT_VALUE = {

@@ -6,10 +6,10 @@ from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Question
 from chartsift.apps.search.query import columns
 from chartsift.apps.search.query.columns import BuiltinField
-from chartsift.apps.search.query.comparisons import did_you_mean, slug
+from chartsift.apps.search.query.comparisons import slug
 from chartsift.apps.search.query.facts import QUALIFIERS
 from chartsift.apps.search.query.syntax import SAME_DOCUMENT
-from chartsift.errors import UserError
+from chartsift.errors import UserError, did_you_mean
 
 
 @dataclass(frozen=True)

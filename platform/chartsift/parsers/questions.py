@@ -80,12 +80,16 @@ QUESTION = {
     "when": Attribute("object", attributes=CONDITION),
     "stems": Attribute("list", "It applies only to a text that contains one of these.", 1000),
     "default": Attribute("text", "Its value where it does not apply."),
+    "formula": Attribute("text", "Calculates it from other questions.", 8000),
+    "also_asked": Attribute("boolean", "People and models answer it too, and the formula only suggests and checks."),
     "rolls_up": Attribute("object", "Sets the level, kind, unit and options.", attributes=ROLLUP),
     "retired": Attribute("boolean"),
     "options": Attribute("options", "Options that are left out are retired."),
     "etag": Attribute("text", "Send back the one that you read, and a stale write is refused.", 100),
 }
 _FILE = {name: Attribute("text", limit=MAX_FILE_BYTES) for name in ("name", "about", "guidelines")}
+_SHARED_WITH_FIELDS = ("many", "ordered", "options", "unit", "dimensions", "mappings", "terms")
+_SHARED_WITH_FIELDS += ("minimum", "maximum", "at_most", "when", "group", "formula", "also_asked")
 # A field of the JSON form has these attributes beside those that it shares with a question.
 _FIELD_ONLY = {"day_first": Attribute("boolean"), "vocabulary": Attribute("text")}
 _EMPTY = {"text": str, "boolean": bool, "list": list, "options": list, "mapping": dict, "object": type(None)}
@@ -143,7 +147,7 @@ def _parse_field(name: str, field: Any) -> Definition:
     kind = str(given.get("type")).strip().lower()
     if kind not in KINDS:
         raise UserError(f"The field “{name}” needs a type, one of {', '.join(KINDS)}.")
-    shared = {key: given.get(key) for key in ("many", "options", "unit", "dimensions", "mappings", "terms")}
+    shared = {key: given.get(key) for key in _SHARED_WITH_FIELDS}
     own = {key: given[key] for key in _FIELD_ONLY if key in given}
     try:
         question = parse_definition({"name": name, "kind": kind, **shared})
