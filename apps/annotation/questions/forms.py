@@ -11,9 +11,9 @@ from chartsift.apps.annotation.questions.consistency import ALLOWED_KINDS
 from chartsift.apps.annotation.questions.definitions import definition_of
 from chartsift.apps.annotation.questions.option_trees import tree_from_lines
 from chartsift.apps.annotation.validation import SORT_KEYS
+from chartsift.formulas.compiler import RESULT_KINDS
 from chartsift.parsers.questions import OPTION, Definition, parse_definition
 from chartsift.text.quantity_parser import DIMENSION_RULES
-from chartsift.formulas.compiler import RESULT_KINDS
 from chartsift.web.concurrency import EditForm
 
 PATIENT_SUMMARY = "patient summary"
@@ -85,7 +85,8 @@ class QuestionEditForm(FormWithAdvanced):
         required=False, widget=forms.Textarea({"rows": 4, "class": "code", "spellcheck": "false"})
     )
     also_asked = forms.BooleanField(
-        label="Ask it too, since a document may state it. The formula then suggests a value, and checks the stated one.",
+        label="Ask it too",
+        help_text="For a value that a document may state. The formula then suggests one, and checks the stated one.",
         required=False,
     )
     help = forms.CharField(label="Guideline", required=False, widget=_textarea(4), help_text="Annotators see this.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from math import prod
@@ -51,6 +52,11 @@ class FormRules:
             cycle = [self.fields[key] for key in reversed(error.args[1])]
             problem = f"It would depend on itself: {' → '.join(one.name for one in cycle)}."
             raise FieldError(cycle[0], "formula", problem) from None
+
+    @cached_property
+    def calculated_groups(self) -> set[str]:
+        """The repeating groups that a formula reads."""
+        return {self.fields[key].group for formula in self.formulas.values() for key in formula.inputs} - {""}
 
     def inputs_of(self, key: str) -> list[str]:
         """The fields that its formula reads, also through other formulas."""

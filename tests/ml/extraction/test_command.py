@@ -38,7 +38,7 @@ def test_json_lines_and_a_registrys_spreadsheet_teach_the_same(extract):
 
 def test_a_projects_question_file_fills_in_the_same_form(extract):
     questions = [
-        {"name": "Total", "kind": "number", "minimum": 0},
+        {"name": "Total", "kind": "number", "stems": ["pay"]},
         {"name": "side", "options": [{"name": "Left"}, "Right", {"name": "Both", "retired": True}]},
         {"name": "Pneumonia", "kind": "finding"},
         {"name": "Old", "kind": "text", "retired": True},
@@ -46,7 +46,7 @@ def test_a_projects_question_file_fills_in_the_same_form(extract):
     rows = [{"text": text(n), "Total": f"{n}.50", "side": ["Left", "Right"][n % 2]} for n in range(8)]
     status, lines, err = extract("\n".join(map(json.dumps, rows)), form={"questions": questions})
     assert (status, lines) == (0, [{"Total": ["77.25"], "side": ["Right"], "Pneumonia": ["not_mentioned"]}])
-    assert "without its minimum" in err
+    assert "without its stems" in err
 
 
 def test_a_finding_is_read_by_its_terms_and_learned_from_answers(extract):

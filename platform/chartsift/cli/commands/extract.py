@@ -4,7 +4,7 @@ F is a JSON object such as {"Size": {"type": "number", "unit": "mm"}, "Side": {"
 "Right"]}}. A type is choice, text, number, date, code or finding. A field may also have many, day_first, mappings, and
 a vocabulary file, whose path starts from F's folder. A finding has terms, and is positive, negative, uncertain or
 not_mentioned. F may also be a project's question file: each field then has its question's name, and a vocabulary is
-read from NAME.csv in F's folder.
+read from NAME.csv in F's folder. Formulas, conditions and limits apply as they do in a project.
 
 TABLE has the columns id and text. T has text, and a column for each field, with ";" between values and a blank for
 unknown. Or it has one column `fields`, such as {"Side": ["Left"], "Size": []}, where an empty list means "not stated".
@@ -17,7 +17,7 @@ Each output line has id, fields, and details: each value's confidence and eviden
 import argparse
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,7 @@ from chartsift.ml.neural.settings import TrainingSettings
 from chartsift.ml.registry import DEFAULT, TRANSFORMER, architecture_in, is_ensemble, make_learner
 
 if TYPE_CHECKING:
+    from chartsift.formulas.rules import FormRules
     from chartsift.ml.extraction.field import FieldSettings
     from chartsift.ml.protocol import Example, Learner, Prediction, Task
 
@@ -45,18 +46,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from chartsift.ml.extraction.batch_prediction import predict_forms
+    from chartsift.ml.extraction.form_rules import predict_rows
     from chartsift.ml.extraction.forms import read_form
     from chartsift.ml.extraction.learner import MAX_TEXT_LENGTH, FieldLearner
     from chartsift.ml.protocol import Item
     from chartsift.parsers.tables.reader import read_rows
 
     deep, training = is_deep(options), deep_settings(options)
-    form = read_form(options.fields, warn=lambda notice: print(notice, file=sys.stderr))
+    form, rules = read_form(options.fields, warn=lambda notice: print(notice, file=sys.stderr))
     rows = read_rows(options.table, ("id", "text"))
     items = [Item(f"{options.table.name}, row {number}", str(row["text"] or "")) for number, row in enumerate(rows, 1)]
     examples: dict[str, list[Example]] = {}
     if options.train:
-        form, examples = _read_examples(options.train, form)
+        form, examples = _read_examples(options.train, form, rules)
+    in_rows = predict_rows(rules, form, examples, items)
+    form = [(task, settings) for task, settings in form if task.name not in in_rows]
     learners: list[Learner] = [
         make_learner(DEFAULT, task) if task.kind == "finding" else FieldLearner(task, settings)
         for task, settings in form
@@ -67,14 +71,14 @@ def run(options: argparse.Namespace) -> int:
         learner.fit(examples.get(learner.task.name, ()), items)
         if deep:  # It is large, so it is used at once and let go.
             by_deep.append(learner.predict(items))
-    forms = zip(*by_deep, strict=True) if deep else predict_forms(learners, items, usable_cores())
+    forms = zip(*by_deep, strict=True) if by_deep else predict_forms(learners, items, usable_cores())
     notices = [*dict.fromkeys(notice for learner in learners for notice in getattr(learner, "notices", ()))]
     for item in dict.fromkeys([*items, *(example.item for known in examples.values() for example in known)]):
         if len(item.text) > MAX_TEXT_LENGTH:
             notices.append(f"{item.id}: The text has over {MAX_TEXT_LENGTH:,} characters, and was left out.")
     for notice in notices:
         print(notice, file=sys.stderr)
-    print_rows(_lines(rows, [learner.task.name for learner in learners], forms), ("id", "fields"))
+    print_rows(_lines(rows, [learner.task.name for learner in learners], forms, in_rows, rules), ("id", "fields"))
     return 0
 
 
@@ -91,7 +95,7 @@ def _deep_learner(quick: "Learner", settings: "FieldSettings", name: str, traini
     return EnsembleLearner(quick, tagger) if is_ensemble(name) else tagger
 
 
-def _read_examples(table: Path, form: "Fields") -> "tuple[Fields, dict[str, list[Example]]]":
+def _read_examples(table: Path, form: "Fields", rules: "FormRules") -> "tuple[Fields, dict[str, list[Example]]]":
     """The form with the date order that the answers show, and each field's examples."""
     from chartsift.ml.extraction.forms import answers_in, example_of, spans_in
     from chartsift.ml.protocol import Item
@@ -100,11 +104,12 @@ def _read_examples(table: Path, form: "Fields") -> "tuple[Fields, dict[str, list
     from chartsift.text.quantities import UnclearValueError
 
     tasks = [task for task, _ in form]
+    columns = ("fields", *(name for field in rules.fields.values() for name in (field.name, field.key)))
     answered = []
-    for number, row in enumerate(read_rows(table, ("text",), ("fields", *(task.name for task in tasks))), 1):
+    for number, row in enumerate(read_rows(table, ("text",), columns), 1):
         item = Item(f"{table.name}, row {number}", str(row["text"] or ""))
         try:
-            answered.append((item, answers_in(row, tasks), spans_in(row, len(item.text))))
+            answered.append((item, answers_in(row, rules), spans_in(row, len(item.text))))
         except UserError as error:
             raise UserError(f"{item.id}: {error}") from error
     examples: dict[str, list[Example]] = {task.name: [] for task in tasks}
@@ -129,12 +134,16 @@ def _read_examples(table: Path, form: "Fields") -> "tuple[Fields, dict[str, list
 
 
 def _lines(
-    rows: list[dict[str, Any]], names: list[str], forms: "Iterable[Sequence[Prediction]]"
+    rows: list[dict[str, Any]],
+    names: list[str],
+    forms: "Iterable[Sequence[Prediction]]",
+    in_rows: "dict[str, list[list[Prediction]]]",
+    rules: "FormRules",
 ) -> Iterator[dict[str, Any]]:
-    for row, form in zip(with_progress(rows, "Filling in"), forms, strict=True):
-        chosen = {name: prediction.chosen for name, prediction in zip(names, form, strict=True)}
-        yield {
-            "id": row["id"],
-            "fields": {name: [found.value for found in values] for name, values in chosen.items()},
-            "details": {name: [asdict(found) for found in values] for name, values in chosen.items()},
-        }
+    from chartsift.ml.extraction.form_rules import fill_form
+
+    for place, (row, form) in enumerate(zip(with_progress(rows, "Filling in"), forms, strict=True)):
+        predictions = {name: [prediction] for name, prediction in zip(names, form, strict=True)}
+        details = fill_form(rules, predictions | {name: column[place] for name, column in in_rows.items()})
+        fields = {name: [found["value"] for found in values] for name, values in details.items()}
+        yield {"id": row["id"], "fields": fields, "details": details}

@@ -1,12 +1,15 @@
 """A form given as a file, and its answers given as the rows of a table."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from chartsift.errors import UserError
+from chartsift.formulas.rules import FormRules
 from chartsift.ml.extraction.field import FieldSettings
+from chartsift.ml.extraction.form_rules import rules_of
 from chartsift.ml.findings.aggregation import OUTCOMES
 from chartsift.ml.protocol import Example, Item, Span, Task, TaskOption
 from chartsift.parsers.questions import MAX_FILE_BYTES, Definition, QuestionFile, read_question_file
@@ -17,25 +20,27 @@ from chartsift.text.quantity_parser import find_quantities
 from chartsift.text.tokens import folded_words
 
 # These take effect in a project's queue and workbench, which the command does not have.
-_NOT_APPLIED = ("when", "stems", "section", "group", "minimum", "maximum", "at_most")
+_NOT_APPLIED = ("stems", "section")
 
 
-def read_form(path: Path, warn: Callable[[str], object]) -> list[tuple[Task, FieldSettings]]:
-    """The fields of a JSON form or of a project's question file. `warn` is told what cannot be applied."""
+def read_form(path: Path, warn: Callable[[str], object]) -> tuple[list[tuple[Task, FieldSettings]], FormRules]:
+    """The asked fields of a JSON form or a question file, and its rules. `warn` is told what cannot be applied."""
     try:
         with path.open("rb") as opened:
             file = read_question_file(opened.read(MAX_FILE_BYTES + 1))
-        fields: list[tuple[Task, FieldSettings]] = []
-        for question in (one for one in file.questions if not one["retired"] and not one["rolls_up"]):
-            name = question["name"]
-            if ignored := [key for key in _NOT_APPLIED if question[key]]:
-                warn(f"“{name}” is filled in without its {', '.join(ignored)}, which only a project applies.")
-            if any(task.name == name for task, _ in fields):
-                raise UserError(f"Two questions are called “{name}”. Rename one.")
+        live = [one for one in file.questions if not one["retired"] and not one["rolls_up"]]
+        for written in ([one["name"] for one in live], [one["key"] or one["name"] for one in file.questions]):
+            if repeated := [name for name, count in Counter(written).items() if count > 1]:
+                raise UserError(f"Two questions are called “{repeated[0]}”. Rename one.")
+        rules, fields = rules_of(file.questions), []
+        for question in (one for one in live if one["also_asked"] or not one["formula"]):
+            is_in_rows = question["group"] in rules.calculated_groups
+            if ignored := [key for key in (*_NOT_APPLIED, *([] if is_in_rows else ["group"])) if question[key]]:
+                warn(f"“{question['name']}” is filled in without its {', '.join(ignored)}, which a project applies.")
             fields.append(_field(question, _vocabulary_file(file, question, path.parent, warn)))
         if not fields:
             raise UserError("It has no question to fill in.")
-        return fields
+        return fields, rules
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}.") from error
     except UserError as error:
@@ -85,30 +90,35 @@ def _finding(question: Definition, vocabulary: Path | None) -> Task:
     return Task(question["name"], "finding", options=options, terms=terms)
 
 
-def _options(definition: Definition) -> Iterator[TaskOption]:
+def _options(definition: Definition, parent: str | None = None) -> Iterator[TaskOption]:
     for option in definition["options"]:
         if not option["retired"]:
-            yield TaskOption(option["name"], option["name"], examples=tuple(option["examples"]))
-            yield from _options(option)
+            yield TaskOption(option["name"], option["name"], parent, tuple(option["examples"]))
+            yield from _options(option, option["name"])
 
 
-def answers_in(row: Mapping[str, Any], tasks: list[Task]) -> dict[str, list[str]]:
-    """From the row's `fields`, or else from a column for each field, where a blank cell means "unknown"."""
+def answers_in(row: Mapping[str, Any], rules: FormRules) -> dict[str, list[str]]:
+    """From the row's `fields`, or else from a column for each field, where a blank cell means "unknown".
+
+    A field goes by its name or its key. In a group that a formula reads, a blank holds its row's place.
+    """
+    fields = [field for field in rules.fields.values() if field.is_asked and not field.unavailable]
     if "fields" in row:
         given = _nested(row, "fields", dict)
     else:
-        many = {task.name.casefold() for task in tasks if task.many}
+        many = {name.casefold() for field in fields if field.many or field.group for name in (field.name, field.key)}
         cells = {name: cell for name, cell in row.items() if cell != ""}
         given = {
             name: cell.split(";") if name in many and isinstance(cell, str) else cell for name, cell in cells.items()
         }
     given = {name.strip().casefold(): values for name, values in given.items() if values is not None} | given
-    found = {task.name: given.get(task.name, given.get(task.name.casefold())) for task in tasks}
-    return {
-        name: [str(value) for value in (values if isinstance(values, list) else [values]) if value not in (None, "")]
-        for name, values in found.items()
-        if values is not None
-    }
+    answers = {}
+    for field in fields:
+        values = given.get(field.name, given.get(field.name.casefold(), given.get(field.key.casefold())))
+        if values is not None:
+            texts = ["" if one is None else str(one) for one in (values if isinstance(values, list) else [values])]
+            answers[field.name] = [text for text in texts if text or field.group in rules.calculated_groups]
+    return answers
 
 
 def spans_in(row: Mapping[str, Any], length: int) -> dict[str, list[Span]]:
@@ -132,7 +142,7 @@ def _nested(row: Mapping[str, Any], column: str, wanted: type) -> Any:
 
 def example_of(task: Task, settings: FieldSettings, item: Item, values: list[str], spans: list[Span]) -> Example:
     """Raises `UnclearValueError` if a value does not fit the field."""
-    return Example(item, tuple(_clean(task, settings, value) for value in values), tuple(spans))
+    return Example(item, tuple(value and _clean(task, settings, value) for value in values), tuple(spans))
 
 
 def _clean(task: Task, settings: FieldSettings, value: str) -> str:
