@@ -110,7 +110,7 @@ def test_an_estimator_that_names_a_function(trap, tmp_path):
 
     folder = saved("papers", tmp_path / "model", "")
     skops.io.dump([shutil.copy, []], folder / "estimators.skops")
-    with pytest.raises(UserError, match="something other than a model"):
+    with pytest.raises(UserError, match="is damaged"):
         registry.load_learner(folder)
 
 

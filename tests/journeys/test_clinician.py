@@ -53,7 +53,7 @@ def test_a_clinician_triages_and_a_reviewer_settles_their_dispute(project, manag
     tab.get_by_text("Give another value").click()
     tab.get_by_role("combobox", name="Type").select_option("card")
     tab.get_by_role("button", name="Settle").click()
-    expect(tab.get_by_role("heading", name="No disagreement waits")).to_be_visible()
+    expect(tab.get_by_role("heading", name="No disagreements")).to_be_visible()
     assert facts_of(documents["Misread"]) == {"type": ("adjudicated", ["card"])}
 
 
