@@ -74,6 +74,20 @@ WRITTEN = [
     ("Twenty-one", "", "21"),
     ("two thousand one hundred and five", "", "2105"),
     ("two and a half cm", "mm", "25"),
+    ("two point zero five cm", "mm", "20.5"),
+    ("a hundred and ten", "", "110"),
+    ("three-quarters", "", "0.75"),
+    ("1.2 million", "", "1200000"),
+    ("4.5 million/uL", "10^12/L", "4.5"),
+    ("250 K/uL", "/uL", "250000"),
+    ("1,50,000", "", "150000"),
+    ("ⅩⅩⅡ", "", "22"),
+    ("− 7.2", "", "-7.2"),
+    ("3 − 5", "", "3 to 5"),
+    ("-2 to +2", "", "-2 to 2"),
+    ("no closer than 5 mm", "mm", ">=5"),
+    ("less than or equal 1", "", "<=1"),
+    ("&lt;0.01", "", "<0.01"),
 ]
 
 
@@ -97,7 +111,7 @@ def test_the_rule_chooses_among_dimensions(rule, value):
 
 
 @pytest.mark.parametrize(
-    "written", ["5-3", "3+", "2 x 500 mg", "2 x 500", "5 ± 2", "1, 2", "<", ">1 <2", "1e99", "mix"]
+    "written", ["5-3", "II/XXII", "X", "3+", "2 x 500 mg", "2 x 500", "5 ± 2", "1, 2", "<", ">1 <2", "1e99", "mix"]
 )
 def test_what_is_not_one_quantity_is_refused(written):
     with pytest.raises(UnclearValueError):
@@ -128,6 +142,8 @@ def test_only_an_exact_number_will_do_for_a_limit(written):
         ("Sodium 140 135 138", ["140", "135", "138"]),
         ("I gave 5 mg IV. Chest X ray", ["5"]),
         ("Grade I/III, stage iv", ["1", "3", "4"]),
+        ("nodes II/XXII, X/XL, (0/V), I of X, ii/xxii", ["2", "22", "10", "40", "0", "5", "1", "10", "2", "22"]),
+        ("Toprol XL i/v, LV/RV, 5/L, stage X", ["5"]),
         ("Potassium: 4.l mmol/L", ["4.1"]),
         ("count 1,234", ["1234?", "1.234?"]),
         ("dose 2 500 mg", ["2500?", "2?", "500?"]),
@@ -151,6 +167,10 @@ def test_neighbours_are_not_joined_and_doubt_is_marked(text, values):
         ("CRP 12 mg/L, normal <5", ["12", "<5R"]),
         ("Reference range: 0.4 to 4.0", ["0.4 to 4R"]),
         ("ALT 80 (ULN 40)", ["80", "40R"]),
+        ("Base excess\t-7.2\t(-2 to +2)", ["-7.2", "-2 to 2R"]),
+        ("TSH 5.2 (RR 0.4-4.0), HR 80, RR 12-16", ["5.2", "0.4 to 4R", "80", "12 to 16"]),
+        ("Sodium 128\n(135-145)", ["128", "135 to 145R"]),
+        ("Glucose: 70-99 (reference), result 182", ["70 to 99R", "182"]),
         ("CRP\t12\t<1", ["12", "<1"]),
         ("Ejection fraction is normal (55-60%)", ["55 to 60"]),
         ("Proportion score 5 (67-100%)", ["5", "67 to 100"]),
@@ -184,6 +204,39 @@ def test_the_stored_text_reads_back_the_same_in_any_unit(quantity):
     in_mm = Quantity(quantity.low * 10, quantity.high * 10, quantity.is_strict)
     assert parse_quantity(f"{quantity} cm", "mm") == in_mm
     assert found(f"Change: {quantity} cm.", "mm") == [str(in_mm)]
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.sampled_from([("", ""), ("<", "<"), ("≥ ", ">="), ("less than ", "<"), ("at most ", "<="), ("＞", ">")]),
+    st.sampled_from(["", "-", "–", "−"]),
+    st.integers(1, 10**7),
+    st.sampled_from(["", "\u2009", "\u202f", "'"]),
+    st.sampled_from([("", ""), (".25", ".25"), (",25", ".25"), ("·25", ".25")]),
+    st.sampled_from(["Result: {} mg", "({}mg)", "was {} mg.", "Level\t{}\tmg"]),
+)
+def test_no_spelling_loses_a_comparator_a_sign_or_a_digit(comparator, sign, whole, group, decimals, sentence):
+    written = comparator[0] + sign + f"{whole:,}".replace(",", group) + decimals[0]
+    value = f"{comparator[1]}{sign and '-'}{whole}{decimals[1]}"
+    assert [str(parse_quantity(written))] == found(sentence.format(written), "mg") == [value]
+
+
+def test_every_roman_count_is_read():
+    def roman(number):
+        written = "I" * number
+        for long, short in [
+            ("IIIII", "V"),
+            ("VV", "X"),
+            ("XXXXX", "L"),
+            ("XXXX", "XL"),
+            ("VIIII", "IX"),
+            ("IIII", "IV"),
+        ]:
+            written = written.replace(long, short)
+        return written
+
+    for total in set(range(1, 90)) - {50}:  # /L is a unit
+        assert found(f"Nodes ({roman(total // 2) or 0}/{roman(total)}).") == [str(total // 2), str(total)]
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)

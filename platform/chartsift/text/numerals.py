@@ -12,15 +12,22 @@ from chartsift.text.quantities import MAX_DIGITS, NUMBER_WORDS, rounded
 Notation = Literal["digits", "spelled", "roman", "misread"]
 
 _ROMAN = {
-    "X" * tens + ones: 10 * tens + one
-    for tens in range(4)
+    tens + ones: 10 * ten + one
+    for ten, tens in enumerate(("", "X", "XX", "XXX", "XL", "L", "LX", "LXX", "LXXX"))
     for one, ones in enumerate(("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX"))
 }
 _ONES = "|".join(word for word, number in NUMBER_WORDS.items() if 0 < number < 10)
 _WORD = "|".join(word for word in NUMBER_WORDS if word.isalpha())
 _BELOW_100 = rf"(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty[- ](?:{_ONES})|{_WORD})\b"
-_BELOW_1000 = rf"{_BELOW_100}(?:[- ]hundred\b(?:(?: and)?[- ]{_BELOW_100})?)?"
-_SPELLED = rf"{_BELOW_1000}(?: thousand\b(?:(?: and)? {_BELOW_1000})?)?(?:[- ]and[- ](?:a|one)[- ]half\b)?"
+_BELOW_1000 = rf"(?:{_BELOW_100}|a(?= hundred\b| thousand\b))(?:[- ]hundred\b(?:(?: and)?[- ]{_BELOW_100})?)?"
+_FRACTION_WORDS = {"half": (1, 2), "one half": (1, 2), "one third": (1, 3), "two thirds": (2, 3)}
+_FRACTION_WORDS |= {"one quarter": (1, 4), "three quarters": (3, 4)}
+_SPELLED_FRACTION = rf"(?:{'|'.join(_FRACTION_WORDS).replace(' ', '[- ]')})\b"
+_SPELLED = (
+    rf"{_BELOW_1000}(?: thousand\b(?:(?: and)? {_BELOW_1000})?)?"
+    rf"(?:[- ]and[- ](?:a|one)[- ]half\b| point(?: (?:zero|{_ONES})\b){{1,4}})?"
+)
+ROMAN = r"(?=[ivxl])(?:xl|l?x{0,3})(?:i[vx]|v?i{0,3})(?<=[ivxl])"
 _EXPONENT = r"(?:\^[-+]?\d{1,2}(?!\d)|⁻?[⁰¹²³⁴-⁹]{1,2}(?![⁰¹²³⁴-⁹]))"
 _DECIMAL = r"\d+(?:(?:[.,]|·(?!10[\^⁻⁰¹²³⁴-⁹]))\d+)*"
 
@@ -41,8 +48,8 @@ def _pattern(is_typed: bool) -> re.Pattern[str]:
         # Before a slash, the power belongs to the unit, as in 5.2 x10^9/L.
         rf"(?: ?[xX×*·] ?10(?P<exponent>{_EXPONENT})(?! ?/)"
         rf"|[eE](?P<e>(?:[-+]|{'' if is_typed else '(?<=[.][0-9][eE])|(?<=[.][0-9][0-9][eE])'})\d\d?)\b)?"
-        rf"|(?i:\b(?:(?P<half>(?:one[- ])?half\b)|(?=[efnostz])(?P<spelled>{_SPELLED}))"
-        r"|\b(?P<roman>(?=[ivx])x{0,3}(?:i[vx]|v?i{0,3})(?<=[ivx]))\b)"
+        rf"|(?i:\b(?=[aefhnostz])(?:(?P<spelled_fraction>{_SPELLED_FRACTION})|(?P<spelled>{_SPELLED}))"
+        rf"|\b(?P<roman>{ROMAN}|[Ⅰ-Ⅻ]{{1,6}})\b)"
     )
 
 
@@ -50,7 +57,8 @@ NUMERAL, TYPED_NUMERAL = _pattern(is_typed=False), _pattern(is_typed=True)
 _PLAIN = re.compile(r"\d*[.,]?\d+")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2},\d{3}")
 _GROUPED = re.compile(
-    r"(?P<whole>[1-9]\d{0,2}(?P<mark>[.,' \u2009])\d{3}(?:(?P=mark)\d{3})*)(?:(?!(?P=mark))[.,](?P<part>\d+))?"
+    r"(?P<whole>[1-9]\d{0,2}(?P<mark>[.,' \u2009])(?:\d{3}(?:(?P=mark)\d{3})*|(?<!\d{3},)(?<=,)(?:\d\d,)+\d{3}))"
+    r"(?:(?!(?P=mark))[.,](?P<part>\d+))?"
 )
 _FRACTION = re.compile(r"(?:(?P<whole>\d+)[ -]*)?(?<!\d)(?P<above>\d+)[/⁄](?P<below>\d+)")
 
@@ -67,10 +75,13 @@ def read_numeral(found: re.Match[str]) -> Numeral:
         return Numeral("misread", read_digits(as_digits(found[0]).replace(" ", "")))
     if found["fraction"]:
         return Numeral("digits", (read_fraction(found[0]),))
-    if found["half"] or found["spelled"]:
-        return Numeral("spelled", (Decimal("0.5") if found["half"] else _read_words(found[0]),))
+    if found["spelled_fraction"]:
+        above, below = _FRACTION_WORDS[fold(found[0]).replace("-", " ")]
+        return Numeral("spelled", (rounded(Decimal(above) / below),))
+    if found["spelled"]:
+        return Numeral("spelled", (_read_words(found[0]),))
     if found["roman"]:
-        number = _ROMAN.get(found[0].upper())
+        number = _ROMAN.get(unicodedata.normalize("NFKC", found[0]).upper())
         return Numeral("roman", (Decimal(number),) if number else ())
     exponent = found["power"][2:] if found["power"] else found["exponent"] or found["e"] or "0"
     power = int(unicodedata.normalize("NFKC", exponent).replace("−", "-").lstrip("^"))
@@ -99,11 +110,12 @@ def read_fraction(written: str) -> Decimal:
 
 
 def _read_words(written: str) -> Decimal:
-    words = re.split("[- ]", fold(written))
-    total = Decimal()
+    whole, _, decimals = re.sub(r"\ba (?=hundred|thousand)", "one ", fold(written)).partition(" point ")
+    words, total = re.split("[- ]", whole), Decimal()
     for word in words[:-3] if words[-1] == "half" else words:
         if word == "hundred":
             total += 99 * (total % 100)
         else:
             total = total * 1000 if word == "thousand" else total + NUMBER_WORDS.get(word, 0)
-    return total + (Decimal("0.5") if words[-1] == "half" else 0)
+    digits = "5" if words[-1] == "half" else "".join(str(NUMBER_WORDS.get(word, 0)) for word in decimals.split())
+    return total + Decimal(f"0.{digits}")

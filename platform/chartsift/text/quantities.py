@@ -61,8 +61,9 @@ NUMBER_WORDS |= {
     for one in _SMALL.split()[1:10]
     for joint in "- "
 }
-# A blood count's unit: x10^9/L, 10*9/L, 10E9/L or 10⁹/L.
+# A blood count's unit: x10^9/L, 10*9/L, 10E9/L, 10⁹/L or K/uL.
 _POWER_IN_UNIT = re.compile(r"[x×*]?10(?:[\^*e]|(?=[²³¹⁰-⁹]))([\d²³¹⁰-⁹]{1,2})(?=/)")
+_POWER_IN_WORDS = re.compile(r"^(?:(?P<thousand>k|thou(?:sands?)?)|mill(?:ions?)?|m(?=/[μu]l))(?=/)")
 INFINITY = Decimal("Infinity")
 MAX_DIGITS = 20
 _ROUNDING = Decimal("1e-12")
@@ -206,6 +207,7 @@ def _unit(name: str) -> tuple[str, Decimal] | None:
 def _measure(unit: str) -> tuple[str, Decimal]:
     """What a unit measures, and its size. A unit that we do not know fits only itself."""
     name = re.sub(r"[ -]old$| ", "", normalise_text(unit).casefold())
+    name = _POWER_IN_WORDS.sub(lambda found: "10^3" if found["thousand"] else "10^6", name)
     if known := _unit(name):
         return known
     if power := _POWER_IN_UNIT.match(name):

@@ -7,9 +7,9 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-from chartsift.text.folding import normalise_text
+from chartsift.text.folding import fold, normalise_text
 from chartsift.text.names import ocr_name_key
-from chartsift.text.numerals import NUMERAL, TYPED_NUMERAL, Notation, read_digits, read_fraction, read_numeral
+from chartsift.text.numerals import NUMERAL, ROMAN, TYPED_NUMERAL, Notation, read_digits, read_fraction, read_numeral
 from chartsift.text.quantities import (
     MAX_DIGITS,
     Quantity,
@@ -45,6 +45,8 @@ _PLAIN_CHARACTERS = {
             "·": "∙⋅•‧",
             ".": "٫",
             "'": "’",
+            "<": "﹤˂",
+            ">": "﹥˃",
             "≤": "≦⩽",
             "≥": "≧⩾",
             "×": "✕⨯",
@@ -56,12 +58,12 @@ _PLAIN_CHARACTERS = {
     },
 }
 
-_LESS, _MORE = "less|fewer|smaller|lower|shorter|younger", "more|greater|larger|higher|longer|bigger|older"
+_LESS, _MORE = "less|fewer|smaller|lower|shorter|younger|closer", "more|greater|larger|higher|longer|bigger|older"
 _COMPARATOR = re.compile(
     r"(?P<negated>\b(?:no|not)\s+)?(?:(?P<equal>\bequal\s+to\s+or\s+|=\s?(?:or\s|/)?(?=<)|=\s?(?:or\s|/))?"
-    rf"(?:(?P<less><|\b(?:{_LESS})\s+than|\b(?:under|below))"
-    rf"|(?P<more>(?<![->=])>|\b(?:{_MORE})\s+than|\b(?:over|above|exceed(?:s|ing)?|in\s+excess\s+of)))"
-    r"(?P<or_equal>\s?(?:/|or)?\s?=|\s+or\s+equal\s+to)?"
+    rf"(?:(?P<less><|&lt;|\b(?:{_LESS})\s+th[ae]n|\b(?:under|below))"
+    rf"|(?P<more>(?<![->=])>|&gt;|\b(?:{_MORE})\s+th[ae]n|\b(?:over|above|exceed(?:s|ing)?|in\s+excess\s+of)))"
+    r"(?P<or_equal>\s?(?:/|or)?\s?=|\s+or\s+equal(?:\s+to)?)?"
     r"|(?P<at_most>≤|\bat\s+most|\bwithin)|(?P<at_least>≥|\bat\s+least))\s{0,3}[$€£¥₩]?\Z",
     re.IGNORECASE,
 )
@@ -70,11 +72,11 @@ _COMPARATOR_AFTER = re.compile(
     rf"(?:(?P<less>{_LESS}|under|below)|{_MORE}|over|above)\b(?! than)",
     re.IGNORECASE,
 )
-_SIGN = re.compile(r"(?:(?<![^\s(\[:=<>≤≥~,;|])[-+][$€£¥₩]?|(?P<apart>(?<=[:=] )- )|\b(?i:minus) )\Z")
+_SIGN = re.compile(r"(?:(?<![^\s(\[:=<>≤≥~,;|])[-+][$€£¥₩\u2009]?|(?P<apart>(?<=[:=] )- )|\b(?i:minus) )\Z")
 _BETWEEN = re.compile(r"\bbetween\s+\Z", re.IGNORECASE)
 _CHANGE_FROM = re.compile(r"(?<!range )(?<!ranges )(?<!ranging )(?<!size )\bfrom\s+\Z", re.IGNORECASE)
-_TO = re.compile(r"(?: ?(?:--?|~|\.\.) ?|[\s-]to[\s-])(?P<sign>-)?", re.IGNORECASE)
-_AND = re.compile(r"\sand\s(?P<sign>-)?", re.IGNORECASE)
+_TO = re.compile(r"(?:[ \u2009]?(?:--?|~|\.\.)[ \u2009]?|[\s-]to[\s-])(?:\+|(?P<sign>-))?", re.IGNORECASE)
+_AND = re.compile(r"\sand\s(?:\+|(?P<sign>-))?", re.IGNORECASE)
 _BY = re.compile(r"(?: ?\([^\W\d][^()\d\n]{0,20}\))?\s{0,2}(?:[x×*]|by)\s{0,2}(?:(?:[<>]=?|[≤≥]) ?)?", re.IGNORECASE)
 _LISTED = re.compile(r"(?:(?:, ?|,? (?:and|or) | ?(?:±|\+/-) ?| to )\d[\d.]{0,9}){1,6}")
 # Part of a name, a date, a time or a longer number: Ki-67, 2020-01-05, 10:30.
@@ -84,6 +86,11 @@ _THOUSANDS_OR_TWO_NUMBERS = re.compile(r"[1-9]\d?(?: \d{3})+(?![\d/:-]|[.,]\d)")
 _ROMAN_LABEL = re.compile(
     r"\b(?:grade|stage|level|class|type|score|group|category|phase|degree)s?\b[ :=(]{1,4}\Z", re.IGNORECASE
 )
+# The other half of a count, as in II/XXII, 0/V or I of X.
+_COUNT_BEFORE = re.compile(rf"(?<![\w/.])(?:(?P<roman>{ROMAN})|\d\d?) ?/ ?\Z|\b(?-i:[IVX]+) of \Z", re.IGNORECASE)
+_COUNT_AFTER = re.compile(rf"(?: ?/ ?|-| of )(?P<roman>(?!l\b){ROMAN})(?![\w/])|/\d\d?(?![\w/])", re.IGNORECASE)
+_MULTIPLIER = re.compile(r" (thousand|million|billion)\b(?! ?/)", re.IGNORECASE)
+_POWERS = {"thousand": 3, "million": 6, "billion": 9}
 
 _UNIT = re.compile(
     r"(?P<gap>\s{0,3}|-)(?P<unit>%|[xX×*]? ?10(?:[\^*eE]\d\d?|[⁰¹²³⁴-⁹]{1,2}) ?/ ?[^\W_]+|/[^\W\d_]+[3³]?"
@@ -135,7 +142,7 @@ class QuantityMention(NamedTuple):
 
 def find_quantities(text: str, unit: str = "") -> Iterator[QuantityMention]:
     """In order. `unit` is the one that is wanted, which is recognised even if it is not a known one."""
-    text = text if text.isascii() else text.translate(_PLAIN_CHARACTERS)
+    text = _plain(text)
     found = list(_Reader(text, unit).mentions())
     for at, mention in enumerate(found):
         before = next((one.parts[-1] for one in found[max(at - 2, 0) : at][::-1] if one.end <= mention.start), None)
@@ -147,7 +154,10 @@ def find_quantities(text: str, unit: str = "") -> Iterator[QuantityMention]:
 
 def parse_quantity(raw: str, unit: str = "", dimensions: str = "") -> Quantity:
     """One typed or imported quantity, in `unit`. A number without a unit is taken to be in `unit`."""
-    text = normalise_text(raw).translate(_PLAIN_CHARACTERS).removesuffix(".")
+    text = _plain(normalise_text(raw)).removesuffix(".").replace("=>", ">=")
+    text = re.sub(r"^- (?=\d)", "-", text)
+    if text.upper() in ("X", "L", "XL"):
+        raise UnclearValueError(f"“{raw}” may be a code, and not a Roman numeral. Enter the number in digits.")
     first = TYPED_NUMERAL.search(text)
     if first and sum(map(str.isdigit, first[0])) > MAX_DIGITS:
         raise UnclearValueError(f"“{raw}” has more than {MAX_DIGITS} digits.")
@@ -157,7 +167,8 @@ def parse_quantity(raw: str, unit: str = "", dimensions: str = "") -> Quantity:
         raise UnclearValueError(f"“{raw}” is not {'one' if first and first['digits'] else 'a'} number.")
     mention, last = readings[0], readings[0].parts[-1]
     rest = text[last.unit_end :]
-    if rest and not re.fullmatch(r"[ -]?(?:[^\W\d]|[%°$€£¥₩/])\D*", rest):
+    is_count = _COUNT_AFTER.fullmatch(text, last.end)
+    if is_count or (rest and not re.fullmatch(r"[ -]?(?:[^\W\d]|[%°$€£¥₩/])\D*", rest)):
         raise UnclearValueError(f"“{raw}” is not one number, a bound like <5, a range like 3-5, or a size like 2 x 3.")
     currency = [sign for sign in text[: last.end] if sign in "$€£¥₩"][:1]
     for written in filter(None, (*currency, rest and text[last.end :].strip(" -"), *(p.unit for p in mention.parts))):
@@ -178,6 +189,11 @@ def parse_number(raw: str, unit: str = "") -> Decimal:
     if len(values) > 1 or (value := values.pop()) is None:
         raise UnclearValueError(f"“{raw}” is a limit, a range or several numbers. Enter one exact number.")
     return value
+
+
+def _plain(text: str) -> str:
+    # A true minus is a sign even before a space, which a dash is not. A thin space keeps the two apart.
+    return text if text.isascii() else text.replace("− ", "-\u2009").translate(_PLAIN_CHARACTERS)
 
 
 class _Number(NamedTuple):
@@ -234,14 +250,19 @@ class _Reader:
     def _is_number(self, found: re.Match[str]) -> bool:
         """I, V, X and IV are mostly words and abbreviations, unless a label or a scale shows otherwise."""
         written, after = found[0], self.text[found.end() : found.end() + 4]
-        if not found["roman"]:
+        if not found["roman"] or not written.isascii():
             return True
+        if written.upper() == "L":
+            return False
         if self._before(_ROMAN_LABEL, found.start()):
-            return written.upper() != "X"
-        if not written.isupper() or written == "X":
+            return written.upper() != "X" and "L" not in written.upper()
+        if other := _COUNT_AFTER.match(self.text, found.end()) or self._before(_COUNT_BEFORE, found.start()):
+            # In lower case, i/v is a route.
+            return written.isupper() or (bool(other["roman"]) and len(written + other["roman"]) > 2)
+        if not written.isupper() or written == "X" or "L" in written:
             return False
         is_alone = self.text.endswith((": ", ":\t"), 0, found.start()) and not re.match(r" ?[\w']|\.\w", after)
-        return written not in ("I", "V", "IV") or is_alone or bool(re.match(r"(?:[-/]| of )[IV]", after + " "))
+        return written not in ("I", "V", "IV") or is_alone
 
     def _spaced_thousands(self, found: re.Match[str], earliest: int) -> QuantityMention | None:
         """`2 500` as one number. It may as well be two."""
@@ -265,6 +286,8 @@ class _Reader:
                 read_digits(found[0][:-1]) if found[0][:-1].replace(".", "").isdecimal() else (),
                 end - 1,
             )
+        if (times := _MULTIPLIER.match(self.text, end)) and times[1].lower() not in self.wanted_unit.lower():
+            readings, end = tuple(amount.scaleb(_POWERS[fold(times[1])]) for amount in readings), times.end()
         return _Number(start, end, readings, notation, *(("", end) if notation == "roman" else self._unit_at(end)))
 
     def _number_at(self, at: int) -> _Number | None:

@@ -12,7 +12,7 @@ _LOOK_BACK = 50
 _LABEL = re.compile(
     r"\b(?:(?P<sure>(?:ref(?:erence)?\.?|normal|expected|therapeutic|target|desirable)[ -]?"
     r"(?:range|interval|values?|limits?)|(?:upper|lower) limit(?: of normal)?|[ul]ln|cut-?off|threshold)"
-    r"|(?P<of_ranges>ref(?:erence)?|goal|target|desirable|optimal)|normal|norm|nml|nl|nr|nv|n|range)"
+    r"|(?P<of_ranges>ref(?:erence)?|goal|target|desirable|optimal|(?<=[(\[])(?:r[ri]|wnl))|normal|norm|nml|nl|nr|nv|n|range)"
     r"[.:=]{0,2} {0,3}(?:(?:is|of|up to) )?[(\[]?\Z",
     re.IGNORECASE,
 )
@@ -20,9 +20,10 @@ _FLAG = r"(?:[(\[]?(?:HH?|LL?|[AN*!↑↓]|(?i:high|low|normal|abnormal|critical
 # Between a result and its range stand only a flag, a unit and the lines of a table.
 _AFTER_RESULT = re.compile(
     rf"[ \t|]{{0,60}}(?P<flag>(?:(?:{_FLAG}|%|fL|pg|mmHg|[^\s/]{{1,8}}/[^\s/]{{1,8}})[ \t|]{{0,60}}){{1,3}})?"
-    r"(?P<bracket>[(\[] ?)?"
+    r"(?P<bracket>\n?[(\[] ?)?"
 )
 _BEFORE_RESULT = re.compile(r"(?: ?[^\s/]{1,8}/[^\s/)\]]{1,8})?(?P<bracket> ?[)\]])?[ \t|:=]+")
+_LABEL_AFTER = re.compile(r" ?[(\[](?:ref(?:erence|\.)?(?: range)?|normal range)[)\]]", re.IGNORECASE)
 _SHORT_GAP = re.compile(r".{0,8}")
 _IN_NAME = re.compile(r"[^\W\d][-/]?\Z")
 
@@ -35,6 +36,8 @@ def is_reference(text: str, part: "Part", before: "Part | None", after: "Part | 
         return True
     if part.amount.exact is not None:
         return False
+    if _LABEL_AFTER.match(text, part.unit_end):
+        return True
     return bool((before and _follows_result(text, part, before)) or (after and _precedes_result(text, part, after)))
 
 
