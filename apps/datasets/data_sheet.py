@@ -16,6 +16,7 @@ from chartsift.apps.datasets.record_columns import DatasetColumn
 from chartsift.apps.datasets.selection import SelectionCounts
 from chartsift.apps.datasets.table import TableBuilder, raters_of
 from chartsift.apps.search.engine import Search
+from chartsift.apps.search.query.facts import MAYBE
 from chartsift.apps.search.query.fields import Qualifier
 from chartsift.apps.search.query.syntax import And, Braces, Condition, Node, Not, Or, TextTerm, format_query
 
@@ -79,7 +80,9 @@ def _masked(search: Search, node: Node) -> Node:
             return replace(node, part=_masked(search, part))
         case Condition(_, values):
             field = search.compiler.field(node)
-            is_safe = isinstance(field, Qualifier) or (isinstance(field, Question) and field.has_options)
+            is_safe = (isinstance(field, Qualifier) and field.name != MAYBE) or (
+                isinstance(field, Question) and field.has_options
+            )
             return node if is_safe or not values else replace(node, values=("withheld",))
     return TextTerm("words withheld")
 
@@ -140,6 +143,8 @@ def _de_identification(dataset: Dataset, columns: Sequence[DatasetColumn], redac
         f"Dates and years from {AGE_CAP} or more years before the freezing, such as birth dates, are withheld.": True,
         f"Ages over 89 are given as {AGE_CAP} years in: {', '.join(ages)}. The earlier ages of a patient who is known "
         "to have reached 90 are withheld.": ages,
+        "Each end of a bound or a range is treated in the same way. A range of ages that reaches 90 loses its upper "
+        "end.": any(key in (*definition.ages, *definition.years) for key in dataset.sheet.get("inexact", ())),
         "Options and other numbers are as they were answered, unless a number is an id. A rare value, or a rare "
         "combination, can still single a patient out.": True,
         f"Options may name people, places or ages over 89 in: {', '.join(identifying)}.": identifying,

@@ -123,7 +123,9 @@ def _write_spreadsheet(member: Member, search: Search, definition: DatasetDefini
         sheet={"search_uses_facts": search.uses_facts},
         created_by=member.user,
     )
-    count, table = select_rows(dataset, search).rows, TableBuilder(dataset, Counter())
+    selection = select_rows(dataset, search)
+    dataset.sheet["inexact"] = selection.inexact
+    count, table = selection.rows, TableBuilder(dataset, Counter())
 
     def batches() -> Iterator[Any]:
         for batch, _ in table.batches():

@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -14,13 +15,14 @@ from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.annotation.rollups import STATE_RANKING
 from chartsift.apps.datasets import headings
-from chartsift.apps.datasets.definitions import FREE_TEXT_KINDS, DatasetDefinition
+from chartsift.apps.datasets.definitions import AGE_CAP, FREE_TEXT_KINDS, DatasetDefinition
 from chartsift.apps.datasets.deidentification.identifying_questions import answer_kind
 from chartsift.apps.datasets.deidentification.number_fields import has_heading, source_question
-from chartsift.apps.datasets.deidentification.rows import IdentifiedRow
-from chartsift.apps.datasets.record_columns import DatasetColumn, date_type
+from chartsift.apps.datasets.deidentification.rows import FIRST_YEAR, IdentifiedRow
+from chartsift.apps.datasets.record_columns import INEXACT_PARTS, DatasetColumn, date_type
 from chartsift.apps.datasets.snapshot import FrozenFact
 from chartsift.errors import UserError
+from chartsift.text.quantities import INFINITY, Quantity
 from chartsift.text.quantity_parser import parse_number
 
 WITHHELD = "withheld"
@@ -32,7 +34,29 @@ PARTS = {
     "confidence": (pa.float64(), "The model's, from 0 to 1. Empty for people's values"),
     "hedged": (pa.bool_(), "Whether the text casts doubt on a value that a model found"),
     "code": (pa.string(), "The value's code in the vocabulary"),
+    "comparator": (pa.string(), "<, <=, >, >= or range where the number is not exact, and so its own column is empty"),
+    "low": (pa.float64(), "The lower end of a range, or the limit of a > or >= bound"),
+    "high": (pa.float64(), "The upper end of a range, or the limit of a < or <= bound"),
 }
+EACH_VALUE = ("value", "code", *INEXACT_PARTS)
+
+
+class _ReleasedValue(NamedTuple):
+    value: Any
+    code: str
+    row: int
+
+    def sort_key(self) -> tuple[Any, ...]:
+        if isinstance(self.value, Quantity):
+            return False, float(self.value.midpoint), str(self.value)
+        return self.value is None, self.value, self.code
+
+    def cell(self, part: str) -> Any:
+        if not isinstance(self.value, Quantity):
+            return self.value if part == "value" else (self.code or None) if part == "code" else None
+        if part in ("low", "high"):
+            return float(end) if (end := getattr(self.value, part)).is_finite() else None
+        return (self.value.comparator or "range") if part == "comparator" else None
 
 
 @dataclass(frozen=True)
@@ -43,13 +67,14 @@ class QuestionColumns:
     definition: DatasetDefinition
     question: Question
     counts: Counter[str]
+    has_inexact: bool
     _cache: dict[tuple[Any, ...], list[Any]] = field(default_factory=dict)
 
     @cached_property
     def parts(self) -> list[str]:
         by_model = ["confidence", *([] if self.question.has_options else ["hedged"])]
         found = ["value", "status", "provenance", *(by_model if self.definition.has_model_values else [])]
-        return [*found, "code"] if self.question.kind == Kind.CODE else found
+        return [*found, *(["code"] if self.question.kind == Kind.CODE else INEXACT_PARTS if self.has_inexact else ())]
 
     def columns(self) -> list[DatasetColumn]:
         question, found = self.question, []
@@ -57,7 +82,7 @@ class QuestionColumns:
         for part in self.parts:
             name = f"{question.name}, in {question.unit}" if question.unit else question.name
             kind, description = PARTS.get(part, (types.get(question.kind, pa.string()), name))
-            is_each_value = part in ("value", "code")
+            is_each_value = part in EACH_VALUE
             lists = ["page"] if question.level == Level.PAGE else []
             lists += [f"row of {question.group}"] if is_each_value and question.group else []
             lists += ["value"] if is_each_value and question.takes_many else []
@@ -79,11 +104,12 @@ class QuestionColumns:
         return [[page[place] for page in pages] for place in range(len(self.parts))]
 
     def value(self, view: IdentifiedRow, option: int | None, text: str, code: str) -> Any:
-        """None if it is withheld."""
+        """None if it is withheld, and a `Quantity` for a bound or a range."""
         if option:
             return self.form.resolve(option).key
         if self.question.kind == Kind.NUMBER:
-            return self._number(view, float(text))
+            quantity = Quantity.load(text)
+            return self._inexact(view, quantity) if quantity.exact is None else self._number(view, float(text))
         if self.question.kind == Kind.DATE:
             return view.date(dt.date.fromisoformat(text))
         # A value with a code is a vocabulary's own name for it. Any other was typed, or taken from the text.
@@ -103,6 +129,29 @@ class QuestionColumns:
             return value
         return None if self._is_called_identifier and value >= MIN_IDENTIFIER else view.number(value)
 
+    def _inexact(self, view: IdentifiedRow, quantity: Quantity) -> Quantity | float | None:
+        """Each end is released as an exact number would be. If either is withheld, so is the whole."""
+        if self.definition.is_identified:
+            return quantity
+        ends = [
+            self._number(view, float(end)) if end.is_finite() else float(end) for end in (quantity.low, quantity.high)
+        ]
+        if ends[0] is None or ends[1] is None or (quantity.is_range and self._is_misread(view, quantity)):
+            return None
+        low, high = (Decimal(str(end)) for end in ends)
+        if self.question.key in self.definition.ages and (cap := AGE_CAP * self._units_per_year) in ends:
+            # The top age is open-ended: >95 becomes 90, 85 to 95 becomes >=85, and <95 says nothing.
+            return cap if ends[0] == cap else Quantity(low, INFINITY) if low.is_finite() else None
+        return ends[0] if low == high else Quantity(low, high, quantity.is_strict)
+
+    def _is_misread(self, view: IdentifiedRow, written: Quantity) -> bool:
+        """Whether a range may be a month and its year, as in 3-2019, or an id, as in 417-733."""
+        if self.question.key in self.definition.years:
+            return written.low < FIRST_YEAR <= written.high
+        digits = str(written).replace(" to ", "")
+        is_converted = self.question.key in self.definition.ages
+        return digits.isdecimal() and not is_converted and self._number(view, float(digits)) is None
+
     def _cells(self, view: IdentifiedRow, row_facts: list[FrozenFact]) -> list[Any]:
         question_id = self.question.id
         facts = [fact for fact in row_facts if fact.question == question_id]
@@ -120,21 +169,21 @@ class QuestionColumns:
 
     def _compute_cells(self, view: IdentifiedRow, facts: list[FrozenFact], row_facts: list[FrozenFact]) -> list[Any]:
         given = [
-            (fact.row, self.value(view, fact.option, fact.text, fact.code), fact.code or None)
+            _ReleasedValue(self.value(view, fact.option, fact.text, fact.code), fact.code, fact.row)
             for fact in facts
             if fact.status == Status.GIVEN
         ]
         # Sorted by the released value, so that the order reveals nothing about what was redacted.
-        given.sort(key=lambda found: (found[1] is None, found[1], found[2] or ""))
+        given.sort(key=_ReleasedValue.sort_key)
         found = _status_cells(facts)
-        if given and given[0][1] is None:
+        if given and given[0].value is None:
             found["status"] = WITHHELD
         rows = [fact.row for fact in row_facts if fact.question in self._group and fact.status == Status.GIVEN]
-        for place, part in ((1, "value"), (2, "code")):
+        for part in filter(EACH_VALUE.__contains__, self.parts):
             if not self.question.group:
-                found[part] = self._one([value[place] for value in given])
+                found[part] = self._one([one.cell(part) for one in given])
             elif rows:
-                found[part] = [self._one([g[place] for g in given if g[0] == row]) for row in range(max(rows) + 1)]
+                found[part] = [self._one([g.cell(part) for g in given if g.row == row]) for row in range(max(rows) + 1)]
         return [found.get(part) for part in self.parts]
 
     def _one(self, values: list[Any]) -> Any:

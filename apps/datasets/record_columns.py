@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -9,8 +10,10 @@ import pyarrow as pa
 from chartsift.apps.datasets.definitions import ATTRIBUTE, METADATA, SPLITS, DatasetDefinition
 from chartsift.apps.datasets.deidentification.rows import IdentifiedRow, years_between
 from chartsift.apps.search.query.comparisons import slug
+from chartsift.text.quantities import INFINITY, Quantity
 
 SEXES = ("female", "male", "other")
+INEXACT_PARTS = ("comparator", "low", "high")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,16 @@ class DatasetColumn:
 
 
 CellGetter = Callable[[IdentifiedRow], Any]
+
+
+def inexact_values(comparator: Any, low: Any, high: Any) -> Any:
+    """Joins the cells of `INEXACT_PARTS` into a `Quantity`, or into lists of them."""
+    if isinstance(comparator, list):
+        return list(map(inexact_values, comparator, low, high))
+    if comparator is None:
+        return None
+    ends = (open_end if end is None else Decimal(str(end)) for end, open_end in ((low, -INFINITY), (high, INFINITY)))
+    return Quantity(next(ends), next(ends), comparator in ("<", ">"))
 
 
 def date_type(definition: DatasetDefinition) -> pa.DataType:

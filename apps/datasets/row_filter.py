@@ -2,20 +2,22 @@
 
 import glob
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
 from django.utils import timezone
 
+from chartsift.apps.datasets.record_columns import INEXACT_PARTS, inexact_values
 from chartsift.apps.search.query import bounds
 from chartsift.apps.search.query.comparisons import one_value, slug
 from chartsift.apps.search.query.compiler import errors_at
-from chartsift.apps.search.query.facts import SOURCES
+from chartsift.apps.search.query.facts import MAYBE, SOURCES
 from chartsift.apps.search.query.parser import parse
 from chartsift.apps.search.query.syntax import And, Braces, Condition, Node, Not, Or, Range, TextTerm, leaves
 from chartsift.errors import UserError, did_you_mean
 from chartsift.text.folding import fold
+from chartsift.text.quantities import Quantity
 
 Cells = dict[str, Any]
 ListIndexes = dict[str, int]
@@ -30,6 +32,7 @@ class RowFilter:
     def __init__(self, sheet: dict[str, Any], query: str) -> None:
         self._columns = {c["name"]: c for c in sheet["columns"] if "struct" not in c["type"]}
         self._questions = {question["key"]: question for question in sheet["questions"]}
+        self._inexact_questions = sheet.get("inexact", ())
         self.columns: list[str] = []
         """The columns that `matches` reads."""
         self._test = self._compile(parse(query))
@@ -41,20 +44,20 @@ class RowFilter:
     def matches(self, row: Cells) -> bool:
         return self._test(row, {})
 
-    def _compile(self, node: Node) -> Predicate:
+    def _compile(self, node: Node, is_negated: bool = False) -> Predicate:
         match node:
             case And(parts) | Or(parts):
-                tests, join = [self._compile(part) for part in parts], all if isinstance(node, And) else any
+                tests, join = [self._compile(part, is_negated) for part in parts], all if isinstance(node, And) else any
                 return lambda row, place: join(test(row, place) for test in tests)
             case Not(part):
-                opposite = self._compile(part)
+                opposite = self._compile(part, not is_negated)
                 return lambda row, place: not opposite(row, place)
             case Braces(part):
-                inner = self._compile(part)
+                inner = self._compile(part, is_negated)
                 named = [self._column(leaf.name) for leaf, _ in leaves(part) if isinstance(leaf, Condition)]
                 return lambda row, place: any(inner(row, each) for each in _list_indexes(row, named, place))
         with errors_at(node):
-            return self._words(node) if isinstance(node, TextTerm) else self._condition(node)
+            return self._words(node) if isinstance(node, TextTerm) else self._condition(node, is_negated)
 
     def _words(self, words: TextTerm) -> Predicate:
         free = [column for column in self._columns.values() if column["is_free_text"]]
@@ -65,10 +68,31 @@ class RowFilter:
         pattern = re.compile(r"(?<!\w)" + r"\W+".join(parts) + r"(?!\w)")
         return self._any_cell(free, lambda cell: bool(pattern.search(fold(cell))))
 
-    def _condition(self, condition: Condition) -> Predicate:
+    def _condition(self, condition: Condition, is_negated: bool) -> Predicate:
         column = self._column(condition.name)
         tests = [self._has(column, value) for value in condition.values] or [self._any_cell([column], lambda _: True)]
+        is_maybe = condition.name.casefold().endswith(f".{MAYBE}")
+        verdicts = {None} if is_maybe else {True, None} if is_negated else {True}
+        tests = [*([] if is_maybe else tests), *self._inexact(column, condition.values, verdicts)]
         return lambda row, place: any(test(row, place) for test in tests)
+
+    def _inexact(
+        self, column: dict[str, Any], values: tuple[str | Range, ...], verdicts: Container[bool | None]
+    ) -> Iterator[Predicate]:
+        """Finds the bounds and ranges for which `Bounds.holds_for` gives one of `verdicts`."""
+        if column["part"] != "value" or column["question"] not in self._inexact_questions:
+            return
+        names = [self._column(self._part(column["question"], part)["name"])["name"] for part in INEXACT_PARTS]
+        unit = self._questions[column["question"]]["unit"]
+        limits = [bounds.number_bounds(value, unit) for value in values if slug(str(value)) not in STATUSES]
+
+        def holds(quantity: Quantity) -> bool:
+            found = [one.holds_for(quantity) for one in limits]
+            return not values or (True if True in found else None if None in found else False) in verdicts
+
+        yield lambda row, place: any(
+            map(holds, _cells(inexact_values(*(row[name] for name in names)), column["lists"], place))
+        )
 
     def _has(self, column: dict[str, Any], value: str | Range) -> Predicate:
         question = self._questions.get(column["question"], {}) if column["part"] == "value" else {}
@@ -95,7 +119,7 @@ class RowFilter:
 
     def _column(self, typed: str) -> dict[str, Any]:
         key, _, qualifier = typed.rpartition(".")
-        spelled = f"{key}_provenance" if key and qualifier == "source" else typed.replace(".", "_")
+        spelled = (key and {"source": f"{key}_provenance", MAYBE: key}.get(qualifier)) or typed.replace(".", "_")
         for name in (spelled.casefold(), ALIASES.get(typed.casefold())):
             if found := next((column for own, column in self._columns.items() if own.casefold() == name), None):
                 self.columns += [] if found["name"] in self.columns else [found["name"]]

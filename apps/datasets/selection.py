@@ -81,6 +81,8 @@ class SelectionCounts:
     without_patient: int
     moved: int
     """Patients whose split has changed since an earlier version."""
+    inexact: list[str]
+    """The keys of the questions that have a bound or a range anywhere in the project."""
 
 
 def select_rows(dataset: Dataset, search: Search) -> SelectionCounts:
@@ -101,7 +103,7 @@ def select_rows(dataset: Dataset, search: Search) -> SelectionCounts:
     }
     with connection.cursor() as cursor:
         cursor.execute(_statement(dataset, search, questions, list(exclusions.values())), parameters)
-        everything, left_out, by_split = cursor.fetchone()
+        everything, inexact, left_out, by_split = cursor.fetchone()
         kept = [dict(zip(("split", "rows", "patients", "moved", "alone"), row, strict=True)) for row in by_split or []]
         rows, patients, moved, alone = (sum(s[name] for s in kept) for name in ("rows", "patients", "moved", "alone"))
         if rows > MANY_ROWS:
@@ -118,7 +120,7 @@ def select_rows(dataset: Dataset, search: Search) -> SelectionCounts:
         causes = "; ".join(f"{step['step'].lower()}: {step['excluded']:,}" for step in steps if step["excluded"])
         raise UserError(f"It would have no rows. {steps[0]['step']}: {everything:,}{causes and '; '}{causes}.")
     splits = [{"split": SPLITS[s["split"]], "rows": s["rows"], "patients": s["patients"]} for s in kept]
-    return SelectionCounts(steps, splits, rows, patients, alone, moved)
+    return SelectionCounts(steps, splits, rows, patients, alone, moved, [q.key for q in questions if q.pk in inexact])
 
 
 def _exclusions(dataset: Dataset, questions: list[Question]) -> dict[str, str]:
@@ -180,6 +182,10 @@ def _statement(dataset: Dataset, search: Search, questions: list[Question], excl
             RETURNING patient_id, split
         )
         SELECT (SELECT {everything} FROM documents_document WHERE project_id = %(project)s AND superseded_at IS NULL),
+            ARRAY(
+                SELECT DISTINCT question_id FROM annotation_fact WHERE (low IS NOT NULL OR high IS NOT NULL)
+                AND question_id = ANY(%(questions)s) AND state = ANY(%(states)s)
+            ),
             (SELECT array_agg(ARRAY[step, count]) FROM (
                 SELECT step, count(*) FROM tested WHERE step > 0 GROUP BY step
             ) counted),

@@ -55,8 +55,9 @@ class TableBuilder:
         self.deidentifier = Deidentifier(dataset, counts)
         self.raters = raters_of(dataset)
         self.record_columns = record_columns(self.definition)
+        inexact = dataset.sheet.get("inexact", ())
         self.values = {
-            question.pk: QuestionColumns(form, self.definition, question, counts)
+            question.pk: QuestionColumns(form, self.definition, question, counts, question.key in inexact)
             for question in self.definition.get_questions(form)
         }
         self.nested = [(SPANS, self._spans)] if self.definition.has_text and self.values else []

@@ -85,7 +85,11 @@ def _values(member: Member, form: Form, name: str, typed: str) -> dict[str, str]
     if isinstance(field, Question):
         return _answers(form, form.questions[field.rollup_of_id or field.pk], typed)
     if isinstance(field, Qualifier):
-        return {} if field.name == "confidence" else _matching_names(dict.fromkeys(facts.SOURCES, ""), typed)
+        return (
+            {}
+            if field.name in ("confidence", facts.MAYBE)
+            else _matching_names(dict.fromkeys(facts.SOURCES, ""), typed)
+        )
     if field is COLUMNS["patient"] and typed:
         patients = Patient.objects.filter(project=member.project_id, merged_into=None, record_number__startswith=typed)
         offered = patients.only("record_number", "name")[:MAX_COMPLETIONS]

@@ -1,4 +1,4 @@
-"""Counts the documents or patients that a search cannot decide, because they have no value for a field."""
+"""Counts the documents or patients that a search cannot decide, for lack of a value or of an exact one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from chartsift.apps.search.engine import Search, deadline, time_limit
 from chartsift.apps.search.exposure import record_search_exposure
 from chartsift.apps.search.query.columns import BuiltinField
 from chartsift.apps.search.query.fields import name_of
-from chartsift.apps.search.query.syntax import Condition, Node, Not, all_of, conjuncts, leaves
+from chartsift.apps.search.query.syntax import Condition, Node, Not, Or, all_of, conjuncts, leaves
 from chartsift.apps.search.results import CappedCount
 
 
@@ -20,6 +20,8 @@ class MissingValues:
     label: str
     count: CappedCount
     query: str
+    is_inexact: bool = False
+    """They have a bound or a range, which may or may not meet the condition."""
 
 
 def count_missing_values(search: Search, *, of_patients: bool = False) -> list[MissingValues]:
@@ -27,16 +29,22 @@ def count_missing_values(search: Search, *, of_patients: bool = False) -> list[M
     qualifiers, used = search.compiler.qualifiers_among(parts), [dict(_fields(search, part)) for part in parts]
     others = [part for part, fields in zip(parts, used, strict=True) if not fields and part not in qualifiers]
     found = []
+
+    def add(name: str, label: str, lacking: list[Node], *, is_inexact: bool = False) -> None:
+        tree = all_of([*others, *lacking])
+        count = CappedCount.of(search.patients(tree) if of_patients else search.documents(tree))
+        if count.number or not is_inexact:
+            found.append(MissingValues(name, label, count, search.format(tree), is_inexact))
+
     with time_limit(), deadline():
         record_search_exposure(search, search.tree, of_patients=of_patients)
         for name, field in {name: field for fields in used for name, field in fields.items()}.items():
-            lacking = [*others, Not(Condition(name))]
+            lacking: list[Node] = [Not(Condition(name))]
             if isinstance(field, Question) and field.depends_on_id:
                 lacking.append(Not(Condition(name, (Status.NOT_APPLICABLE.value,))))
-            tree = all_of(lacking)
-            count = CappedCount.of(search.patients(tree) if of_patients else search.documents(tree))
-            label = field.name if isinstance(field, Question) else field.help
-            found.append(MissingValues(name, label, count, search.format(tree)))
+            add(name, field.name if isinstance(field, Question) else field.help, lacking)
+        for question, maybe in search.compiler.undecided(search.tree).items():
+            add(maybe[0].name, question.name, [Or(tuple(maybe)) if maybe[1:] else maybe[0]], is_inexact=True)
     return found
 
 

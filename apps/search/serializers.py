@@ -168,7 +168,9 @@ class SearchGapSerializer(SearchCountSerializer):
 
 class SearchSummarySerializer(serializers.Serializer[Any]):
     facets = FacetSerializer(many=True)
-    gaps = SearchGapSerializer(many=True, help_text="Those that might match, but lack a field's value.")
+    gaps = SearchGapSerializer(
+        many=True, help_text="Those that might match, but lack a field's value, or an exact one."
+    )
 
 
 class SearchCompletionSerializer(serializers.Serializer[Any]):

@@ -124,3 +124,50 @@ def test_a_safe_harbor_table_has_true_years_only(freeze, project, manager):
     for refused in ({"columns": ["text"]}, {"questions": ["note"]}, {"is_identified": True}):
         reply = freeze.api.post(f"{helpers.API}datasets/", {"name": "No", "safe_harbor": True, **refused})
         assert "Safe Harbor" in reply.data["error"]["message"]
+
+
+def inexact(row, key):
+    return tuple(row[key + part] for part in ("", "_comparator", "_low", "_high"))
+
+
+def test_a_bound_or_range_has_columns_of_its_own(freeze, project, manager):
+    add_question(project, "psa", kind="number", unit="ng/mL")
+    add_question(project, "size", kind="number", unit="mm", takes_many=True, dimensions="smallest")
+    add_question(project, "nodes", kind="number")
+    documents = [add_document(project) for _ in range(2)]
+    answer(manager, documents[0], psa="< 0.01", size=["2.3 x 1.9 cm", "1–2 cm", "≥5 cm"], nodes="XII")
+    answer(manager, documents[1], psa="6·8", size=None, nodes="two")
+    url = freeze(with_answers=True, query="psa.maybe>0.005 OR has:psa")
+    first, second = rows_in_order(freeze, url, documents)
+    assert (inexact(first, "psa"), inexact(second, "psa")) == ((None, "<", None, 0.01), (6.8, None, None, None))
+    assert inexact(first, "size") == ([None, 19, None], ["range", None, ">="], [10, None, 50], [20, None, None])
+    assert (first["psa_status"], first["nodes"], "nodes_low" in first) == ("given", 12, False)
+    assert {said["value"] for said in first["answers"]} == {"<0.01", "19", "10 to 20", ">=50", "12"}
+    assert "0.005" not in freeze.sheet(url)["search"]
+    assert len(freeze.api.get(f"{url}rows/", {"q": "size>4cm"}).data["results"]) == 1
+    spreadsheet = helpers.body(freeze.api.get(f"{helpers.API}spreadsheet/", {"format": "csv"})).decode()
+    assert '"psa_comparator","psa_low","psa_high"' in spreadsheet
+    assert '"<",,0.01' in spreadsheet
+
+
+def test_a_bound_or_range_gives_away_no_old_age_true_year_or_id(freeze, project, manager):
+    add_question(project, "age", kind="number", takes_many=True)
+    for key in ("diagnosed", "year_quit", "born", "linked_case", "phone"):
+        add_question(project, key, kind="number")
+    july = dt.date(2019, 7, 1)
+    documents = [add_document(project, patient=add_patient(project, f"41773{n}"), clinical_date=july) for n in range(6)]
+    for document in documents:
+        ages = [">95", "92-97", "85-95", "<95", "60-69", ">=18"]
+        ids = {"linked_case": "417-733", "phone": "555-2134"}
+        answer(manager, document, age=ages, diagnosed="2018-2019", year_quit="3-2019", born="<1930", **ids)
+    url = freeze(with_answers=True)
+    rows = freeze.rows(url)
+    assert {row["diagnosed_high"] for row in rows} == {2018, 2019}
+    for row in rows:
+        assert inexact(row, "diagnosed") == (None, "range", row["date"].year - 1, row["date"].year)
+        ages = {said["value"] for said in row["answers"] if said["question"] == "age"}
+        assert ages == {"90", ">=85", "60 to 69", ">=18", None}
+        assert max(filter(None, row["age"] + row["age_low"] + row["age_high"])) == 90
+        for key in ("year_quit", "born", "linked_case", "phone"):
+            assert (inexact(row, key), row[f"{key}_status"]) == ((None,) * 4, "withheld")
+    assert "Each end of a bound or a range" in " ".join(freeze.sheet(url)["de_identification"])

@@ -37,13 +37,12 @@ def timeline(chart: Chart) -> dict[str, Any] | None:
 
 
 def number_plots(chart: Chart, link: Callable[[Fact], str]) -> list[tuple[str, SafeString]]:
-    """A model's values are a series of their own."""
+    """A model's values are a series of their own. A bound is an arrow at its limit, and a range is a bar."""
 
     def point(one: Measurement) -> PlotPoint:
-        day = one.document.clinical_date or date.min
-        return PlotPoint(
-            day.toordinal(), one.fact.number or 0, title=f"{day:%d %b %Y}: {one.fact.text}", url=link(one.fact)
-        )
+        fact, day = one.fact, one.document.clinical_date or date.min
+        title, arrow = f"{day:%d %b %Y}: {fact.text}", (fact.high is None) - (fact.low is None)
+        return PlotPoint(day.toordinal(), float(fact.quantity.midpoint), fact.low, fact.high, title, link(fact), arrow)
 
     time = Axis(show=lambda ordinal: f"{date.fromordinal(max(round(ordinal), 1)):%d %b %Y}", least_step=1)
     plots = []

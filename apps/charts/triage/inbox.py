@@ -66,7 +66,8 @@ class Inbox:
     """The questions that the rules depend on."""
     broken: list[tuple[TriageRule, str]] = field(default_factory=list)
     affirmed_elsewhere: dict[Question, Ids] = field(default_factory=dict)
-    """See `UncertaintyFinder`."""
+    undecided: dict[Question, Ids] = field(default_factory=dict)
+    """For both, see `UncertaintyFinder`."""
 
 
 def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbox:
@@ -91,7 +92,7 @@ def open_inbox(member: Member, *, mine: bool = False, new: bool = False) -> Inbo
     uncertainty = UncertaintyFinder(member, form)
     with time_limit():
         inbox.trays = _sort_into_trays(documents, searches, uncertainty, inbox.questions)
-    inbox.affirmed_elsewhere = uncertainty.affirmed_elsewhere
+    inbox.affirmed_elsewhere, inbox.undecided = uncertainty.affirmed_elsewhere, uncertainty.undecided
     return inbox
 
 
@@ -120,7 +121,7 @@ def _sort_into_trays(
 
     trays = [Tray(f"rule-{rule.pk}", rule.name, ids[places == rule.pk], rule, s) for rule, s in searches.items()]
     routine = [Tray("rest", "Everything else", ids[places == REST]), *(tray for tray in trays if tray.is_folded)]
-    doubtful = uncertainty.of_any_kind(questions)
+    doubtful = uncertainty.of_any_kind(questions, searches.values())
     in_doubt = [np.isin(tray.ids, doubtful) for tray in routine]
     promoted = np.concatenate([tray.ids[mask] for tray, mask in zip(routine, in_doubt, strict=True)])
     return [

@@ -21,7 +21,7 @@ def matches(search: Search, node: Node, ids: Ids) -> Mask:
     if len(conditions) < len(parts):
         return np.isin(ids, fetch_ids(search.documents(node).values("pk")))
     for part, condition in zip(parts, conditions, strict=True):
-        facts = Fact.objects.filter(search.compiler.fact_test(condition))
+        facts = Fact.objects.filter(search.compiler.fact_test(condition, is_negated=isinstance(part, Not)))
         found &= np.isin(ids, documents_of(facts), invert=isinstance(part, Not))
     return found
 

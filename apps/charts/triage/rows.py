@@ -134,6 +134,8 @@ def _warnings(
                 doubts[document.pk].append(f"No {question.name} yet")
             elif document.pk in inbox.affirmed_elsewhere.get(question, ()):
                 doubts[document.pk].append(f"The text affirms {question.name}, but only {question.section} was read")
+            elif document.pk in inbox.undecided.get(question, ()):
+                doubts[document.pk].append(f"{question.name} is not exact, and may meet a rule")
     for document in documents:
         if document.mail == Document.Mail.WAITING:
             doubts[document.pk].insert(0, "Waiting in the mail room")

@@ -18,18 +18,19 @@ from chartsift.apps.charts.triage.matching import Mask, documents_of, matches
 from chartsift.apps.documents.models import Document, Page
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import indexing
-from chartsift.apps.search.query.syntax import Node, TextTerm, conjuncts, leaves
+from chartsift.apps.search.query.syntax import Node, Or, TextTerm, conjuncts, leaves
 from chartsift.apps.search.raw_sql import Ids, fetch_ids, fetch_pairs
 from chartsift.errors import UserError
 
 Ranks = NDArray[np.int64]
+_NO_IDS: Ids = np.empty(0, np.int64)
 
 
 class Uncertainty(IntEnum):
     """Why a document may be urgent, the most serious first."""
 
     DISPUTED = 0
-    UNCERTAIN = 1  # the report hedges, or states the finding outside the section that is read
+    UNCERTAIN = 1  # the report hedges, gives only a bound, or states the finding outside the section that is read
     UNREAD = 2
     NO_VALUE = 3
     LOW_CONFIDENCE = 4
@@ -59,14 +60,16 @@ class UncertaintyFinder:
         self.member, self.form = member, form
         self.affirmed_elsewhere: dict[Question, Ids] = {}
         """For a finding that is read from one section: the documents that affirm it anywhere."""
+        self.undecided: dict[Question, Ids] = {}
+        """For a number: the documents whose bound or range may or may not meet a rule."""
         self._values: dict[Question, tuple[Ids, Ids]] = {}
         self._unsure = cache(lambda question: documents_of(Fact.objects.filter(Fact.UNSURE, question=question)))
 
-    def of_any_kind(self, questions: list[Question]) -> Ids:
+    def of_any_kind(self, questions: list[Question], searches: Iterable[Search]) -> Ids:
         unsorted = Document.objects.filter(project=self.member.project_id, mail=Document.Mail.WAITING)
-        return np.concatenate(
-            [self._unread, self._unindexed, fetch_ids(unsorted.values("pk")), *map(self._unsure, questions)]
-        )
+        unread = [self._unread, self._unindexed, fetch_ids(unsorted.values("pk"))]
+        undecided = (self._undecided(search, search.tree) for search in searches)
+        return np.concatenate([*unread, *map(self._unsure, questions), *undecided])
 
     def of_urgency(self, ids: Ids, urgent: Iterable[Search]) -> Ranks:
         """For each document, the most serious reason why an urgent rule may have missed it."""
@@ -82,7 +85,7 @@ class UncertaintyFinder:
         return ranks
 
     def _of_part(self, ids: Ids, search: Search, part: Node) -> Ranks:
-        ranks = _none(ids)
+        ranks = _marked(_none(ids), np.isin(ids, self._undecided(search, part)), Uncertainty.UNCERTAIN)
         for leaf, _ in leaves(part):
             if isinstance(leaf, TextTerm):
                 ranks = _marked(
@@ -114,6 +117,13 @@ class UncertaintyFinder:
         inherited = np.where(applies, Uncertainty.NO_VALUE, self._of_question(ids, parent))
         return np.where(is_unanswered, np.minimum(ranks, inherited), ranks)
 
+    def _undecided(self, search: Search, node: Node) -> Ids:
+        found = [_NO_IDS]
+        for question, conditions in search.compiler.undecided(node).items():
+            found.append(fetch_ids(search.documents(Or(tuple(conditions))).values("pk")))
+            self.undecided[question] = np.union1d(self.undecided.get(question, _NO_IDS), found[-1])
+        return np.concatenate(found)
+
     def _answered(self, question: Question, options: set[int] | None = None) -> Ids:
         """The documents that have any value, or one of these options. Each question's facts are read once."""
         if question not in self._values:
@@ -132,7 +142,7 @@ class UncertaintyFinder:
                 search = Search(self.member, any_phrase(question.terms or [question.name], affirmed=True))
                 affirming = fetch_ids(search.documents().values("pk"))
                 self.affirmed_elsewhere[question] = np.setdiff1d(affirming, documents_of(seen))
-        return self.affirmed_elsewhere.get(question, np.empty(0, np.int64))
+        return self.affirmed_elsewhere.get(question, _NO_IDS)
 
     @cached_property
     def _unread(self) -> Ids:

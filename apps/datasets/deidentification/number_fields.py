@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterable
 
+from django.db.models import Q
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from chartsift.apps.annotation.form import Form
-from chartsift.apps.annotation.models import Fact, Kind, Question
+from chartsift.apps.annotation.models import Fact, Kind, Question, Status
 from chartsift.apps.datasets import headings
 from chartsift.apps.documents.models import Page
 
@@ -42,12 +44,13 @@ def _role(form: Form, question: Question) -> str:
     is_called_age = has_heading(form, question, headings.AGE)
     if unit and not is_in_years:
         return AGE if is_called_age else ""
-    facts = Fact.objects.filter(question=source_question(form, question).pk, number__isnull=False)
+    facts = Fact.objects.filter(question=source_question(form, question).pk, status=Status.GIVEN)
     # Ordered, or else the index on `number` would give only the smallest values.
     sample = list(
-        facts.exclude(number__in=UNKNOWN_CODES)
+        facts.annotate(value=Coalesce("number", "high", "low"))
+        .filter(~Q(value__in=UNKNOWN_CODES), value__isnull=False)
         .order_by("-pk")
-        .values_list("number", "document", "document__clinical_date", "document__patient__birth_date")[:SAMPLE_VALUES]
+        .values_list("value", "document", "document__clinical_date", "document__patient__birth_date")[:SAMPLE_VALUES]
     )
     last_year = timezone.localdate().year + 10
     years = [value.is_integer() and 1900 <= value <= last_year for value, *_ in sample]

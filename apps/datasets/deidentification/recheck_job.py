@@ -59,7 +59,9 @@ def _compare(
     dataset: Dataset, old: dict[str, Any], old_marks: marks.RowMarks, new: dict[str, Any], view: DeidentifiedRow
 ) -> tuple[set[str], marks.RowMarks]:
     """The columns that would change, and marks on the words that would go."""
-    numbers = [c["name"] for c in dataset.sheet["columns"] if c["part"] == "value" and "double" in c["type"]]
+    numbers = [
+        c["name"] for c in dataset.sheet["columns"] if c["part"] in ("value", "low", "high") and "double" in c["type"]
+    ]
     columns = {name for name in numbers if _shows_more(old[name], new.get(name))}
     left: marks.RowMarks = {}
     if removed := {word for words in view.removed for word in folded_words(words)}:

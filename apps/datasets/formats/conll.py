@@ -8,30 +8,35 @@ from pathlib import Path
 from typing import Any
 
 from chartsift.apps.datasets.formats import ExportTable
+from chartsift.apps.datasets.record_columns import INEXACT_PARTS, inexact_values
 
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)+|\w+|\S")
 UNKNOWN = "_"
 
 
 def write(path: Path, source: ExportTable) -> None:
-    values, statuses = (
-        {column["question"]: column["name"] for column in source.columns if column["part"] == part}
-        for part in ("value", "status")
-    )
+    questions: dict[str, dict[str, str]] = {}
+    for column in source.columns:
+        if column["question"]:
+            questions.setdefault(column["question"], {})[column["part"]] = column["name"]
     with path.open("w", encoding="utf-8", newline="\n") as file:
         for batch in source.batches:
             for row in batch.to_pylist():
                 file.write(f"-DOCSTART-\t{row['document_id']}\t{row['split']}\n\n")
-                file.writelines(_lines(row, values, statuses))
+                file.writelines(_lines(row, questions))
 
 
-def _lines(row: dict[str, Any], values: dict[str, str], statuses: dict[str, str]) -> Iterator[str]:
+def _lines(row: dict[str, Any], questions: dict[str, dict[str, str]]) -> Iterator[str]:
+    """`questions` has the name of each question's column for each part."""
     text, spans = row["text"], row.get("spans", [])
     # Tokens end where spans do, so that every span is whole tokens.
     cuts = sorted({0, len(text), *(span[end] for span in spans for end in ("start", "end"))})
     tokens = [token for start, end in pairwise(cuts) for token in _TOKEN.finditer(text, start, end)]
     starts = [token.start() for token in tokens]
-    columns = [_tags(key, row[values[key]], row[status], spans, starts) for key, status in statuses.items()]
+    columns = []
+    for key, names in questions.items():
+        inexact = inexact_values(*(row[names[part]] if part in names else None for part in INEXACT_PARTS))
+        columns.append(_tags(key, [row[names["value"]], inexact], row[names["status"]], spans, starts))
     for place, token in enumerate(tokens):
         yield "\t".join([token[0], *(tags[place] for tags in columns)]) + "\n"
         if place + 1 == len(tokens):

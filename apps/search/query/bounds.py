@@ -4,13 +4,15 @@ import calendar
 import datetime as dt
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from chartsift.apps.search.query.syntax import Range
 from chartsift.errors import UserError
 from chartsift.text.dates import MONTHS
 from chartsift.text.field_values import normalise
-from chartsift.text.quantity_parser import parse_number
+from chartsift.text.quantities import Quantity
+from chartsift.text.quantity_parser import parse_number, parse_quantity
 
 MAX_AGE = 200
 _PERIODS = (
@@ -38,6 +40,15 @@ class Bounds:
         ends = {"gt": self.low, "lt": self.high}
         return {name + ("" if self.is_strict else "e"): end for name, end in ends.items() if end is not None}
 
+    def holds_for(self, quantity: Quantity) -> bool | None:
+        """None for a bound or a range that lies partly inside."""
+        verdicts = [
+            quantity.compare(sign if self.is_strict else f"{sign}=", Quantity.of(Decimal(str(end))))
+            for sign, end in ((">", self.low), ("<", self.high))
+            if end is not None
+        ]
+        return False if False in verdicts else None if None in verdicts else True
+
 
 def as_range(value: str | Range) -> Range:
     """In `1..2cm`, both ends have the unit."""
@@ -49,6 +60,10 @@ def as_range(value: str | Range) -> Range:
 
 
 def number_bounds(value: str | Range, unit: str = "") -> Bounds:
+    """`10-15` is `10..15`, so that a range can be sought as it was written."""
+    if isinstance(value, str) and (written := parse_quantity(value, unit)).exact is None:
+        low, high = (float(end) if end.is_finite() else None for end in (written.low, written.high))
+        return Bounds(low, high, written.is_strict)
     ends = as_range(value)
     low, high = (float(parse_number(end, unit)) if end else None for end in (ends.low, ends.high))
     return Bounds(low, high, ends.is_strict)

@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, Q
 
 from chartsift.apps.annotation.form import Form
-from chartsift.apps.annotation.models import Fact, Level, Question
+from chartsift.apps.annotation.models import Fact, Kind, Level, Question
 from chartsift.apps.documents.models import DocumentQuerySet
 from chartsift.apps.search.index.lookup import ExpandedTerm, expand_term
 from chartsift.apps.search.query import facts
@@ -40,6 +40,8 @@ class _Scope:
     """Set inside braces: how a fact is joined to the page or the row of a group."""
     qualifier: Q = field(default_factory=Q)
     is_wanted: bool = True
+    """False if negated since the qualifier was set."""
+    is_negated: bool = False
 
 
 class Compiler:
@@ -67,14 +69,19 @@ class Compiler:
             self._expanded[words] = expand_term(self.project_id, words)
         return self._expanded[words]
 
-    def fact_test(self, condition: Condition) -> Q:
-        """A `Q` on `Fact`, for a condition on a question or a qualifier."""
+    def fact_test(self, condition: Condition, *, is_negated: bool = False) -> Q:
+        """A `Q` on `Fact`, for a condition on a question or a qualifier.
+
+        One that will be negated also takes the bounds that may meet it, so that neither side finds them.
+        """
         named = self.field(condition)
         with errors_at(condition):
             if isinstance(named, Question):
-                return Q(question=named.pk) & facts.has_value(self.form, named, condition.values)
+                return Q(question=named.pk) & facts.has_value(self.form, named, condition.values, or_maybe=is_negated)
             assert isinstance(named, Qualifier)
             asked = Q(question=named.question.pk) if named.question else Q()
+            if named.question and named.name == facts.MAYBE:
+                return asked & facts.maybe_has_value(self.form, named.question, condition.values)
             return asked & facts.QUALIFIERS[named.name](condition.values)
 
     def place_of(self, node: Node) -> tuple[str, str] | None:
@@ -86,6 +93,20 @@ class Compiler:
     def question_of(self, leaf: Leaf) -> Question | None:
         named = self.field(leaf) if isinstance(leaf, Condition) else None
         return named.question if isinstance(named, Qualifier) else named if isinstance(named, Question) else None
+
+    def undecided(self, node: Node) -> dict[Question, list[Condition]]:
+        """For each number that the node compares, the conditions that find its undecided bounds and ranges."""
+        found = defaultdict(list)
+        for leaf, _ in leaves(node):
+            named = self.field(leaf) if isinstance(leaf, Condition) else None
+            if (
+                isinstance(leaf, Condition)
+                and leaf.values
+                and isinstance(named, Question)
+                and named.kind == Kind.NUMBER
+            ):
+                found[named].append(Condition(f"{named.key}.{facts.MAYBE}", leaf.values))
+        return found
 
     def qualifiers_among(self, parts: Iterable[Node]) -> tuple[Node, ...]:
         return tuple(part for part in parts if all(self._is_qualifier(leaf) for leaf, _ in leaves(part)))
@@ -101,7 +122,9 @@ class Compiler:
             case Or(parts):
                 return any_of(self._compile(part, scope) for part in parts)
             case Not(part):
-                return ~self._compile(part, replace(scope, is_wanted=not scope.is_wanted))
+                return ~self._compile(
+                    part, replace(scope, is_wanted=not scope.is_wanted, is_negated=not scope.is_negated)
+                )
         if scope.among is not None:
             return Q(Exists(scope.among.filter(self._compile(node, replace(scope, among=None)))))
         if isinstance(node, Braces):
@@ -112,7 +135,8 @@ class Compiler:
             with errors_at(node):
                 return named.condition(self.project_id, node.values)
         question = self.question_of(node)
-        test = self.fact_test(node) & (scope.qualifier if scope.is_wanted and question else Q())
+        test = self.fact_test(node, is_negated=scope.is_negated)
+        test &= scope.qualifier if scope.is_wanted and question else Q()
         return Q(Exists(Fact.objects.filter(test, **(scope.row or _join_to(question.level if question else "")))))
 
     def _qualified(self, parts: tuple[Node, ...], scope: _Scope) -> tuple[tuple[Node, ...], _Scope]:

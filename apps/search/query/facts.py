@@ -23,6 +23,8 @@ WITHOUT_VALUE = {
     "not_applicable": Q(status=Status.NOT_APPLICABLE),
     "disputed": Q(state=Fact.State.DISPUTED),
 }
+MAYBE = "maybe"
+"""`size.maybe>2` finds the bounds and ranges that `size>2` cannot decide."""
 SOURCES: dict[str, tuple[str, ...]] = {
     "model": Fact.BY_MODEL,
     "person": Fact.BY_PEOPLE,
@@ -32,7 +34,7 @@ SOURCES: dict[str, tuple[str, ...]] = {
 _GIVEN: dict[str, Q] = {
     Kind.CHOICE: Q(option__isnull=False),
     Kind.FINDING: Q(option__isnull=False),
-    Kind.NUMBER: Q(number__isnull=False),
+    Kind.NUMBER: Q(number__isnull=False) | Fact.INEXACT,
     Kind.DATE: Q(date__isnull=False),
 }
 _THOUSANDS = re.compile(r"\d{3}(?!\d)")
@@ -46,12 +48,21 @@ _DESCENDANTS = """
 """
 
 
-def has_value(form: Form, question: Question, values: tuple[str | Range, ...]) -> Q:
+def has_value(form: Form, question: Question, values: tuple[str | Range, ...], *, or_maybe: bool = False) -> Q:
+    """A bound or a range must lie wholly within what is sought, or with `or_maybe` partly."""
     if not values:
         return _GIVEN.get(question.kind, Q(status=Status.GIVEN))
     if question.kind == Kind.NUMBER and any(_THOUSANDS.match(str(getattr(v, "low", v))) for v in values[1:]):
         raise UserError("A comma could separate two values or mark thousands. Write 1000, or join two values with OR.")
-    return any_of(_has(form, question, value) for value in values)
+    return any_of(_has(form, question, value, or_maybe) for value in values)
+
+
+def maybe_has_value(form: Form, question: Question, values: tuple[str | Range, ...]) -> Q:
+    if question.kind != Kind.NUMBER:
+        raise UserError(f"{question.key} is not a number, so it has no bounds or ranges.")
+    if not values:
+        return Fact.INEXACT
+    return Fact.INEXACT & has_value(form, question, values, or_maybe=True) & ~has_value(form, question, values)
 
 
 def has_source(values: tuple[str | Range, ...]) -> Q:
@@ -104,7 +115,7 @@ def _named(form: Form, question: Question, typed: str) -> list[Option]:
     return list(alike) if pattern and not typed.endswith(("+", "-")) else []
 
 
-def _has(form: Form, question: Question, value: str | Range) -> Q:
+def _has(form: Form, question: Question, value: str | Range, or_maybe: bool) -> Q:
     is_special = isinstance(value, str) and slug(value) in WITHOUT_VALUE
     if is_special and not form.find_options(question, str(value)):
         return WITHOUT_VALUE[slug(str(value))]
@@ -113,10 +124,29 @@ def _has(form: Form, question: Question, value: str | Range) -> Q:
         # Facts name a merged option until the job that applies the merge reaches them.
         return Q(option__in=[pk for pk in form.options if form.resolve(pk).pk in wanted] or [0])
     if question.kind == Kind.NUMBER:
-        return within("number", bounds.number_bounds(value, question.unit))
+        limits = bounds.number_bounds(value, question.unit)
+        return within("number", limits) | (Fact.INEXACT & (_overlaps if or_maybe else _lies_within)(limits))
     if question.kind == Kind.DATE:
         return within("date", bounds.date_bounds(value, timezone.localdate()))
     return _has_text(form.questions[question.rollup_of_id or question.pk], one_value(value))
+
+
+def _lies_within(limits: bounds.Bounds) -> Q:
+    found = Q()
+    for end, inside in (("low", "gt"), ("high", "lt")):
+        if (limit := getattr(limits, end)) is not None:
+            at_limit = Q((end, limit), is_strict=True) if limits.is_strict else Q((end, limit))
+            found &= Q((f"{end}__{inside}", limit)) | at_limit
+    return found
+
+
+def _overlaps(limits: bounds.Bounds) -> Q:
+    found = Q()
+    for end, inside, limit in (("high", "gt", limits.low), ("low", "lt", limits.high)):
+        if limit is not None:
+            at_limit = Q() if limits.is_strict else Q((end, limit), is_strict=False)
+            found &= Q((end, None)) | Q((f"{end}__{inside}", limit)) | at_limit
+    return found
 
 
 def _has_text(question: Question, typed: str) -> Q:

@@ -7,14 +7,14 @@ from chartsift.apps.annotation.models import Question
 from chartsift.apps.search.query import columns
 from chartsift.apps.search.query.columns import BuiltinField
 from chartsift.apps.search.query.comparisons import slug
-from chartsift.apps.search.query.facts import QUALIFIERS
+from chartsift.apps.search.query.facts import MAYBE, QUALIFIERS
 from chartsift.apps.search.query.syntax import SAME_DOCUMENT
 from chartsift.errors import UserError, did_you_mean
 
 
 @dataclass(frozen=True)
 class Qualifier:
-    """`source` or `confidence`. Without a question, it applies to the conditions beside it."""
+    """`source`, `confidence` or `maybe`. Without a question, it applies to the conditions beside it."""
 
     name: str
     question: Question | None = None
@@ -31,7 +31,7 @@ def field_named(project_id: int, form: Form, typed: str) -> QueryField:
         return question
     if name in QUALIFIERS:
         return Qualifier(name)
-    if last in QUALIFIERS and (question := form.question(prefix)):
+    if last in (*QUALIFIERS, MAYBE) and (question := form.question(prefix)):
         return Qualifier(last, question)
     if name in columns.BY_NAME:
         return columns.BY_NAME[name]

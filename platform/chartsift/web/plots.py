@@ -23,6 +23,8 @@ class PlotPoint:
     high: float | None = None
     title: str = ""
     url: str = ""
+    arrow: int = 0
+    """1 if the true value lies above `y`, and -1 if below."""
 
 
 @dataclass(frozen=True)
@@ -101,19 +103,23 @@ def _plot(title: str, series: Sequence[Series], x: Axis, y: Axis, *, is_joined: 
     def dot(one: Series, point: PlotPoint) -> dict[str, Any]:
         interval = None if point.low is None or point.high is None else (ys.at(point.low), ys.at(point.high))
         about = point.title or f"{one.name} {x.show(point.x)}: {y.show(point.y)}".strip()
-        return {"x": xs.at(point.x), "y": ys.at(point.y), "interval": interval, "title": about, "url": point.url}
+        place = {"x": xs.at(point.x), "y": ys.at(point.y), "interval": interval, "arrow": point.arrow}
+        return {**place, "title": about, "url": point.url}
 
+    has_all_dots = not is_joined or any(point.url for point in points)
     drawn = [
         {
             "name": one.name,
             "colour": n % COLOURS if one.colour is None else one.colour,
             "dash": DASHES[n % len(DASHES)],
             "line": " ".join(f"{xs.at(p.x)},{ys.at(p.y)}" for p in one.points) if is_joined else "",
-            "dots": [dot(one, p) for p in one.points] if not is_joined or len(one.points) <= MAX_DOTS else [],
+            "dots": [dot(one, p) for p in one.points if has_all_dots or len(one.points) <= MAX_DOTS],
         }
         for n, one in enumerate(series)
     ]
-    return _draw(title, x.label, ys, series=drawn, x_ticks=xs.ticks(), **more)
+    return _draw(
+        title, x.label, ys, series=drawn, x_ticks=xs.ticks(), has_arrows=any(point.arrow for point in points), **more
+    )
 
 
 def _draw(title: str, x_label: str, ys: _Scale, **parts: Any) -> SafeString:

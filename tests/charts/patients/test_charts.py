@@ -227,3 +227,13 @@ def test_an_upgrade_carries_the_extra_columns_of_earlier_merges(project, patient
     assert Patient.objects.get(pk=patient.pk).attributes == {"ward": "west"}
     undo_merge(manager, patient.pk, other.pk)
     assert Patient.objects.get(pk=patient.pk).attributes == {}
+
+
+def test_a_plot_draws_a_bound_as_an_arrow_and_a_range_as_a_bar(project, patient, manager, pages_as):
+    add_question(project, "psa", kind="number")
+    for day, value in enumerate(["8", "<0.01", "2-4", ">20"], 1):
+        answer(manager, add_document(project, patient=patient, clinical_date=date(2025, 1, day)), psa=value)
+    page = pages_as(manager).get(f"/p/study/patients/{patient.pk}/").content.decode()
+    assert '<path class="arrow" d="M188.0 199.9h4.5l-4.5 8l-4.5 -8z"><title>02 Jan 2025: &lt;0.01<' in page
+    assert '<path class="arrow" d="M464.0 10.0h4.5l-4.5 -8l-4.5 8z">' in page
+    assert 'y1="181.0" y2="162.0"' in page

@@ -402,3 +402,21 @@ def test_an_upgrade_keeps_sign_offs_but_for_moved_documents(project, manager, ki
         cursor.execute(migration.CARRY_OVER.replace("search_", "charts_"))
     assert ids(inbox()) == {"Bleeding": [turned.pk, moved.pk]}
     assert Document.objects.get(pk=kept.pk).sign_off.patient == patient
+
+
+def test_a_bound_that_may_meet_a_rule_is_neither_missed_nor_folded(project, manager, inbox):
+    potassium, psa = (add_question(project, key, kind="number") for key in ("potassium", "psa"))
+    save_rule(manager, name="High", query="potassium>6.5", action="urgent")
+    save_rule(manager, name="Low PSA", query="-psa>0.1", action="fold")
+    documents = []
+    for values in [(">7", "1"), (">6", "<0.01"), ("4 to 5", "<0.5"), ("<6.5", "<0.01")]:
+        documents.append(suggested(potassium, values[0]))
+        add_suggestion(documents[-1], psa, values[1], 0.95)
+    trays = inbox()
+    assert ids(trays) == {
+        "High": [documents[0].pk],
+        "Possibly urgent": [documents[1].pk],
+        "Unread, unreadable or unsure": [documents[2].pk],
+        "Low PSA": 1,
+    }
+    assert trays["Possibly urgent"][0]["doubts"] == ["Potassium is not exact, and may meet a rule"]
