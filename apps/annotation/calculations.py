@@ -93,7 +93,7 @@ def _stored(values: Iterable[Value]) -> list[dict[str, Any]]:
 
 def _field_value(form: Form, value: Value) -> FieldValue:
     text = form.options[value.option].key if value.option else value.text
-    return FieldValue(text, value.row, value.code, value.confidence, value.spans, value.is_uncertain)
+    return FieldValue(text, value.row, value.code, value.confidence, value.spans, value.is_uncertain, value.subject)
 
 
 def _value(form: Form, question: Question, value: FieldValue) -> Value:
@@ -104,4 +104,5 @@ def _value(form: Form, question: Question, value: FieldValue) -> Value:
         spans=cast(tuple[ReadingSpan, ...], value.evidence),
         confidence=None if value.confidence is None else round(value.confidence, 2),
         is_uncertain=value.is_uncertain,
+        subject=value.subject,
     )

@@ -124,6 +124,7 @@ def _load(scope: ModelScope, fingerprints: Mapping[int, Fingerprint], learns_fro
     for fact in Fact.objects.filter(about, state__in=Fact.BY_PEOPLE).order_by("row", "pk"):
         facts[fact.subject_id].append(fact)
     _clear_removed_codes(scope, [fact for some in facts.values() for fact in some if fact.code])
+    _clear_spans_of_inputs(scope, facts)
     answers: dict[int, list[int]] = defaultdict(list)
     counted = Answer.objects.filter(about, standing=Answer.Standing.CURRENT)
     for subject_id, pk in counted.filter(role__in=[Answer.Role.LABEL, Answer.Role.ADJUDICATION]).values_list(
@@ -147,6 +148,14 @@ def _clear_removed_codes(scope: ModelScope, coded: Sequence[Fact]) -> None:
     known = set(terms.values_list("code", flat=True))
     for fact in coded:
         fact.code = fact.code if fact.code in known else ""
+
+
+def _clear_spans_of_inputs(scope: ModelScope, facts: Mapping[int, Sequence[Fact]]) -> None:
+    """A calculated value has its inputs' evidence, which must not teach that "25 mm" is a way to write T2."""
+    inputs = Fact.objects.filter(subject__in=facts, question__in=scope.form.inputs_of(scope.question))
+    for subject_id, spans in inputs.values_list("subject", "spans"):
+        for fact in facts[subject_id]:
+            fact.spans = [span for span in fact.spans if span not in spans]
 
 
 def _example(scope: ModelScope, excerpt: SubjectText, facts: Collection[Fact], *, is_borrowed: bool) -> Example | None:

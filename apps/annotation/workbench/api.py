@@ -11,10 +11,11 @@ from chartsift.apps.annotation.labelling.api import LabellingView
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.questions.editing import get_question
 from chartsift.apps.annotation.selections import read_selections
-from chartsift.apps.annotation.serializers import MAX_VALUE_LENGTH, SpanSerializer, ValueSerializer
+from chartsift.apps.annotation.serializers import MAX_ID, MAX_VALUE_LENGTH, SpanSerializer, ValueSerializer
 from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
 from chartsift.apps.annotation.workbench import assignment_tabs
 from chartsift.apps.annotation.workbench.empty_queue import REASONS, why_empty
+from chartsift.apps.annotation.workbench.evidence_search import find_evidence
 from chartsift.apps.documents.models import Document
 
 
@@ -58,6 +59,13 @@ class SelectionSerializer(serializers.Serializer[Any]):
     spans = SpanSerializer(many=True)
 
 
+class EvidenceSearchSerializer(serializers.Serializer[Any]):
+    value = serializers.CharField(max_length=MAX_VALUE_LENGTH, write_only=True)
+    document = serializers.IntegerField(min_value=1, max_value=MAX_ID, write_only=True)
+    page = serializers.IntegerField(allow_null=True, default=None, write_only=True, help_text="Its number.")
+    spans = SpanSerializer(many=True, read_only=True)
+
+
 class OwnAssignments(LabellingView):
     @extend_schema(parameters=[TabSerializer], responses=OwnItemSerializer(many=True))
     def get(self, request: Request) -> Response:
@@ -97,3 +105,12 @@ class ReadSelection(LabellingView):
         entries = {question.pk: AnswerInput([sent.validated_data])}
         [selection] = read_selections(form, Document.objects.visible_to(self.member), entries)[question.pk].values
         return Response(SelectionSerializer(selection).data)
+
+
+class FindEvidence(LabellingView):
+    serializer_class = EvidenceSearchSerializer
+
+    def post(self, request: Request, key: str) -> Response:
+        """Where a value may stand in a document, the likeliest place first. Nothing is saved."""
+        spans = find_evidence(self.member, get_question(self.member, key), **self.validated_body())
+        return Response({"spans": [vars(span) for span in spans]})

@@ -13,4 +13,5 @@ api = [
     path("queue/why-empty/", endpoints.EmptyQueueReason.as_view(), name="why-empty"),
     path("questions/<str:key>/try-value/", endpoints.ParseValue.as_view(), name="try-value"),
     path("questions/<str:key>/selection/", endpoints.ReadSelection.as_view(), name="selection"),
+    path("questions/<str:key>/find-evidence/", endpoints.FindEvidence.as_view(), name="find-evidence"),
 ]

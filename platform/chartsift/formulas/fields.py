@@ -79,6 +79,8 @@ class FieldValue:
     """None unless it is a model's, or rests on a model's."""
     evidence: tuple[Hashable, ...] = ()
     is_uncertain: bool = False
+    subject: str = ""
+    """Which side or specimen it is for, where the text has several."""
 
 
 FormValues = Mapping[str, Sequence[FieldValue]]

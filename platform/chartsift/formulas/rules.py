@@ -177,6 +177,7 @@ def _derived(text: str, inputs: list[FieldValue]) -> FieldValue:
         confidence=prod(confidences) if confidences else None,
         evidence=tuple(evidence)[:MAX_EVIDENCE],
         is_uncertain=any(value.is_uncertain for value in inputs),
+        subject=", ".join(dict.fromkeys(value.subject for value in inputs if value.subject)),
     )
 
 

@@ -95,3 +95,20 @@ def test_many_cores_give_the_same_lines_as_one(tmp_path, capsys, monkeypatch):
         printed.append(capsys.readouterr().out.splitlines())
     assert printed[0] == printed[1]
     assert [json.loads(line)["fields"]["Total"] for line in printed[1]] == [[f"{n}.5"] for n in range(9)]
+
+
+def test_a_forms_formulas_are_calculated_with_their_inputs_evidence(tmp_path, capsys):
+    form = {
+        "Nodes": {"type": "number", "group": "Specimen"},
+        "Total": {"type": "number", "formula": "sum(nodes)"},
+        "Enough": {"type": "choice", "options": ["Yes", "No"], "formula": 'if total >= 12 then "Yes" else "No"'},
+    }
+    report = "A. Axilla: {} nodes.\nB. Neck: {} nodes.".format
+    train = [{"text": report(n, n + 3), "fields": {"Nodes": [n, n + 3]}} for n in range(1, 9)]
+    for name, rows in (("form.json", [form]), ("t.jsonl", train), ("x.jsonl", [{"id": 1, "text": report(7, 7)}])):
+        (tmp_path / name).write_text("\n".join(map(json.dumps, rows)))
+    main(["extract", "--fields", f"{tmp_path}/form.json", "--train", f"{tmp_path}/t.jsonl", f"{tmp_path}/x.jsonl"])
+    line = json.loads(capsys.readouterr().out)
+    assert line["fields"] == {"Nodes": ["7", "7"], "Total": ["14"], "Enough": ["Yes"]}
+    [total] = line["details"]["Total"]
+    assert ([report(7, 7)[a:b] for a, b in total["evidence"]], total["calculated_from"]) == (["7", "7"], ["Nodes"])

@@ -128,7 +128,8 @@ export function submit() {
   const { item, form } = open;
   if (open.isUnseen) return form.updated.size && toast("A suggestion has just changed. Check it, then submit.", "warn");
   open.isTouched = true;
-  if (form.showMissing()) return;
+  if (open.calculator.isStale) return attempt("The calculations could not be updated. Your answer is still on this screen.", () => open.calculator.refresh().then(() => submit));
+  if (open.showUnfinished()) return;
   return attempt("Saving your answer failed. It is still on this screen.", async () => {
     try {
       const { version, next } = await open.submit();

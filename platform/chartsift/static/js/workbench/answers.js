@@ -26,12 +26,19 @@ export class Answers {
     const byKey = (entries) => new Map(Object.entries(entries ?? {}).map(([key, entry]) => [key, entryOf(entry)]));
     this.given = byKey(item.answers);
     this.drafted = byKey(item.draft);
-    this.suggest(item.suggestions);
+    this.suggest(item);
   }
 
-  suggest(suggestions) {
+  suggest({ suggestions, calculations }) {
+    this.calculations = calculations;
     const fromModel = (reply) => ({ ...reply, by_model: true, values: reply.values.map((value) => ({ ...value, confidence: value.confidence ?? reply.confidence, by_model: true })) });
     this.suggested = new Map(Object.entries(suggestions).map(([key, reply]) => [key, fromModel(reply)]));
+  }
+
+  // A recalculation covers only the questions that have a formula.
+  recalculate({ suggestions, calculations }) {
+    const others = [...this.suggested].filter(([key]) => !Object.hasOwn(calculations, key));
+    this.suggest({ suggestions: { ...suggestions, ...Object.fromEntries(others) }, calculations });
   }
 
   entry({ key }) {

@@ -4,6 +4,7 @@
 import { element } from "../page.js";
 import { isSame } from "./answers.js";
 import { button } from "./api.js";
+import { inputNames } from "./calculations.js";
 
 const RUNNERS_UP_SHOWN = 3;
 const LOW_CONFIDENCE = 0.7;
@@ -20,6 +21,7 @@ export class Cell {
     this.notStated = small(["Not stated ", element("kbd", {}, ";")], () => this.toggleNotStated(), { class: "plain not-stated", hidden: question.kind === "finding" });
     this.body = element("div", { class: "body" });
     this.guesses = element("div", { class: "guesses" });
+    this.remark = element("p", { class: "remark" });
     this.problem = element("p", { class: "problem", role: "alert" });
     this.reason = element("input", { class: "reason", placeholder: "Reason to keep this value", "aria-label": `Reason to keep ${question.name}`, maxlength: 1000, "data-stop": true });
     this.reason.oninput = () => this.answers.change([[question, { override_reason: this.reason.value }]], this.reason);
@@ -28,7 +30,7 @@ export class Cell {
     const help = question.help && !row ? element("p", { class: "help", title: question.help }, question.help) : null;
     const activate = () => form.activate(this);
     this.node = element("div", { class: "cell", "data-question": question.key, style: `--tone: var(--c${question.colour})`, onfocusin: activate },
-      element("div", { class: "head" }, name, this.badge, this.notStated), help, this.body, element("div", { class: "under" }, this.guesses), this.problem, this.override);
+      element("div", { class: "head" }, name, this.badge, this.notStated), help, this.body, element("div", { class: "under" }, this.guesses), this.remark, this.problem, this.override);
     this.node.onmousedown = (event) => {
       if (event.target.matches("input")) return;
       event.preventDefault();
@@ -44,9 +46,9 @@ export class Cell {
     return [...this.answers.evidence(this.question, this.row), ...this.values.flatMap((value) => value.spans)];
   }
 
-  focus() {
+  focus(block = "nearest") {
     this.#takeFocus();
-    this.node.scrollIntoView({ block: "nearest" });
+    this.node.scrollIntoView({ block });
   }
 
   // On a tablet, focusing an input would cover the document with a keyboard.
@@ -80,15 +82,59 @@ export class Cell {
     if (this.isNotStated) this.form.advance(this);
   }
 
-  // The model's values for this cell, best first.
-  get #offers() {
-    const suggestion = this.answers.suggested.get(this.question.key);
-    return [...(suggestion?.values ?? []), ...(suggestion?.runners_up ?? [])].filter(({ row }) => row === this.row);
+  // The suggested values for this cell: the model's, the formula's, those for other subjects, and then the rest.
+  get offers() {
+    const { values = [], runners_up = [] } = this.answers.suggested.get(this.question.key) ?? {};
+    const others = runners_up.toSorted((one, other) => !one.subject - !other.subject);
+    const all = [...values, this.#calculation?.value, ...others].filter((offer) => offer?.row === this.row);
+    return all.filter((offer, index) => all.findIndex((other) => isSame(other, offer)) === index);
+  }
+
+  get #calculation() {
+    return this.answers.calculations[this.question.key];
+  }
+
+  isFromFormula(offer) {
+    return Boolean(this.#calculation?.value) && isSame(offer, this.#calculation.value);
+  }
+
+  get #isCalculated() {
+    return Boolean(this.#calculation?.is_used) && this.values.some((value) => value.by_model);
+  }
+
+  // The least confidence of the suggestions that it holds, or null if it holds none.
+  get #confidence() {
+    const entry = this.answers.entry(this.question);
+    const guessed = this.isNotStated ? [entry] : this.values;
+    const confidences = guessed.filter(({ by_model }) => by_model).map(({ confidence }) => confidence);
+    return confidences.length ? Math.min(...confidences) : null;
+  }
+
+  get isSuggested() {
+    return this.#confidence !== null;
+  }
+
+  get isDoubtful() {
+    const isInDoubt = (value) => value.by_model && (value.is_uncertain || value.subject);
+    return Boolean(this.#calculation?.is_contradicted) || (this.isSuggested && this.#confidence < LOW_CONFIDENCE) || this.values.some(isInDoubt);
+  }
+
+  // Changes whenever there is something new to look at.
+  get signature() {
+    return JSON.stringify([this.isNotStated, this.values.map(({ value }) => value), Boolean(this.#calculation?.is_contradicted)]);
+  }
+
+  get #remarkText() {
+    const calculation = this.#calculation;
+    const entry = this.answers.entry(this.question);
+    if (calculation?.is_contradicted) return `By ${inputNames(this.form, calculation)}, it would be ${calculation.value.label}.`;
+    const other = entry.contradicts !== this.question.key && this.form.definitions.get(entry.contradicts);
+    return other && !this.row ? `The model's first choice was left out, as it contradicts ${other.name}.` : "";
   }
 
   // The suggestions that are not chosen, starting after the current one, so that one key cycles through them.
   get #untaken() {
-    const offers = this.#offers;
+    const { offers } = this;
     const isHeld = (offer) => this.values.some((value) => isSame(value, offer));
     const after = this.question.many ? 0 : offers.findIndex(isHeld) + 1;
     return [...offers.slice(after), ...offers.slice(0, after)].filter((offer) => !isHeld(offer));
@@ -98,25 +144,30 @@ export class Cell {
     if (!guess) return;
     this.answers.add(this.question, this.row, guess);
     this.form.reveal(guess.spans[0]);
+    this.form.offer.open(this, guess);
   }
 
   draw() {
     const entry = this.answers.entry(this.question);
     const { isNotStated } = this;
-    const guessed = this.values.filter((value) => value.by_model);
-    const confidence = isNotStated && entry.by_model ? entry.confidence : guessed.length ? Math.min(...guessed.map((value) => value.confidence)) : null;
+    // What is calculated from a person's own answers has no confidence of its own.
+    const confidence = this.#isCalculated && this.#calculation.value.confidence === null ? null : this.#confidence;
+    const subjects = [...new Set(this.values.map(({ subject }) => subject).filter(Boolean))].join(", ");
     const attributes = { class: `chip model ${confidence < LOW_CONFIDENCE ? "doubtful" : ""}`, title: "Suggested by the model, with its confidence" };
     this.badge.replaceChildren(...[
       confidence !== null && element("span", attributes, percent(confidence), confidence < LOW_CONFIDENCE && " unsure"),
-      this.form.updated.has(this.question.key) && element("span", { class: "chip model updated", title: "The model learned from your last answer" }, "updated"),
+      this.#isCalculated && element("span", { class: "chip", title: `From ${inputNames(this.form, this.#calculation)}` }, "calculated"),
+      subjects && element("span", { class: "chip warn subject", title: `The text gives several values. This one is for: ${subjects}` }, subjects),
+      this.form.updated.has(this.question.key) && element("span", { class: "chip model updated", title: "It has changed since this item opened" }, "updated"),
     ].filter(Boolean));
     this.notStated.setAttribute("aria-pressed", isNotStated);
     this.notStated.classList.toggle("by-model", isNotStated && Boolean(entry.by_model));
 
     const guesses = this.#untaken.slice(0, RUNNERS_UP_SHOWN).map((guess, index) => small(
-      [!index && element("kbd", {}, ","), element("span", {}, guess.label), guess.confidence !== null && element("small", {}, percent(guess.confidence))],
+      [!index && element("kbd", {}, ","), element("span", {}, guess.label), guess.subject ? element("b", {}, guess.subject) : null, guess.confidence !== null && element("small", {}, percent(guess.confidence))],
       () => this.takeAlternative(guess), { class: "guess", title: "Another suggestion" }));
     this.guesses.replaceChildren(...guesses);
+    this.remark.textContent = this.#remarkText;
 
     const problem = this.form.problems.get(this.question.key);
     // A problem shows in its own row, or else in the group's last.

@@ -26,7 +26,9 @@ class Choice extends Cell {
     const held = this.values.find(({ value }) => value === key);
     if (held && question.many) return answers.set(question, row, this.values.filter((value) => value !== held));
     const marked = answers.evidence(question, row);
-    answers.add(question, row, { value: key, spans: marked.length ? marked : held?.spans ?? [] });
+    const value = { value: key, spans: marked.length ? marked : held?.spans ?? [] };
+    answers.add(question, row, value);
+    if (!held) this.form.offer.open(this, value);
     if (!question.many) this.form.advance(this);
   }
 

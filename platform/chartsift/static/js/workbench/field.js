@@ -134,6 +134,7 @@ export class Field extends Cell {
     const { spans = [], raw, value: before } = (!isReplacing && input.value && this.values[index]) || {};
     this.form.isTyping = true;
     this.#replace(index, { value: input.value, spans, raw: spans.length ? raw || before : "" }, { run: input });
+    this.form.offer.open(this, { value: input.value, spans });
     if (this.question.kind === "code") this.#offerTerms(index, input);
   }
 
@@ -150,6 +151,7 @@ export class Field extends Cell {
     this.list.close();
     this.form.isTyping = false;
     this.#replace(index, { ...this.values[index], value: name, label: name, code });
+    this.form.offer.open(this, { value: name, code, spans: this.values[index]?.spans ?? [] });
     this.form.step(1);
   }
 

@@ -2,9 +2,12 @@
 
 import { element, toast } from "../page.js";
 import { Answers } from "./answers.js";
+import { CalculatedRow } from "./calculations.js";
 import { small } from "./cell.js";
 import { FewOptions, ManyOptions } from "./choice.js";
+import { EvidenceOffer } from "./evidence_offer.js";
 import { Field } from "./field.js";
+import { Unchecked, isOnScreen } from "./unchecked.js";
 import { byId } from "./api.js";
 
 const cellKind = (question) => (!question.isChoice ? Field : question.isLong ? ManyOptions : FewOptions);
@@ -17,17 +20,25 @@ export class Form {
   hasPicked = false;
   #groups = new Map();
   #cells = new Map();
+  #calculated = [];
 
-  constructor(questions, item, documents, onChange) {
-    Object.assign(this, { questions, documents, isSingle: questions.length === 1 && !questions[0].group });
+  // `definitions` has all of the project's questions, by key. `onLook` is told when more of the form has been shown.
+  constructor(definitions, item, documents, { onChange, onLook }) {
+    const questions = item.questions.map((key) => definitions.get(key)).filter(Boolean);
+    Object.assign(this, { definitions, questions, documents, isSingle: questions.length === 1 && !questions[0].group });
+    this.offer = new EvidenceOffer(this, item);
+    this.unchecked = new Unchecked(this, onLook);
     this.answers = new Answers(questions, item, (changed) => {
       for (const { key } of changed) this.updated.delete(key), this.problems.delete(key);
       this.draw();
+      this.offer.update();
       onChange();
     });
     this.node = element("div", { class: `cells ${this.isSingle ? "single" : ""}`, onfocusin: () => (this.isTyping = this.hasPicked = false) });
-    for (const question of questions) {
-      if (!question.group) this.node.append(this.#cell(question, 0).node);
+    for (const question of definitions.values()) {
+      if (!questions.includes(question)) {
+        if (Object.hasOwn(item.calculations, question.key)) this.#addCalculated(question);
+      } else if (!question.group) this.node.append(this.#cell(question, 0).node);
       else if (!this.#groups.has(question.group)) this.node.append(this.#group(question.group));
     }
     this.draw();
@@ -42,6 +53,11 @@ export class Form {
     const cell = new (cellKind(question))(this, question, row);
     this.#cells.set(cell.node, cell);
     return cell;
+  }
+
+  #addCalculated(question) {
+    this.#calculated.push(new CalculatedRow(this, question));
+    this.node.append(this.#calculated.at(-1).node);
   }
 
   #group(name) {
@@ -74,7 +90,8 @@ export class Form {
 
   draw() {
     this.#groups.forEach((rows, group) => this.#drawRows(group, rows));
-    this.#cells.forEach((cell) => cell.draw());
+    for (const part of [...this.#cells.values(), ...this.#calculated]) part.draw();
+    this.unchecked.lookSoon();
     this.documents.highlight(this.answers.highlights);
     if (this.active && !this.cells.includes(this.active)) this.cells[0]?.focus();
   }
@@ -85,6 +102,8 @@ export class Form {
     this.active?.node.classList.remove("active");
     this.active = cell;
     cell.node.classList.add("active");
+    this.unchecked.visit(cell);
+    this.unchecked.lookSoon();
     this.documents.pickWith(cell.question.colour);
     this.reveal(cell.spans[0]);
   }
@@ -123,20 +142,39 @@ export class Form {
     this.hasPicked = this.active instanceof Field;
   }
 
-  // Returns whether a value on the form changed.
-  takeSuggestions(suggestions) {
+  // The sides or specimens for which the text gives different values.
+  get subjects() {
+    const offers = this.cells.filter(({ question }) => !question.group).flatMap((cell) => cell.offers.filter((offer) => offer.subject && !cell.isFromFormula(offer)));
+    return [...new Set(offers.map(({ subject }) => subject))];
+  }
+
+  // Takes every value that is offered for this subject, as one change.
+  takeSubject(subject) {
+    const run = Symbol();
+    for (const cell of this.cells.filter(({ question }) => !question.group && !question.many)) {
+      const offer = cell.offers.find((one) => one.subject === subject && !cell.isFromFormula(one));
+      if (offer) this.answers.set(cell.question, 0, [{ ...offer, by_model: true }], { run });
+    }
+  }
+
+  // `update` changes the suggestions. Returns whether a value on the form changed.
+  takeSuggestions(update) {
     const before = this.questions.map((question) => signature(this.answers.entry(question)));
-    this.answers.suggest(suggestions);
+    update(this.answers);
     const changed = this.questions.filter((question, index) => signature(this.answers.entry(question)) !== before[index]);
     for (const { key } of changed) this.updated.add(key);
     this.draw();
     return changed.length > 0;
   }
 
-  // Shows the first required cell that is empty. Returns whether there was one.
-  showMissing() {
+  // Goes to the first cell that needs an answer, or has a suggestion that has not been shown. Returns whether there was one.
+  showUnfinished() {
     const { answers } = this;
-    for (const question of this.questions.filter((one) => one.required && answers.applies(one))) {
+    this.unchecked.look();
+    const [unchecked] = this.unchecked.cells;
+    for (const question of this.questions.filter((one) => answers.applies(one))) {
+      if (question === unchecked?.question) return unchecked.focus(isOnScreen(unchecked) ? "nearest" : "start"), true;
+      if (!question.required) continue;
       const row = question.group ? answers.emptyRow(question) : undefined;
       if (answers.isAnswered(question) && row === undefined) continue;
       return this.showProblems({ [question.key]: row === undefined ? "It needs an answer." : "It needs an answer, or Not stated." }, row), true;

@@ -47,6 +47,9 @@ function press(event) {
   if (event.repeat && key === "Enter") return true;
 
   const cell = form()?.active;
+  // Only free text that is being typed may contain this sign.
+  const isInText = target.matches(".reason") || (form()?.isTyping && ["text", "code"].includes(cell.question.kind));
+  if (key === "@" && form()?.offer.isOpen && !isInText) return event.repeat || form().offer.mark(), true;
   if (!target.matches(".reason") && cell?.press(event)) return true;
   if (key === "Enter") return form()?.finishValue() || COMMANDS.submit(), true;
   if (key === "Escape") return (hasEscaped = true), isInForm && (target.blur(), true);
@@ -68,6 +71,7 @@ document.addEventListener("keydown", (event) => {
   if (press(event)) event.preventDefault();
 }, { capture: true });
 byId("form").addEventListener("pointerdown", touch);
+root.addEventListener("scroll", () => form()?.unchecked.lookSoon(), { capture: true, passive: true });
 for (const name of ["focusin", "pointerdown"]) root.addEventListener(name, () => (hasEscaped = false));
 
 // A clicked button leaves the focus where it was, so that Enter still submits.

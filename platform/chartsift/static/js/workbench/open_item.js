@@ -1,6 +1,7 @@
 // The open item: its documents, form, draft and timer.
 
 import { element } from "../page.js";
+import { Calculator } from "./calculations.js";
 import { showThread } from "./comments.js";
 import { Documents } from "./documents.js";
 import { Draft } from "./draft.js";
@@ -51,19 +52,21 @@ export class OpenItem {
       // If a submit's response was lost, the conflict may be with that same submit.
       onConflict: () => this.isInDoubt || onConflict(),
     });
-    const questions = item.questions.map((key) => definitions.questions.get(key)).filter(Boolean);
-    this.form = new Form(questions, item, this.documents, () => {
+    const onChange = () => {
       [this.isTouched, this.unseenUntil] = [true, 0];
       this.draft.keep(this.work);
+      this.calculator.later();
       this.#labelSubmitButton();
-    });
+    };
+    this.form = new Form(definitions.questions, item, this.documents, { onChange, onLook: () => this.#labelSubmitButton() });
+    this.calculator = new Calculator(item, this.form.answers, (result) => this.#takeSuggestions((answers) => answers.recalculate(result)));
     this.unseenUntil = performance.now() + ACCEPT_DELAY_MILLISECONDS;
     byId("form").replaceChildren(this.form.node);
     byId("form").scrollTop = 0;
     this.#describe();
     showThread(item);
-    this.#labelSubmitButton();
     this.form.cells[0]?.focus();
+    this.#labelSubmitButton();
   }
 
   get work() {
@@ -73,6 +76,20 @@ export class OpenItem {
   // Ignore Enter just after values appear, since it was probably meant for the previous ones.
   get isUnseen() {
     return performance.now() < this.unseenUntil;
+  }
+
+  // Returns whether there was something to answer or to check. A double press must not accept what the first one showed.
+  showUnfinished() {
+    const isFound = this.form.showUnfinished();
+    if (isFound && this.form.active.isSuggested) this.unseenUntil = performance.now() + ACCEPT_DELAY_MILLISECONDS;
+    this.#labelSubmitButton();
+    return isFound;
+  }
+
+  #takeSuggestions(update) {
+    if (!this.form.node.isConnected) return;
+    if (this.form.takeSuggestions(update)) this.unseenUntil = performance.now() + UPDATE_DELAY_MILLISECONDS;
+    this.#labelSubmitButton();
   }
 
   hasSameQuestions({ form_version, questions }) {
@@ -88,8 +105,9 @@ export class OpenItem {
       if (newer && !this.isTouched) {
         if (!this.hasSameQuestions(newer)) return onNewForm();
         this.item.shown = newer.shown;
-        if (this.form.takeSuggestions(newer.suggestions)) this.unseenUntil = performance.now() + UPDATE_DELAY_MILLISECONDS;
-        this.#labelSubmitButton();
+        this.#takeSuggestions((answers) => answers.suggest(newer));
+        this.calculator.restart();
+        this.#describe();
       }
       this.pollSuggestions(onNewForm, poll + 1);
     }, POLL_MILLISECONDS * 2 ** Math.max(poll - 1, 0));
@@ -115,23 +133,30 @@ export class OpenItem {
   close() {
     this.isTouched = true;
     clearTimeout(this.poller);
+    this.calculator.stop();
+    this.form.offer.close();
     this.draft.close();
   }
 
   #labelSubmitButton() {
     const { answers, questions } = this.form;
     const { length } = questions.filter((question) => answers.applies(question) && answers.isAnswered(question) && answers.entry(question).by_model);
-    byId("submit-label").textContent = this.item.state === "done" ? "Save changes" : ["Submit", "Accept"][length] ?? `Accept ${length}`;
+    const unchecked = this.form.unchecked.cells.length;
+    const submit = this.item.state === "done" ? "Save changes" : ["Submit", "Accept"][length] ?? `Accept ${length}`;
+    byId("submit-label").textContent = unchecked ? `Check ${unchecked} more` : submit;
   }
 
   #describe() {
     const { page, patient, is_blind, note, state } = this.item;
     const blind = element("span", { class: "chip", title: "It measures agreement or the model, so no suggestion is shown." }, "No suggestions");
+    const { subjects } = this.form;
+    const choices = subjects.map((subject) => button(subject, () => this.form.takeSubject(subject), { title: `Fill in the values for: ${subject}` }));
     byId("about").replaceChildren(...[
       element("div", { class: "row" },
         page ? button(`About page ${page}`, () => this.documents.open(0), { class: "plain about-page", title: "Go to this page" }) : element("h2", {}, patient ? "About this patient" : "About this document"),
         is_blind && blind),
       note && element("p", { class: "notice warn" }, element("strong", {}, "Returned: "), note),
+      subjects.length > 1 && element("p", { class: "notice warn subjects" }, "The text gives different values for each of these. Fill in those for:", choices),
       STATES[state] && element("p", { class: "notice" }, STATES[state]),
     ].filter(Boolean));
   }
