@@ -81,9 +81,7 @@ class QuestionEditForm(FormWithAdvanced):
     name = forms.CharField(max_length=200)
     options = forms.CharField(strip=False, widget=_textarea(6), help_text=TREE_HELP)
     terms = LinesField(help_text="Words or stems for this finding, one on each line. If empty, its name is used.")
-    formula = forms.CharField(
-        required=False, widget=forms.Textarea({"rows": 4, "class": "code", "spellcheck": "false"})
-    )
+    formula = forms.CharField(required=False, widget=forms.Textarea({"class": "code", "spellcheck": "false"}))
     also_asked = forms.BooleanField(
         label="Ask it too",
         help_text="For a value that a document may state. The formula then suggests one, and checks the stated one.",
@@ -133,9 +131,9 @@ class QuestionEditForm(FormWithAdvanced):
         live = form.asked()
         earlier = live[: live.index(question)] if question in live else live
         if "formula" in self.fields:
-            self.fields[
-                "formula"
-            ].help_text = f"To calculate it from other questions, such as: {FORMULA_EXAMPLES[Kind(kind)]}"
+            formula = self.fields["formula"]
+            formula.help_text = f"For example: {FORMULA_EXAMPLES[Kind(kind)]}"
+            formula.widget.attrs["rows"] = min((self["formula"].value() or "").count("\n") + 4, 30)
             self.inputs = [other for other in form.live() if other != question and not other.rollup_of_id]
         set_choices(
             self,

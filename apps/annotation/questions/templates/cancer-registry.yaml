@@ -1,7 +1,7 @@
 name: Fill in a cancer registry
 about: >-
-  Site, histology, grade, size, margins, receptors, lymph nodes and stage, from a surgical pathology report. Where a
-  breast or colorectal report gives no stage, it is calculated by the eighth edition of TNM.
+  Site, histology, grade, size, margins, receptors, lymph nodes and stage, from a surgical pathology report. Breast and
+  colorectal stages are calculated by the eighth edition of TNM.
 questions:
 - key: organ
   name: Organ
@@ -210,9 +210,11 @@ questions:
   required: false
   terms: [distant metastasis, pathologic stage, pathological stage, TNM]
   options:
-  - MX
-  - M0
-  - {name: M1, options: [M1a, M1b, M1c]}
+  - {name: MX, shortcut: x}
+  - {name: M0, shortcut: "0"}
+  - name: M1
+    shortcut: "1"
+    options: [{name: M1a, shortcut: a}, {name: M1b, shortcut: b}, {name: M1c, shortcut: c}]
 - key: stage
   name: Stage group
   ordered: true
@@ -237,7 +239,7 @@ questions:
       if pt = "T1" then "IA"
       if pt = "Tis" then "0")
     if organ = "Colon or rectum" then (
-      if pn >= "N1" then "III"
+      if pn in ("N1", "N2") then "III"
       if pn = "N0" then (
         if pt = "Tis" then "0"
         if pt in ("T1", "T2") then "I"

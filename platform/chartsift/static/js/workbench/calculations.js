@@ -6,7 +6,8 @@ import { call } from "./api.js";
 const TYPING_MILLISECONDS = 200;
 const LIST = new Intl.ListFormat("en-GB");
 
-export const inputNames = (form, { inputs }) => LIST.format(inputs.map((key) => form.definitions.get(key)?.name ?? key));
+const namesOf = (questions) => LIST.format(questions.map(({ name }) => name));
+export const inputNames = (form, { inputs }) => namesOf([...form.definitions.values()].filter(({ key }) => inputs.includes(key)));
 
 export class Calculator {
   constructor(item, answers, onResult) {
@@ -62,9 +63,10 @@ export class CalculatedRow {
 
   draw() {
     const { name, unit, key } = this.question;
-    const calculation = this.form.answers.calculations[key];
-    const value = calculation?.value;
-    const source = calculation ? `calculated from ${inputNames(this.form, calculation)}` : "";
+    const { answers, questions } = this.form;
+    const { value, inputs = [] } = answers.calculations[key] ?? {};
+    const awaited = questions.filter((one) => inputs.includes(one.key) && one.required && !answers.isAnswered(one));
+    const source = value ? `from ${inputNames(this.form, { inputs })}` : awaited.length ? `needs ${namesOf(awaited)}` : "calculated";
     const shown = element("output", { "aria-label": name, class: value?.confidence != null && "by-model" }, value ? `${value.label} ${unit}`.trim() : "No value");
     this.node.replaceChildren(element("span", { class: "name" }, name), shown, element("small", { title: source }, source));
   }
