@@ -147,7 +147,7 @@ def _de_identification(dataset: Dataset, columns: Sequence[DatasetColumn], redac
         "end.": any(key in (*definition.ages, *definition.years) for key in dataset.sheet.get("inexact", ())),
         "Options and other numbers are as they were answered, unless a number is an id. A rare value, or a rare "
         "combination, can still single a patient out.": True,
-        f"Options may name people, places or ages over 89 in: {', '.join(identifying)}.": identifying,
+        f"Options may name people, places, true years or ages over 89 in: {', '.join(identifying)}.": identifying,
         f"Free text is redacted, not anonymous, in: {free}. {' '.join(redacted_with)} Whole names, addresses and long "
         "numbers that the project has on file are removed everywhere. Redaction misses some identifiers. Missed "
         f"phrases that managers marked: {len(dataset.phrases)}.": redacted_with,

@@ -36,6 +36,7 @@ IDENTIFYING = re.compile(
 )
 AGE = re.compile(
     r"(?<!gestational )\b(aged?|how old|(y|yrs?|years?) old|(pt|pat|patient|dx)age|age(at\w+|dx|yrs?|years|diag\w*)"
+    r"|(days|weeks|months|years|time) (to|since|from|after) birth|(days|weeks|months) old|day of life"
     r"|edad|idade|leeftijd)\b|^(alter|eta)$|나이|연령"
 )
 YEAR = re.compile(r"(?<!per )(?<!\ba )\b(year|yr|yo[bd]|\w{2,}(year|yr)|dob|date|born|ano|annee|jahr)\b|연도|년도|생년")
@@ -43,6 +44,9 @@ YEARS = re.compile(r"(?<!pack )\b(years|yrs)\b")
 """A length of time. One of 90 years or more shows an age over 89."""
 
 _UNITS_PER_YEAR = {"y|yrs?|years?|세": 1, "mos?|months?|개월": 12, "wks?|weeks?": 52, "d|days?": 365}
+_UNIT_OF_AGE = re.compile(
+    r"\bin (months|weeks|days)\b|(?<!\d )\b(months|weeks|days|day(?= of life))(?=$| old| of life| \w+ birth)"
+)
 
 
 @lru_cache(maxsize=1024)
@@ -70,5 +74,5 @@ def units_per_year(written: str, heading: str) -> int:
     for names, length in _UNITS_PER_YEAR.items():
         if re.fullmatch(rf"[\d ]*({names})( old)?", heading_words(written)):
             return length
-    named = re.search(r"\bin (months|weeks|days)\b|(?<!\d )\b(months|weeks|days)$", heading_words(heading))
+    named = _UNIT_OF_AGE.search(heading_words(heading))
     return units_per_year(named[1] or named[2], "") if named else 1

@@ -133,6 +133,9 @@ class QuestionColumns:
         """Each end is released as an exact number would be. If either is withheld, so is the whole."""
         if self.definition.is_identified:
             return quantity
+        if self.question.key in self.definition.ages and quantity.midpoint < 0 and quantity.high <= 0:
+            mirrored = self._inexact(view, -quantity)
+            return mirrored and -mirrored
         ends = [
             self._number(view, float(end)) if end.is_finite() else float(end) for end in (quantity.low, quantity.high)
         ]

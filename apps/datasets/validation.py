@@ -60,9 +60,7 @@ def validate_definition(project_id: int, form: Form, definition: DatasetDefiniti
         if definition.safe_harbor and question.kind == Kind.TEXT:
             raise _field_error("questions", _NOT_SAFE_HARBOR.format(question.name))
         if definition.safe_harbor and has_identifying_options(form, question):
-            problem = (
-                f"The options of “{question.name}” name people, places or ages over 89, which Safe Harbor forbids."
-            )
+            problem = f"The options of “{question.name}” may identify someone, which Safe Harbor forbids."
             raise _field_error("questions", problem)
     offered = column_choices(project_id)
     columns = list(dict.fromkeys(_column_name(offered, typed) for typed in definition.columns))

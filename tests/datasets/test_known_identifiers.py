@@ -118,3 +118,19 @@ def test_options_that_identify_are_released_only_by_choice_and_never_under_safe_
     assert "over 89 in: home_town." in " ".join(freeze.sheet(freeze(questions=["home_town"]))["de_identification"])
     refused = freeze.api.post(f"{helpers.API}datasets/", {"name": "A", "questions": ["age_group"], "safe_harbor": True})
     assert "Safe Harbor forbids" in refused.data["error"]["message"]
+
+
+def test_a_messages_sender_and_reader_go_but_a_department_stays(freeze, manager):
+    message = (
+        "MSH|^~\\&|LAB|QVMC||RADIOLOGY|20240305||ORU^R01|1|P|2.5\rPID|1||4417||Quintero^Marisol\r"
+        f"OBR|1||A1|CT|||20240305{'|' * 25}31&Zielinska&Ilse\rOBX|1|TX|CT||RADIOLOGY, QVMC. Zielinska.||||||F\r"
+    )
+    receive(manager, io.BytesIO(message.encode()), name="feed.hl7")
+    helpers.drain()
+    assert "RADIOLOGY, [PLACE]. [NAME]." in freeze.rows(freeze(columns=["text"]))[0]["text"]
+
+
+def test_a_date_that_was_entered_goes_from_its_document_in_any_spelling(freeze, project, manager):
+    add_question(project, "surgery", kind="date")
+    answer(manager, add_document(project, "Operated 3 14 2021, lot 3 15 2021."), surgery="2021-03-14")
+    assert freeze.rows(freeze(columns=["text"]))[0]["text"].startswith("Operated [DATE], lot 3 15")

@@ -171,3 +171,31 @@ def test_a_bound_or_range_gives_away_no_old_age_true_year_or_id(freeze, project,
         for key in ("year_quit", "born", "linked_case", "phone"):
             assert (inexact(row, key), row[f"{key}_status"]) == ((None,) * 4, "withheld")
     assert "Each end of a bound or a range" in " ".join(freeze.sheet(url)["de_identification"])
+
+
+def test_an_age_in_days_or_months_is_capped_whatever_its_name_or_sign(freeze, project, manager):
+    units = {"days_to_birth": "", "days_since_birth": "", "elapsed": "months", "stay": "days"}
+    for key, unit in units.items():
+        add_question(project, key, kind="number", unit=unit, takes_many=key == "days_to_birth")
+    document = add_document(project, patient=add_patient(project, born="1930-03-01"), clinical_date=DAY)
+    ages = {"days_to_birth": ["-34338", "-34400 to -34300"], "days_since_birth": "34338", "elapsed": "1128"}
+    answer(manager, document, stay="2010", **ages)
+    [row] = freeze.rows(freeze())
+    assert [row[key] for key in units] == [[-32850, -32850], 32850, 1080, 2010]
+    assert row["days_to_birth_low"] == [None, None]
+
+
+@pytest.mark.usefixtures("without_tagger")
+def test_no_true_year_is_left_in_a_phrase_or_an_option(freeze, project, manager):
+    add_question(project, "year_quit", kind="text")
+    add_question(project, "year_born", kind="text")
+    add_question(project, "referred", "2019", "2020", "unknown")
+    add_question(project, "edition", "ajcc_2017", "ajcc_2010")
+    july = dt.date(2019, 7, 1)
+    for n in range(6):
+        document = add_document(project, patient=add_patient(project, str(n)), clinical_date=july)
+        answer(manager, document, year_quit="about 2019", year_born="c. 1921", referred="2019", edition="ajcc_2017")
+    rows = freeze.rows(freeze(questions=["year_quit", "year_born"]))
+    assert {row["date"].year for row in rows} == {2018, 2019}
+    assert all((row["year_quit"], row["year_born"]) == (f"about {row['date'].year}", None) for row in rows)
+    assert freeze.api.get(freeze("Default")).data["recipe"]["questions"] == ["edition"]

@@ -152,3 +152,27 @@ def test_a_manager_clears_a_draft_in_the_browser(project, report, manager, visit
     tab.get_by_role("button", name="Approve").click()
     expect(tab.get_by_text("1 (50.0%)")).to_be_visible()
     expect(tab.get_by_role("link", name="CoNLL")).to_be_visible()
+
+
+@pytest.mark.usefixtures("without_tagger")
+def test_a_name_that_was_removed_elsewhere_comes_first_and_clearing_can_be_undone(freeze, project, manager, pages_as):
+    patient = add_patient(project, name="Ada Plughwick")
+    for text in ("Plughwick rang.", "Plughwick came."):
+        add_document(project, text, patient=patient)
+    for text in ("Xyzzerly, Zorblat and Quuxley.", "ask plughwick."):
+        add_document(project, text)
+    api, url = freeze.api, freeze.start(columns=["text"])
+    helpers.drain()
+    assert api.get(f"{url}preview/").data["results"][0]["text"] == "ask plughwick."
+    first = api.get(f"{url}rare-words/").data["results"][0]
+    assert (first["word"], first["rows"], first["removed_from"]) == ("plughwick", 1, 2)
+
+    api.post(f"{url}marks/", {"harmless": ["plughwick", "Zorblat"]})
+    freeze.redact_again(url)
+    assert api.get(f"{url}rare-words/").data["remaining"] == 2
+    assert api.delete(f"{url}marks/").data["needs_redaction"]
+    freeze.redact_again(url)
+    api.post(f"{url}marks/", {"harmless": ["Zorblat"]})
+    freeze.approve(url)
+    page = pages_as(manager).get(f"/p/study/datasets/{url.split('/')[-2]}/").content.decode()
+    assert "approved with 3 rare words that nobody had reviewed" in page

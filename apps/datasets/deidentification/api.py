@@ -5,7 +5,7 @@ from rest_framework.response import Response
 from chartsift.apps.datasets import versions
 from chartsift.apps.datasets.api import DatasetManagerView
 from chartsift.apps.datasets.deidentification import preview, rare_words, recheck, sample_check, serializers
-from chartsift.apps.datasets.serializers import DatasetRowQuerySerializer, DatasetRowsSerializer
+from chartsift.apps.datasets.serializers import DatasetRowQuerySerializer, DatasetRowsSerializer, DatasetSerializer
 from chartsift.web.concurrency import one_save_at_a_time
 
 
@@ -32,6 +32,11 @@ class DatasetMarks(DatasetManagerView):
         """Mark words as identifiers or as harmless. The project's later datasets inherit both."""
         marked = self.validated_body(serializers.MarkedWordsSerializer)
         return self.dataset_response(preview.mark_words(self.member, dataset_id, **marked))
+
+    @extend_schema(responses=DatasetSerializer)
+    def delete(self, request: Request, dataset_id: int) -> Response:
+        """Forget which words were marked as harmless in this project, so that they are listed again."""
+        return self.dataset_response(rare_words.restore_cleared_words(self.member, dataset_id))
 
 
 class DatasetPhrases(DatasetManagerView):

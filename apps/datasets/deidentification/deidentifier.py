@@ -12,7 +12,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.datasets.definitions import AGE_CAP, find_question
 from chartsift.apps.datasets.deidentification import known_identifiers, phrases
 from chartsift.apps.datasets.deidentification.erased_phrases import ErasedPhrases
-from chartsift.apps.datasets.deidentification.marks import SUSPECT, Mark
+from chartsift.apps.datasets.deidentification.marks import SUSPECT, Mark, word_checksum
 from chartsift.apps.datasets.deidentification.tag_cache import TagCache
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.datasets.snapshot import SnapshotRow
@@ -20,6 +20,7 @@ from chartsift.apps.documents.models import Patient, ReadingSettings
 from chartsift.deid.known_identifiers import Known, ProjectIdentifiers
 from chartsift.deid.redactor import Detection, Redactor
 from chartsift.deid.replacements import Redacted
+from chartsift.text.tokens import folded_words
 
 # For a rare word that the tagger did not score. They only order such words below the tagger's candidates.
 CAPITALISED_WORD_SCORE = 0.01
@@ -70,7 +71,10 @@ class Deidentifier:
         }
         for span in detection.candidates:
             scores[span.start, span.end] = max(round(span.score, 3), scores.get((span.start, span.end), 0))
-        marks = [Mark(one.new_start, one.new_end, one.kind, 0) for one in redacted.replacements]
+        marks = []
+        for one in redacted.replacements:
+            named = folded_words(original[one.start : one.end]) if one.kind in ("name", "place") else ()
+            marks.append(Mark(one.new_start, one.new_end, one.kind, 0, list(map(word_checksum, named))))
         for (start, end), score in scores.items():
             words, place = original[start:end], redacted.move(start, end)
             is_in_text = redacted.text[slice(*place)] == words and len(words) > 1

@@ -1,5 +1,6 @@
 """The identifiers that are on file, for one row and for the whole project, for the redactor to look for."""
 
+import datetime as dt
 import json
 import re
 from collections import defaultdict
@@ -15,6 +16,7 @@ from chartsift.apps.datasets.snapshot import SnapshotRow
 from chartsift.apps.documents.models import Document, DocumentIdentifier, Patient, PatientIdentifier
 from chartsift.deid.known_identifiers import Known
 from chartsift.deid.lexicon import is_word
+from chartsift.parsers.header_identifiers import SENDER
 from chartsift.sql import fetch_column, fetch_rows
 from chartsift.text.tokens import WORD
 
@@ -32,7 +34,7 @@ class IdentifiersOnFile:
     addresses: set[str] = field(default_factory=set)
     numbers: set[str] = field(default_factory=set)
     answers: dict[tuple[str, int], list[Identifier]] = field(default_factory=lambda: defaultdict(list))
-    """The answers to questions such as "Surgeon", by "document" or "patient" and its id."""
+    """The answers to questions such as "Surgeon", and to date questions, by "document" or "patient" and its id."""
 
     def add(self, kind: str, value: str) -> None:
         if kind == "name":
@@ -66,13 +68,15 @@ def project_identifiers(project_id: int) -> IdentifiersOnFile:
     kinds = {
         one.pk: kind for one in form.questions.values() if one.kind == Kind.TEXT and (kind := answer_kind(form, one))
     }
+    kinds |= {one.pk: "date" for one in form.questions.values() if one.kind == Kind.DATE}
     facts = Fact.objects.filter(question__in=kinds).exclude(text="")
     for question, text, state, document, patient in facts.values_list(
         "question", "text", "state", "document", "subject__patient"
     ).iterator():
         if is_of_kind(kind := kinds[question], text) and len(text) <= MAX_LENGTH:
             found.answers[("document", document) if document else ("patient", patient)].append((kind, text))
-            if state in Fact.BY_PEOPLE:  # A model's wrong value would take words out of every document.
+            # A model's wrong value would take words out of every document.
+            if state in Fact.BY_PEOPLE and kind != "date":
                 found.add(kind, text)
     # One word alone, such as White or Lab, is too often an ordinary word.
     for phrases in (found.names, found.addresses):
@@ -113,12 +117,20 @@ def _identifying_cells(project_id: int) -> Iterator[Identifier]:
         yield from ((headings.identifier_kind(key), cell) for key, cell in cells)
 
 
-def _message_headers(project_id: int) -> list[Identifier]:
-    return fetch_rows(
+def _message_headers(project_id: int) -> Iterator[Identifier]:
+    found = fetch_rows(
         """SELECT DISTINCT key, jsonb_array_elements_text(value) FROM documents_document, jsonb_each(header_identifiers)
         WHERE project_id = %s AND jsonb_typeof(header_identifiers) = 'object'""",
         [project_id],
     )
+    return _without_departments(found)
+
+
+def _without_departments(found: Iterable[Identifier]) -> Iterator[Identifier]:
+    """A message's sender is a place, unless it is one ordinary word, such as RADIOLOGY."""
+    for kind, value in found:
+        if kind != SENDER or not is_word(value.lower()):
+            yield "place" if kind == SENDER else kind, value
 
 
 def merged_patients(project_id: int) -> dict[int, list[Patient]]:
@@ -141,7 +153,7 @@ def row_identifiers(
     found = [*answers, *(("name", person.name or "") for person in people)]
     found += [("id", (one or "").partition("@")[0]) for one in (row.source_id, *(p.record_number for p in people))]
     headers = json.loads(row.header_identifiers or "null") or {}
-    found += [(kind, value) for kind, values in headers.items() for value in values]
+    found += _without_departments((kind, value) for kind, values in headers.items() for value in values)
     for cells in (row.metadata, *(person.attributes for person in people)):
         found += [(_cell_kind(heading, str(cell)), str(cell)) for heading, cell in cells.items()]
 
@@ -149,6 +161,7 @@ def row_identifiers(
         return [value for kind, value in found if kind in kinds and value]
 
     dates = list(filter(None, (row.day, *(person.birth_date for person in people))))
+    dates += map(dt.date.fromisoformat, values("date"))
     parts = (part.strip() for place in values("place", "email") for part in (place, *place.split(",")))
     return Known(values("name"), values("id", "phone"), dates), [part for part in parts if len(part) > 3]
 

@@ -5,6 +5,7 @@ A row's marks are stored by a digest of each text, so they fit any cell, however
 
 import hashlib
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -23,6 +24,8 @@ class Mark(NamedTuple):
     """The kind of identifier that was replaced, or `SUSPECT`."""
     score: float
     """For a suspect, how likely it is to be an identifier."""
+    checksums: Sequence[int] = ()
+    """For a name or a place, of each word that was replaced. They show where the same word was left."""
 
 
 RowMarks = dict[str, Sequence[Mark]]
@@ -60,6 +63,10 @@ def text_digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=6).hexdigest()
 
 
+def word_checksum(folded: str) -> int:
+    return zlib.crc32(folded.encode())
+
+
 def text_columns(dataset: Dataset) -> list[str]:
     """The id and the free-text columns, with `answers` if a rater may have typed something that is in no fact."""
     columns = dataset.sheet["columns"]
@@ -79,7 +86,7 @@ def mark_row(row: dict[str, Any], questions: set[str], marks: RowMarks) -> Marke
         row = {**row, "answers": typed}
     _, *cells = row.items()
     texts = [
-        MarkedText(column, text, list(map(Mark._make, marks.get(text_digest(text), ()))))
+        MarkedText(column, text, [Mark(*mark) for mark in marks.get(text_digest(text), ())])
         for column, cell in cells
         for text in dict.fromkeys(_strings(cell))
     ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from django.db.models import Q
 from django.db.models.functions import Coalesce
@@ -42,7 +43,8 @@ def _role(form: Form, question: Question) -> str:
     unit = headings.heading_words(question.unit)
     is_in_years = bool(re.fullmatch(r"(y|yrs?|years?) ?(o|old)?|yyyy|세|년", unit))
     is_called_age = has_heading(form, question, headings.AGE)
-    if unit and not is_in_years:
+    per_year = headings.units_per_year(question.unit, question.name)
+    if unit and not is_in_years and (is_called_age or per_year == 1):
         return AGE if is_called_age else ""
     facts = Fact.objects.filter(question=source_question(form, question).pk, status=Status.GIVEN)
     # Ordered, or else the index on `number` would give only the smallest values.
@@ -52,6 +54,8 @@ def _role(form: Form, question: Question) -> str:
         .order_by("-pk")
         .values_list("value", "document", "document__clinical_date", "document__patient__birth_date")[:SAMPLE_VALUES]
     )
+    if per_year > 1:
+        return AGE if is_called_age or _matches_patients_age(sample, per_year) else ""
     last_year = timezone.localdate().year + 10
     years = [value.is_integer() and 1900 <= value <= last_year for value, *_ in sample]
     if _share(years) >= MIN_YEAR_SHARE:
@@ -62,9 +66,14 @@ def _role(form: Form, question: Question) -> str:
         return YEAR
     if is_in_years or has_heading(form, question, headings.YEARS):
         return AGE
-    matches = [abs(value - (day - born).days / 365.25) <= 1 for value, _, day, born in sample if day and born]
-    is_age = _share(matches) >= MIN_AGE_SHARE or _is_written_as_age({row[1]: row[0] for row in sample[:SAMPLE_TEXTS]})
-    return AGE if is_age else ""
+    written = {row[1]: row[0] for row in sample[:SAMPLE_TEXTS]}
+    return AGE if _matches_patients_age(sample, 1) or _is_written_as_age(written) else ""
+
+
+def _matches_patients_age(sample: list[Any], units_per_year: int) -> bool:
+    """To within a year. Registries count days to birth backwards, so the sign is ignored."""
+    ages = ((abs(value) / units_per_year, (day - born).days / 365.25) for value, _, day, born in sample if day and born)
+    return _share([abs(stated - true) <= 1 for stated, true in ages]) >= MIN_AGE_SHARE
 
 
 def _is_written_as_age(values: dict[int, float]) -> bool:

@@ -3,7 +3,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
-from django.views.decorators.http import require_GET, require_POST
+from django.views.decorators.http import require_POST
 
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
@@ -31,8 +31,10 @@ def preview_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpR
 
 
 @project_page(Right.MANAGE)
-@require_GET
 def rare_words_page(request: HttpRequest, member: Member, dataset_id: int) -> HttpResponse:
+    if request.method == "POST":
+        rare_words.restore_cleared_words(member, dataset_id)
+        return redirect("dataset-rare-words", member.project.slug, dataset_id)
     page = rare_words.list_rare_words(member, dataset_id)
     return render(request, "datasets/rare_words.html", {**_context(member, dataset_id), "page": page})
 

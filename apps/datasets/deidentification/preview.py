@@ -11,7 +11,7 @@ from chartsift.accounts.models import AuditEvent, Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.datasets import storage, versions
-from chartsift.apps.datasets.deidentification import marks, phrases, recheck
+from chartsift.apps.datasets.deidentification import marks, phrases, rare_words, recheck
 from chartsift.apps.datasets.exposure import record_exposure
 from chartsift.apps.datasets.models import Dataset, DatasetFile
 from chartsift.apps.datasets.row_search import scan
@@ -87,7 +87,8 @@ def approve(member: Member, dataset_id: int, checksum: str) -> Dataset:
     if not previews.filter(user=member.user_id, details__checksum=checksum).exists():
         raise ConflictError("Preview the redacted text before you approve it.")
     dataset.state, dataset.frozen_at = Dataset.State.FROZEN, timezone.now()
-    dataset.save(update_fields=["state", "frozen_at"])
+    dataset.sheet["unreviewed_words"] = len(rare_words.undecided_words(dataset))
+    dataset.save(update_fields=["state", "frozen_at", "sheet"])
     storage.delete_files(dataset.files.filter(format=DatasetFile.RARE_WORDS))
     audit.record(member, "dataset.approved", dataset, checksum=checksum)
     recheck.enqueue_for_new_phrases(dataset)

@@ -115,8 +115,8 @@ class DeidentifiedRow(IdentifiedRow):
     def age(self, age: float, units_per_year: float = 1) -> float | None:
         if units_per_year == 1 and FIRST_YEAR <= age <= LAST_YEAR:  # as in "Age or year at diagnosis"
             return self.year(age)
-        if age >= AGE_CAP * units_per_year:
-            return AGE_CAP * units_per_year
+        if abs(age) >= AGE_CAP * units_per_year:  # Days to birth are negative.
+            return AGE_CAP * units_per_year * (-1 if age < 0 else 1)
         # An earlier age and the time between two rows would add up to the age that was capped.
         born, last_day = self.row.birth_date, self.row.last_day
         return None if born and last_day and years_between(born, last_day) >= AGE_CAP else age
@@ -158,7 +158,20 @@ class DeidentifiedRow(IdentifiedRow):
         with suppress(UserError):
             if not cell.isdigit() and (day := parse_date(cell, None)):
                 return self._converted(cell, self.date(day))
-        return self.free_text(cell, headings.identifier_kind(heading))
+        redacted = self.free_text(cell, headings.identifier_kind(heading))
+        return self._with_years_shifted(redacted) if redacted and headings.YEAR.search(words) else redacted
+
+    def _with_years_shifted(self, text: str) -> str | None:
+        """For the years that redaction left as they were, as in "about 2015". A surrogate is shifted already."""
+        marks = self.marks.get(text_digest(text), [])
+        for year in _YEAR.finditer(text):
+            if not any(mark.kind != SUSPECT and mark.start <= year.start() < mark.end for mark in marks):
+                if not (shifted := self._converted(year[0], self.year(float(year[0])))):
+                    return None
+                text = text[: year.start()] + shifted + text[year.end() :]
+        if marks:
+            self.marks[text_digest(text)] = marks
+        return text
 
     def _converted(self, cell: str, value: dt.date | float | None) -> str | None:
         written = None if value is None else str(value) if isinstance(value, dt.date) else f"{value:.15g}"
@@ -191,7 +204,7 @@ class DeidentifiedRow(IdentifiedRow):
             self.removed += [text[one.start : one.end] for one in redacted.replacements]
             if marks := self.deidentifier.marks(text, detection, redacted):
                 self.marks[text_digest(redacted.text)] = marks
-            for start, end, _, score in (mark for mark in marks if mark.kind == SUSPECT):
+            for start, end, _, score, _ in (mark for mark in marks if mark.kind == SUSPECT):
                 key = word_key(redacted.text[start:end])
                 self._suspects[key] = max(score, self._suspects.get(key, 0))
         return redacted
@@ -234,7 +247,7 @@ class SafeHarborRow(DeidentifiedRow):
     def age(self, age: float, units_per_year: float = 1) -> float | None:
         years_since = self.deidentifier.today.year - (self.row.day or self.deidentifier.today).year
         # With the row's year, such an age would give a year of birth that is withheld.
-        if age / units_per_year < AGE_CAP <= age / units_per_year + years_since:
+        if abs(age) / units_per_year < AGE_CAP <= abs(age) / units_per_year + years_since:
             return None
         return super().age(age, units_per_year)
 

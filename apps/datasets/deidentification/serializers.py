@@ -15,9 +15,9 @@ def _phrases(**options: Any) -> serializers.ListField:
 
 def row_with_marks(row: MarkedRow) -> dict[str, Any]:
     marks = [
-        {"column": text.column, "words": text.text[mark.start : mark.end], **mark._asdict()}
+        {"column": text.column, "words": text.text[start:end], "start": start, "end": end, "kind": kind, "score": score}
         for text in row.texts
-        for mark in text.marks
+        for start, end, kind, score, _ in text.marks
     ]
     return {**row.cells, "_marks": marks}
 
@@ -40,6 +40,7 @@ class RareWordSerializer(serializers.Serializer[Any]):
     word = serializers.CharField()
     score = serializers.FloatField(help_text="From 0 to 1: how likely it is to be an identifier.")
     rows = serializers.IntegerField()
+    removed_from = serializers.IntegerField(help_text="Rows in which it was replaced as a name or a place.")
     before = serializers.CharField(help_text="With `after`, the context of one occurrence.")
     after = serializers.CharField()
     row_id = serializers.CharField()
@@ -47,6 +48,7 @@ class RareWordSerializer(serializers.Serializer[Any]):
 
 class RareWordsSerializer(serializers.Serializer[Any]):
     remaining = serializers.IntegerField(help_text="Words without a verdict, including these.")
+    cleared = serializers.IntegerField(help_text="Words that are not listed, because they were marked as harmless.")
     results = RareWordSerializer(many=True, source="words")
 
 

@@ -7,6 +7,7 @@ from chartsift.parsers.fhir.elements import Find, Resource, get, listed
 from chartsift.parsers.hl7.syntax import Segment
 
 NAME, PLACE, EMAIL, PHONE, ID = "name", "place", "email", "phone", "id"
+SENDER = "sender"  # a facility, or only a department
 MAX_LENGTH = 200
 MAX_VALUES = 100
 
@@ -17,6 +18,8 @@ HeaderIdentifiers = dict[str, list[str]]
 _HL7_FIELDS = (
     (NAME, (2, 1), {"PID": (5, 6, 9), "NK1": (2, 30), "GT1": (3, 4), "IN1": (16,)}),  # XPN
     (NAME, (3, 2), {"PV1": (7, 8, 9, 17), "ORC": (10, 11, 12), "OBR": (10, 16, 28), "OBX": (16, 25)}),  # XCN
+    (NAME, (3, 2), {"PD1": (4,), "ROL": (4,), "TXA": (5, 9, 10, 11, 22, 23)}),  # XCN and PPN
+    (SENDER, (1,), {"MSH": (4, 6)}),  # HD
     *(
         (PLACE, (component,), {"PID": (11,), "NK1": (4,), "GT1": (5,), "IN1": (19,), "ORC": (22, 24)})  # XAD
         for component in (1, 3, 5)
@@ -24,19 +27,25 @@ _HL7_FIELDS = (
     (PLACE, (1,), {"ORC": (21,), "OBX": (23,)}),  # XON
     (EMAIL, (4,), {"PID": (13, 14), "NK1": (5, 6)}),  # the email address in XTN
     *((PHONE, parts, {"PID": (13, 14), "NK1": (5, 6), "GT1": (6, 7)}) for parts in ((1,), (6, 7))),  # XTN
-    (ID, (1,), {"PID": (18,), "PV1": (19,), "IN1": (36, 49)}),  # CX
+    (ID, (1,), {"PID": (18, 19, 20), "PV1": (19,), "IN1": (36, 49)}),  # CX
 )
 
 
 def in_hl7(segments: Iterable[Segment]) -> HeaderIdentifiers:
-    return _grouped(
-        (kind, " ".join(segment.part(value, component) for component in components))
-        for segment in segments
-        for kind, components, fields in _HL7_FIELDS
-        for number in fields.get(segment.name, ())
-        for value in segment.repeats(number)
-        if value
-    )
+    return _grouped(found for segment in segments for found in _in_segment(segment))
+
+
+def _in_segment(segment: Segment) -> Iterator[tuple[str, str]]:
+    for kind, components, fields in _HL7_FIELDS:
+        for number in fields.get(segment.name, ()):
+            for value in filter(None, segment.repeats(number)):
+                yield kind, " ".join(segment.part(value, component) for component in components)
+    # Who read and typed the report. These names are in subcomponents: id&family&given.
+    for number in (32, 33, 34, 35) if segment.name == "OBR" else ():
+        for value in filter(None, segment.repeats(number)):
+            parts = segment.subcomponents(value, 1)[1:3] or [segment.part(value, component) for component in (2, 3)]
+            if not any(map(str.isdigit, name := " ".join(reversed(parts)))):
+                yield NAME, name
 
 
 def in_fhir(report: Resource, find: Find) -> HeaderIdentifiers:

@@ -13,6 +13,7 @@ LEFT, RIGHT, TOP, BOTTOM = 50, 464, 10, 200
 COLOURS = 8
 DASHES = ("", "6 3", "2 3", "8 3 2 3")  # so that colour is not the only difference
 MAX_DOTS = 40
+CHARACTER_WIDTH = 6
 
 
 @dataclass(frozen=True)
@@ -35,12 +36,16 @@ class Series:
     """Defaults to its index among the series."""
 
 
+def _short(value: float) -> str:
+    return f"{value / 1e6:,.7g}M" if abs(value) >= 1e6 else f"{value:,.10g}"
+
+
 @dataclass(frozen=True)
 class Axis:
     label: str = ""
     low: float | None = None
     high: float | None = None
-    show: Callable[[float], str] = "{:,.10g}".format
+    show: Callable[[float], str] = _short
     least_step: float = 0
     """1 for counts and days, which have no halves."""
 
@@ -117,8 +122,9 @@ def _plot(title: str, series: Sequence[Series], x: Axis, y: Axis, *, is_joined: 
         }
         for n, one in enumerate(series)
     ]
+    ticks = [(at, text) for at, text in xs.ticks() if at + len(text) * CHARACTER_WIDTH / 2 <= WIDTH]
     return _draw(
-        title, x.label, ys, series=drawn, x_ticks=xs.ticks(), has_arrows=any(point.arrow for point in points), **more
+        title, x.label, ys, series=drawn, x_ticks=ticks, has_arrows=any(point.arrow for point in points), **more
     )
 
 

@@ -28,5 +28,9 @@ document.addEventListener("click", ({ target }) => {
     getSelection().selectAllChildren(target);
   }
 });
+// Enter on a tick box would submit the list, and so clear words that were never read.
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.target.matches(".rare-words input")) event.preventDefault();
+});
 document.addEventListener("input", updateButtons);
 updateButtons();
