@@ -66,10 +66,10 @@ def test_redacted_text_waits_for_a_managers_preview(freeze, report, researcher, 
 
 @pytest.mark.usefixtures("without_tagger")
 def test_the_preview_shows_what_only_a_rater_typed(freeze, report, manager):
-    answer(manager, report, size="12", seen_by="the night porter", site="lung")
-    url = freeze.start(questions=["size", "seen_by"], with_answers=True)
+    answer(manager, report, size="12", seen_by="Okonkwo", site="the left lung")
+    url = freeze.start(questions=["size", "site"], with_answers=True)
     helpers.drain()
-    assert freeze.api.get(f"{url}preview/").data["results"][0]["answers"] == [ANY, "the night porter"]
+    assert freeze.api.get(f"{url}preview/").data["results"][0]["answers"] == [ANY, "the left lung"]
 
 
 @pytest.mark.usefixtures("without_tagger")
