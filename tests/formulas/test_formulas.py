@@ -164,6 +164,7 @@ def test_one_organs_rules_are_not_applied_to_another(registry):
     [
         ({"size": ("15", 0.9), "pt": ("T3", 0.6)}, (), {"size": "15", "pt": "T1c"}),
         ({"size": ("15", 0.5), "pt": ("T3", 0.9)}, (), {"size": None, "pt": "T3"}),
+        ({"organ": ("Breast", 0.3), "size": ("15", 0.9), "pt": ("T3", 0.6)}, (), {"size": "15", "pt": "T1c"}),
         ({"size": "15", "pt": ("T3", 0.99)}, ("size",), {"size": "15", "pt": "T1c"}),
         ({"size": "15", "pt": "T3"}, ("size", "pt"), {"size": "15", "pt": "T3"}),
         ({"size": ("15", 0.9), "pt": ("T4b", 0.6)}, (), {"size": "15", "pt": "T4b"}),
@@ -174,7 +175,7 @@ def test_one_organs_rules_are_not_applied_to_another(registry):
     ],
 )
 def test_the_weaker_of_two_contradicting_suggestions_is_withdrawn(registry, given, settled, wanted):
-    found = texts(apply(registry, ("organ", *settled), organ="Breast", **given))
+    found = texts(apply(registry, settled, **{"organ": "Breast"} | given))
     assert {key: found.get(key) for key in wanted} == wanted
 
 

@@ -24,6 +24,11 @@ def test_a_code_is_found_among_others_and_not_in_a_word(name, wanted):
     assert words(text, find_term(text, VocabularyEntry(name, name))) == wanted
 
 
+def test_a_name_is_found_in_another_order_and_form():
+    text = "Duct ectasia. A carcinoma of ducts."
+    assert words(text, find_term(text, VocabularyEntry("d", "Ductal carcinoma"))) == ["carcinoma of ducts"]
+
+
 def test_another_options_longer_name_wins():
     positive, negative = VocabularyEntry("p", "Involved"), VocabularyEntry("n", "Not involved")
     assert list(find_term("Not involved. Involved.", positive, [negative])) == [(14, 22)]

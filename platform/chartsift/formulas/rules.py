@@ -151,9 +151,10 @@ class FormRules:
         for key, calculation in form.calculations.items():
             if calculation.value and calculation.is_contradicted and is_suggested(key):
                 stated, deciding = form.values[key][0], calculation.used[-1:]
-                is_stronger = _confidence(stated) >= _confidence(calculation.value)
-                if is_stronger and deciding and is_suggested(deciding[0][0]):
-                    yield deciding[0], key
+                for source, value in deciding:
+                    rival = prod(_confidence(one) for other, one in calculation.used if other == source)
+                    if is_suggested(source) and _confidence(stated) >= rival:
+                        yield (source, value), key
                 yield (key, stated), (deciding[0][0] if deciding else calculation.inputs[-1])
 
     def _beyond_limit(self, form: ConsistentForm, one: Field) -> Iterator[tuple[KeyedValue, KeyedValue]]:

@@ -40,12 +40,23 @@ def find_date(text: str, value: str) -> Iterator[Span]:
 
 def find_term(text: str, wanted: VocabularyEntry, others: Iterable[VocabularyEntry] = ()) -> Iterator[Span]:
     """A longer name of another term wins, so "not involved" is no place for "involved"."""
-    yield from ((one.start, one.end) for one in TermMatcher([wanted, *others]).find(text) if one.term == wanted)
+    found = [(one.start, one.end) for one in TermMatcher([wanted, *others]).find(text) if one.term == wanted]
+    yield from found or _find_similar(text, wanted)
     if _CODE.fullmatch(wanted.name):  # Codes are run together, as in pT2N0.
         rest = "".join(f"[{re.escape(lookalikes(c))}]" if c.isdigit() else re.escape(c) for c in wanted.name[1:])
         for match in re.finditer(rf"{wanted.name[0]}(?i:{rest})(?!\d)", text):
             if not match[0].isalpha() or text[match.start() - 1 : match.start()] in ("p", *"0123456789"):
                 yield match.span()
+
+
+def _find_similar(text: str, wanted: VocabularyEntry) -> Iterator[Span]:
+    """A name of several words, in any order and with any endings: "carcinoma of ducts" for "ductal carcinoma"."""
+    names = [stems for name in (wanted.name, *wanted.synonyms) if len(stems := _stems_of(name)) > 1]
+    words = [(word, stem) for word in WORD.finditer(text) if len(stem := fold(word[0])[:STEM_LENGTH]) > 2]
+    for stems in names:
+        for at in (at for at, (_, stem) in enumerate(words) if stem in stems):
+            if {stem for _, stem in words[at : at + len(stems)]} == stems:
+                yield words[at][0].start(), words[at + len(stems) - 1][0].end()
 
 
 def find_named_clauses(text: str, names: Sequence[str]) -> Iterator[Span]:
@@ -57,7 +68,7 @@ def find_named_clauses(text: str, names: Sequence[str]) -> Iterator[Span]:
 
 def nearest_to_names(text: str, spans: Iterable[Span], names: Sequence[str]) -> list[Span]:
     """Each word of the names counts by its nearest mention. One that follows the value counts as twice as far."""
-    stems = {word[:STEM_LENGTH] for name in names for word in folded_words(name)}
+    stems = _stems_of(" ".join(names))
     starts: dict[str, list[int]] = defaultdict(list)
     for word in WORD.finditer(text):
         if (stem := fold(word[0])[:STEM_LENGTH]) in stems:
@@ -73,3 +84,7 @@ def nearest_to_names(text: str, spans: Iterable[Span], names: Sequence[str]) -> 
         return total
 
     return sorted(sorted(set(spans)), key=nearness, reverse=True)
+
+
+def _stems_of(words: str) -> set[str]:
+    return {word[:STEM_LENGTH] for word in folded_words(words)}

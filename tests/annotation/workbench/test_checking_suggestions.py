@@ -72,7 +72,7 @@ def test_each_value_names_its_side_and_one_click_takes_a_whole_side(project, ann
     tab = wait_for_item(visit(annotator, "label/"), "Report")
     expect(cell(tab, "size").locator(".subject")).to_have_text("Left")
     expect(cell(tab, "size").locator(".guess")).to_contain_text("30Right")
-    expect(tab.locator("#submit-label")).to_have_text("Check 1 more")
+    expect(tab.locator("#submit-label")).to_have_text("Check 1")
     tab.locator("#about").get_by_role("button", name="Right").click()
     press(tab, "Enter")
     tab.wait_for_timeout(ACCEPT_DELAY_MS)

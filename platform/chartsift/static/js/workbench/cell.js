@@ -158,7 +158,7 @@ export class Cell {
       confidence !== null && element("span", attributes, percent(confidence), confidence < LOW_CONFIDENCE && " unsure"),
       this.#isCalculated && element("span", { class: "chip", title: `From ${inputNames(this.form, this.#calculation)}` }, "calculated"),
       subjects && element("span", { class: "chip warn subject", title: `The text gives several values. This one is for: ${subjects}` }, subjects),
-      this.form.updated.has(this.question.key) && element("span", { class: "chip model updated", title: "It has changed since this item opened" }, "updated"),
+      this.form.updated.has(this.question.key) && !this.#isCalculated && element("span", { class: "chip model updated", title: "It has changed since this item opened" }, "updated"),
     ].filter(Boolean));
     this.notStated.setAttribute("aria-pressed", isNotStated);
     this.notStated.classList.toggle("by-model", isNotStated && Boolean(entry.by_model));

@@ -34,8 +34,14 @@ export class EvidenceOffer {
   open(cell, value) {
     this.close();
     if (this.item.is_blind || !value.value.trim() || value.spans.length) return;
-    Object.assign(this, { cell, value });
+    Object.assign(this, { cell, value, hasMoved: false });
     this.timer = setTimeout(() => this.#search(cell, value), TYPING_MILLISECONDS);
+  }
+
+  // Choosing an option goes on to the next question, so the offer lasts for one more.
+  moveTo(cell) {
+    if (cell !== this.cell && this.hasMoved) this.close();
+    this.hasMoved = cell !== this.cell;
   }
 
   // It ends once the value is gone, or has evidence from elsewhere.
@@ -72,6 +78,7 @@ export class EvidenceOffer {
     if (this.value !== value || this.cell !== cell) return;
     this.#places = places.filter(({ words }) => words);
     this.update();
+    if (this.isOpen) this.form.active.body.scrollIntoView({ block: "nearest" });
   }
 
   #draw() {
@@ -79,11 +86,11 @@ export class EvidenceOffer {
     const count = this.#places.length;
     const { span, before, words, after } = this.#places[Math.max(marked, 0)];
     const action = marked < 0 ? "Mark it" : marked + 1 < count ? "Next place" : "Unmark";
-    const said = marked < 0 ? "Does it stand here? Marking it teaches the model." : `Marked place ${marked + 1} of ${count}.`;
+    const said = marked < 0 ? "is this the place? Marking it teaches the model." : `marked place ${marked + 1} of ${count}.`;
     bar.style.setProperty("--tone", `var(--c${cell.question.colour})`);
     bar.replaceChildren(
       element("div", { class: "row" }, element("span", { class: "grow" }, element("strong", {}, `${cell.question.name}: `), said), button([`${action} `, element("kbd", {}, "@")], () => this.mark(), { tabindex: -1 })),
-      button(["…", before, element("b", {}, words), after, "…"], () => this.form.reveal(span), { class: "plain quote", tabindex: -1, title: "Show this in the document" }));
+      button([before.replace(/^\S*\s/, "… "), element("b", {}, words), after.replace(/\s\S*$/, " …")], () => this.form.reveal(span), { class: "plain quote", tabindex: -1, title: "Show this in the document" }));
     bar.hidden = false;
   }
 }

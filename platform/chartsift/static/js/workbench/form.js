@@ -102,6 +102,7 @@ export class Form {
     this.active?.node.classList.remove("active");
     this.active = cell;
     cell.node.classList.add("active");
+    this.offer.moveTo(cell);
     this.unchecked.visit(cell);
     this.unchecked.lookSoon();
     this.documents.pickWith(cell.question.colour);

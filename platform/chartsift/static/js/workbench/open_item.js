@@ -143,7 +143,7 @@ export class OpenItem {
     const { length } = questions.filter((question) => answers.applies(question) && answers.isAnswered(question) && answers.entry(question).by_model);
     const unchecked = this.form.unchecked.cells.length;
     const submit = this.item.state === "done" ? "Save changes" : ["Submit", "Accept"][length] ?? `Accept ${length}`;
-    byId("submit-label").textContent = unchecked ? `Check ${unchecked} more` : submit;
+    byId("submit-label").textContent = unchecked ? `Check ${unchecked}` : submit;
   }
 
   #describe() {
