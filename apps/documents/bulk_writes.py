@@ -8,6 +8,8 @@ from django.db import connection
 from django.db.models import Field, Model
 from django.db.models.expressions import RawSQL
 
+from chartsift.sql import execute, fetch_column
+
 
 def text_list(values: Iterable[str]) -> RawSQL:
     """For an `__in` lookup: one parameter in place of thousands."""
@@ -18,13 +20,11 @@ def new_ids(model: type[Model], count: int) -> list[int]:
     """Reserve ids, so that rows can refer to each other before they are written."""
     if not count:
         return []
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT array_agg(nextval(name)) FROM (SELECT pg_get_serial_sequence(%s, 'id')::regclass AS name"
-            " OFFSET 0) sequence, generate_series(1, %s)",
-            [model._meta.db_table, count],
-        )
-        return cursor.fetchone()[0]
+    return fetch_column(
+        "SELECT nextval(name) FROM (SELECT pg_get_serial_sequence(%s, 'id')::regclass AS name OFFSET 0) sequence,"
+        " generate_series(1, %s)",
+        [model._meta.db_table, count],
+    )
 
 
 def copy_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -44,9 +44,8 @@ def update_rows(model: type[Model], columns: Sequence[str], changed: Collection[
         return
     table = model._meta.db_table
     rows = [{name: getattr(one, name) for name in ("id", *columns)} for one in changed]
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"UPDATE {table} SET {', '.join(f'{name} = new.{name}' for name in columns)}"
-            f" FROM jsonb_populate_recordset(NULL::{table}, %s) new WHERE {table}.id = new.id",
-            [json.dumps(rows, default=str)],
-        )
+    execute(
+        f"UPDATE {table} SET {', '.join(f'{name} = new.{name}' for name in columns)}"
+        f" FROM jsonb_populate_recordset(NULL::{table}, %s) new WHERE {table}.id = new.id",
+        [json.dumps(rows, default=str)],
+    )

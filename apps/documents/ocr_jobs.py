@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.core.files.base import ContentFile
 from django.db import transaction
@@ -24,10 +24,8 @@ from chartsift.apps.documents.models import NOT_READ, Document, Page, Problem, R
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue_many, retry
 from chartsift.jobs.signals import worker_idle
+from chartsift.ocr.client import OcrClient
 from chartsift.ocr.pages import POOR_QUALITY, FailedPage, ReadOptions, ReadPage, UnreadableFileError
-
-if TYPE_CHECKING:
-    from chartsift.ocr.client import OcrClient
 
 READ, READ_AGAIN = "documents.read", "documents.read_again"
 SLICE_PAGES = 4
@@ -41,10 +39,8 @@ PRIORITIES = ((25, Priority.HIGH), (250, Priority.NORMAL))  # for up to so many 
 
 
 @cache
-def ocr_client() -> "OcrClient":
+def ocr_client() -> OcrClient:
     """This worker's OCR client, which keeps its models loaded."""
-    from chartsift.ocr.client import OcrClient
-
     return OcrClient()
 
 
@@ -237,9 +233,8 @@ def _trouble(read: ReadPage) -> str:
 def _finish(document: Document, state: str) -> str:
     """Set the document's state and signal it. Returns the error if no page could be read."""
     is_readable = document.pages.filter(reading__isnull=False).exists()
-    Document.objects.filter(pk=document.pk).update(
-        state=Document.State.READY if is_readable else Document.State.UNREADABLE
-    )
+    new_state = Document.State.READY if is_readable else Document.State.UNREADABLE
+    Document.objects.filter(pk=document.pk).update(state=new_state)
     signal = signals.documents_ready if state == Document.State.READING else signals.documents_reread
     signal.send(None, project_id=document.project_id, document_ids=[document.pk])
     return "" if is_readable else document.pages.earliest("number").error

@@ -12,8 +12,8 @@ from django.db.models.functions import Collate, Length, Lower
 from rapidfuzz.distance import OSA
 
 from chartsift.apps.documents.models import Patient
-from chartsift.errors import UserError
-from chartsift.text.dates import EARLIEST_YEAR, parse_date
+from chartsift.text.date_finder import possible_past_dates
+from chartsift.text.dates import EARLIEST_YEAR
 from chartsift.text.folding import accent_pattern, folded_spellings
 from chartsift.text.names import is_initial, name_words, words_similar
 from chartsift.text.tokens import folded_words
@@ -31,10 +31,11 @@ def matching(typed: str) -> Q:
     """Each word is a part of the name, a record number, or the year or date of birth."""
     words, tests = _NUMBER_LABEL.sub("mrn:", typed).replace(",", " ").split()[:MAX_WORDS], []
     while words:
-        length = next((n for n in range(min(MAX_DATE_WORDS, len(words)), 1, -1) if _days(" ".join(words[:n]))), 1)
+        lengths = range(min(MAX_DATE_WORDS, len(words)), 1, -1)
+        length = next((n for n in lengths if possible_past_dates(" ".join(words[:n]))), 1)
         phrase, words = " ".join(words[:length]), words[length:]
         if folded_words(phrase):
-            tests.append(_matching_word(phrase) if length == 1 else Q(birth_date__in=_days(phrase)))
+            tests.append(_matching_word(phrase) if length == 1 else Q(birth_date__in=possible_past_dates(phrase)))
     as_number = _starts_number(typed)
     if re.search(r"\d", typed) and len(typed.split()) > 1:
         as_number |= same_number(typed)
@@ -78,7 +79,7 @@ def _matching_word(word: str) -> Q:
     test = _starts_number(word) | same_number(word) | _fits("name", word, re.escape(word))
     if re.fullmatch(r"[12]\d{3}", word) and int(word) >= EARLIEST_YEAR:
         return test | Q(birth_date__year=int(word))
-    return test | Q(birth_date__in=_days(word))
+    return test | Q(birth_date__in=possible_past_dates(word))
 
 
 def _starts_number(typed: str) -> Q:
@@ -108,16 +109,6 @@ def _fits(column: str, text: str, pattern: str) -> Q:
 def _has_in_order(value: F | Func, characters: list[str]) -> Q:
     wanted = Value("%".join(["", *characters, ""]))
     return Q(Func(value, wanted, arg_joiner=" LIKE ", function="", output_field=BooleanField()))
-
-
-def _days(typed: str) -> set[date]:
-    days = set()
-    for day_first in (True, False):
-        try:
-            days.add(parse_date(typed, day_first, birth=True))
-        except UserError:
-            continue
-    return {day for day in days if day}
 
 
 def _name_words(name: str) -> list[str]:

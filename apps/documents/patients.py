@@ -34,7 +34,7 @@ class DuplicatePatientError(ConflictError):
 
     def __init__(self, patients: Sequence[Patient]) -> None:
         problem = f"This patient may be on file already: {'; '.join(map(describe, patients))}."
-        super().__init__(problem, fields={"check_duplicates": problem})
+        super().__init__(problem, field="check_duplicates")
         self.patients = patients
 
 
@@ -68,8 +68,7 @@ def best_matches(member: Member, typed: str) -> QuerySet[Patient]:
 def patient_numbered(member: Member, record_number: str) -> Patient:
     found = patients_of(member).filter(record_number=record_number.strip()).first()
     if found is None:
-        problem = "No patient has exactly this record number."
-        raise UserError(problem, fields={"record_number": problem})
+        raise UserError("No patient has exactly this record number.", field="record_number")
     return patients_of(member).get(pk=surviving_id(found))
 
 
@@ -79,8 +78,7 @@ def add_patient(member: Member, *, record_number: str, check_duplicates: bool = 
     with transaction.atomic():
         lock_project(member.project_id)
         if patients.filter(record_number__iexact=record_number).exists():
-            problem = "A patient has this record number already."
-            raise ConflictError(problem, fields={"record_number": problem})
+            raise ConflictError("A patient has this record number already.", field="record_number")
         patient = Patient(project_id=member.project_id, record_number=record_number, **details)
         similar = patient_search.likely_duplicates(patients, patient) if check_duplicates else []
         if not similar:
@@ -144,9 +142,8 @@ def undo_merge(member: Member, kept_id: int, merged_id: int) -> None:
 
     def is_theirs(document: Document) -> bool:
         parts = document.source_id, document.content_hash
-        known_as = {
-            document_identity(number, *parts, day) for number in numbers for day in (document.clinical_date, None)
-        }
+        days = document.clinical_date, None
+        known_as = {document_identity(number, *parts, day) for number in numbers for day in days}
         return document.pk in moved or (document.identity in known_as and document.pk not in filed_by_hand)
 
     Patient.objects.filter(pk=merged.pk).update(merged_into=None)
@@ -182,7 +179,7 @@ def date_document(member: Member, document_id: int, *, clinical_date: date | Non
     if not can_be_dated(document):
         raise UserError("Its date came from its source. Import a corrected report to change it.")
     if problem := clinical_date and date_problem(clinical_date, document.patient):
-        raise UserError(problem, fields={"clinical_date": problem})
+        raise UserError(problem, field="clinical_date")
     Document.objects.filter(pk=document.pk).update(clinical_date=clinical_date)
     signals.documents_changed.send(None, project_id=member.project_id, document_ids=[document.pk])
     audit.record(member, "document.dated", document)

@@ -1,9 +1,14 @@
-"""Signals to the other apps, sent inside the transaction that made the change.
+"""Signals and hooks for the apps that this one may not import.
 
-Return values are ignored, and a receiver must not rely on another app's receiver having run.
+A signal is sent inside the transaction that made the change. Return values are ignored, and a receiver must not rely
+on another app's receiver having run.
 """
 
+from collections.abc import Callable
+
 from django.dispatch import Signal
+
+from chartsift.accounts.models import Member
 
 # Arguments: project_id, document_ids.
 documents_ready = Signal()  # every page has been read or has failed; sent once for each document
@@ -19,3 +24,15 @@ patients_described = Signal()  # their name or birth date has changed; sent unde
 
 # Argument: project_id.
 reading_changed = Signal()  # the section headings or the date order have changed
+
+
+class ImportHooks:
+    """What an import asks of other apps. Each sets its hook in `AppConfig.ready`."""
+
+    goes_to_mail_room: Callable[[Member], bool]
+    """Whether this member's scans go to the mail room by default."""
+    label_questions: Callable[[int], dict[str, str]]
+    """The names, by key, of the project's questions that a table's label columns may answer."""
+
+
+import_hooks = ImportHooks()

@@ -7,7 +7,6 @@ from io import BytesIO
 from pathlib import PurePath
 
 from django.core.files.base import ContentFile
-from django.db import connection
 from PIL import Image
 
 from chartsift.accounts.models import Project
@@ -16,6 +15,7 @@ from chartsift.apps.documents.bulk_writes import new_ids
 from chartsift.apps.documents.importing.filing import is_in_evaluation_sample
 from chartsift.apps.documents.models import NOT_READ, Document, Page, Reading
 from chartsift.parsers.hashes import hash_content
+from chartsift.sql import execute
 
 _COPY_READINGS = """
     INSERT INTO documents_reading (id, page_id, text, words, method, quality, is_blank, created_at)
@@ -44,16 +44,14 @@ class DocumentPart:
     def whole(self) -> Document | None:
         """The document that has just these pages, if there is one."""
         first = self.pages[0].document
-        is_same = [(page.document_id, page.number) for page in self.pages] == [
-            (first.pk, number) for number in range(1, len(self.pages) + 1)
-        ]
-        return first if is_same and len(self.pages) == first.page_count else None
+        places = [(page.document_id, page.number) for page in self.pages]
+        return first if places == [(first.pk, number) for number in range(1, first.page_count + 1)] else None
 
 
 @dataclass
 class CopiedRows:
     documents: list[Document] = field(default_factory=list)
-    """One for each piece."""
+    """One for each part."""
     pages: dict[int, Page] = field(default_factory=dict)
     """By the id of the page that was copied."""
     readings: dict[int, int] = field(default_factory=dict)
@@ -78,12 +76,11 @@ def copy_parts(project: Project, parts: Sequence[DocumentPart], turns: Mapping[i
     Page.objects.bulk_create(copies.pages.values(), batch_size=2000)
 
     upright = [pk for pk, page_id in page_of.items() if not turns.get(page_id)]
-    with connection.cursor() as cursor:
-        new = [copies.readings[pk] for pk in upright], [copies.pages[page_of[pk]].pk for pk in upright]
-        cursor.execute(_COPY_READINGS, [upright, *new])
+    new = [copies.readings[pk] for pk in upright], [copies.pages[page_of[pk]].pk for pk in upright]
+    execute(_COPY_READINGS, [upright, *new])
     turned = list(Reading.objects.filter(pk__in=page_of.keys() - set(upright)))
     for reading in turned:
-        reading.words = [_turned_word(word, turns[reading.page_id]) for word in reading.words]
+        reading.words = [_rotated_word(word, turns[reading.page_id]) for word in reading.words]
         reading.pk, reading.page = copies.readings[reading.pk], copies.pages[reading.page_id]
     Reading.objects.bulk_create(turned)
     # A poorly read page may read well once it is upright.
@@ -95,8 +92,8 @@ def copy_parts(project: Project, parts: Sequence[DocumentPart], turns: Mapping[i
 def _document(project: Project, part: DocumentPart) -> Document:
     sources = part.sources
     # The same pages always give the same identity, so splitting again cannot redraw the evaluation sample.
-    paper = ",".join(str(page.origin_id or page.pk) for page in part.pages)
-    identity = hash_content(f"pages\0{paper}".encode())
+    page_ids = ",".join(str(page.origin_id or page.pk) for page in part.pages)
+    identity = hash_content(f"pages\0{page_ids}".encode())
     is_alike = len(sources) == 1 and sources[0].patient_id == part.patient_id
     document = Document(
         project=project,
@@ -135,7 +132,7 @@ def _page(page: Page, document: Document, number: int, readings: Mapping[int, in
         document=document,
         number=number,
         origin_id=page.origin_id or page.pk,
-        image=_turned_image(document.project_id, page, quarters) if quarters else page.image.name,
+        image=_rotated_image(document.project_id, page, quarters) if quarters else page.image.name,
         width=width,
         height=height,
         reading_id=readings.get(page.reading_id or 0),
@@ -144,16 +141,15 @@ def _page(page: Page, document: Document, number: int, readings: Mapping[int, in
     )
 
 
-def _turned_image(project_id: int, page: Page, quarters: int) -> str:
+def _rotated_image(project_id: int, page: Page, quarters: int) -> str:
     saved = BytesIO()
     with page.image.open("rb") as stored, Image.open(stored, formats=["PNG", "JPEG"]) as image:
         image.rotate(-90 * quarters, expand=True).save(saved, image.format, quality=92)
-    return stored_files.save_file(
-        project_id, "pages", ContentFile(saved.getvalue()), PurePath(page.image.name or "").suffix
-    )
+    suffix = PurePath(page.image.name or "").suffix
+    return stored_files.save_file(project_id, "pages", ContentFile(saved.getvalue()), suffix)
 
 
-def _turned_word(word: list[float], quarters: int) -> list[float]:
+def _rotated_word(word: list[float], quarters: int) -> list[float]:
     start, end, left, top, right, bottom, confidence = word
     for _ in range(quarters):
         left, top, right, bottom = round(1 - bottom, 4), left, round(1 - top, 4), right

@@ -18,14 +18,18 @@ CHECKSUM_DIGITS = 32
 ERASED = "The original file was removed, because a patient in it was erased. Its other documents are still here."
 
 
-def save_file(project_id: int, folder: str, content: File, suffix: str = "") -> str:
+def save_file(project_id: int, folder: str, content: File, suffix: str = "", *, sha256: str = "") -> str:
     """Store a file under a random name that includes its checksum, and return the name."""
+    name = f"{uuid.uuid4().hex}-{(sha256 or checksum_of(content))[:CHECKSUM_DIGITS]}"
+    return default_storage.save(f"projects/{project_id}/{folder}/{name[:2]}/{name}{suffix}", content)
+
+
+def checksum_of(content: File) -> str:
     digest = hashlib.sha256()
-    for chunk in content.chunks():
+    for chunk in content.chunks(2**20):
         digest.update(chunk)
     content.seek(0)
-    name = f"{uuid.uuid4().hex}-{digest.hexdigest()[:CHECKSUM_DIGITS]}"
-    return default_storage.save(f"projects/{project_id}/{folder}/{name[:2]}/{name}{suffix}", content)
+    return digest.hexdigest()
 
 
 def checksum_in(name: str) -> str:

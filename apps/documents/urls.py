@@ -3,6 +3,7 @@ from django.urls import path
 from chartsift.apps.documents.importing import api as endpoints
 from chartsift.apps.documents.importing import mapping_page, reimport_views
 from chartsift.apps.documents.importing import pages as views
+from chartsift.apps.documents.viewer import api as viewer
 
 pages = [
     path("uploads/", views.upload_list, name="uploads"),
@@ -34,4 +35,10 @@ api = [
     path("documents/<int:document_id>/pdf/", endpoints.SearchablePdf.as_view(), name="document-pdf"),
     path("read-again/", endpoints.ReadAgain.as_view(), name="read-again"),
     path("settings/reading/", endpoints.Settings.as_view(), name="reading-settings"),
+    path("documents/<int:document_id>/outline/", viewer.Outline.as_view(), name="outline"),
+    path("documents/<int:document_id>/find/", viewer.Find.as_view(), name="find"),
+    path("documents/<int:document_id>/pages/", viewer.PageRange.as_view(), name="pages"),
+    path("documents/<int:document_id>/pages/<int:number>/image/", viewer.Scan.as_view(), name="scan"),
+    path("documents/<int:document_id>/pages/<int:number>/thumbnail/", viewer.Thumbnail.as_view(), name="thumbnail"),
+    path("documents/<int:document_id>/readings/<int:reading_id>/", viewer.OneReading.as_view(), name="reading"),
 ]

@@ -15,7 +15,7 @@ from chartsift.apps.datasets.versions import datasets_containing
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.documents.patient_details import surviving_id, with_merged_patients
 from chartsift.apps.documents.patients import patients_of
-from chartsift.apps.erasure import jobs
+from chartsift.apps.erasure import tasks
 from chartsift.apps.erasure.deletion import obstacle
 from chartsift.apps.erasure.faxes import FaxPartition, partition_faxes
 from chartsift.apps.erasure.models import Erasure
@@ -53,17 +53,6 @@ SHARED_UPLOAD_OUTCOMES = {
 
 
 @dataclass(frozen=True)
-class SharedUpload:
-    """An upload that also holds other patients' data."""
-
-    upload: Upload
-
-    @property
-    def outcome(self) -> str:
-        return SHARED_UPLOAD_OUTCOMES.get(self.upload.kind, "The file goes.")
-
-
-@dataclass(frozen=True)
 class ErasurePreview:
     patient: Patient
     merged: list[Patient]
@@ -88,8 +77,8 @@ class ErasurePreview:
     obstacle: str
 
     @property
-    def originals(self) -> list[SharedUpload]:
-        return list(map(SharedUpload, self.shared_uploads))
+    def shared_upload_outcomes(self) -> list[tuple[Upload, str]]:
+        return [(upload, SHARED_UPLOAD_OUTCOMES.get(upload.kind, "The file goes.")) for upload in self.shared_uploads]
 
 
 def preview(member: Member, patient_id: int) -> ErasurePreview:
@@ -138,8 +127,7 @@ def erase(member: Member, patient_id: int, *, record_number: str) -> Erasure:
     """The record number is typed to confirm. Asking again while it is under way changes nothing."""
     patient = get_object_or_404(Patient.objects.select_for_update(no_key=True), pk=_patient(member, patient_id).pk)
     if record_number.strip() != patient.record_number:
-        problem = "That is not this patient's record number. Nothing was erased."
-        raise UserError(problem, fields={"record_number": problem})
+        raise UserError("That is not this patient's record number. Nothing was erased.", field="record_number")
     family = with_merged_patients(patient.pk)
     if cause := obstacle(ErasureScope(member, family)):
         raise ConflictError(cause)
@@ -153,7 +141,7 @@ def erase(member: Member, patient_id: int, *, record_number: str) -> Erasure:
         project=member.project, requested_by=member.user, patient_ids=family, last_upload=last_upload
     )
     audit.record(member, "erasure.ordered", patient, erasure=erasure.pk, patients=family)
-    jobs.start(erasure)
+    tasks.start(erasure)
     return erasure
 
 

@@ -8,8 +8,7 @@ from rest_framework import generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.accounts.access import ProjectView
-from chartsift.accounts.roles import Right
+from chartsift.accounts.access import ManagerView
 from chartsift.apps.erasure import actions, reimports
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.search.serializers import IdField
@@ -68,8 +67,7 @@ class ErasureSerializer(serializers.Serializer[Erasure]):
         return reimports.on_file_again(shown[0].project, shown)
 
 
-class ErasureView(ProjectView):
-    rights = (Right.MANAGE,)
+class ErasureView(ManagerView):
     serializer_class = ErasureSerializer
 
 
@@ -83,7 +81,7 @@ class PatientErasureView(ErasureView):
     def post(self, request: Request, patient_id: int) -> Response:
         """Erase the patient for good. Poll the erasure until its state is `done` or `stopped`."""
         erasure = actions.erase(self.member, patient_id, **self.validated_body(ErasureOrderSerializer))
-        return Response(self.get_serializer(erasure).data, 202)
+        return self.respond(erasure, status=202)
 
 
 class ErasureListView(ErasureView, generics.ListAPIView[Erasure]):
@@ -96,11 +94,11 @@ class ErasureListView(ErasureView, generics.ListAPIView[Erasure]):
 class ErasureDetailView(ErasureView):
     def get(self, request: Request, erasure_id: int) -> Response:
         """An erasure's state and outcome."""
-        return Response(self.get_serializer(get_object_or_404(actions.erasures(self.member), pk=erasure_id)).data)
+        return self.respond(get_object_or_404(actions.erasures(self.member), pk=erasure_id))
 
 
 class RetryErasureView(ErasureView):
     @extend_schema(request=None)
     def post(self, request: Request, erasure_id: int) -> Response:
         """Retry an erasure that has stopped."""
-        return Response(self.get_serializer(actions.retry(self.member, erasure_id)).data)
+        return self.respond(actions.retry(self.member, erasure_id))

@@ -215,7 +215,6 @@ class DatabaseOwnerResolver:
     @cached_property
     def _identities(self) -> set[UUID | None]:
         own = {one for both in self.scope.documents.values_list("identity", "plain_identity") for one in both}
-        others = DocumentIdentifier.objects.filter(
-            document__in=self.scope.documents, kind=DocumentIdentifier.Kind.IDENTITY
-        )
+        stored = DocumentIdentifier.objects.filter(document__in=self.scope.documents)
+        others = stored.filter(kind=DocumentIdentifier.Kind.IDENTITY)
         return own | set(map(UUID, others.values_list("value", flat=True)))

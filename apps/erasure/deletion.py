@@ -68,7 +68,7 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.RewrittenFile
 
     Project.objects.select_for_update(no_key=True).get(pk=project_id)  # Blocks new datasets.
     with changing_form(project_id) as settings:  # Blocks new subjects.
-        sure, likely, everything = scope.certain_identifiers, scope.likely_identifiers, scope.possible_identifiers
+        certain, likely, possible = scope.certain_identifiers, scope.likely_identifiers, scope.possible_identifiers
         faxes.keep_others_pages(scope, made)
         erasure.files = _files_to_check(scope, upload_ids) + _files_of_unfinished_erasures(project_id)
         sent = holders.exclude(file="").values_list("sha256", flat=True)
@@ -81,9 +81,10 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.RewrittenFile
         if Delivery.objects.filter(document__in=scope.document_ids, sent_at=None).exclude(stage=None).exists():
             enqueue_delivery(project_id)  # That job also clears away what was staged in the outbound folder.
         counts.update(_remove_records(scope))
-        counts.update(uploads.clear(upload_ids, everything, titles, rewritten_files.replace_files(holders, made, sure)))
+        rewritten = rewritten_files.replace_files(holders, made, certain)
+        counts.update(uploads.clear(upload_ids, possible, titles, rewritten))
         counts.update(rewritten_files.counts_of(made))
-        counts["edited"] = free_text.clean_typed_text(project_id, sure, likely)
+        counts["edited"] = free_text.clean_typed_text(project_id, certain, likely)
         settings.refresh_from_db()
     free_text.drop_replies(project_id)
     free_text.drop_messages(project_id)
@@ -147,7 +148,7 @@ def _files_of_unfinished_erasures(project_id: int) -> list[str]:
     """Files that another, stopped erasure has rewritten still hold this patient."""
     jobs = Job.objects.filter(project=project_id, group__startswith="erasure:").exclude(state=State.DONE)
     noted = jobs.values_list("payload__rests", flat=True)
-    return [rest["stored"] for made in noted if made for rest in made.values() if rest]
+    return [file["stored"] for made in noted if made for file in made.values() if file]
 
 
 def _remove_records(scope: ErasureScope) -> Counter[str]:

@@ -69,38 +69,34 @@ def pages_that_stay(scope: ErasureScope) -> dict[str, list[int]]:
     return {name: sorted(theirs) for name, theirs in numbers.items()}
 
 
-def keep_others_pages(scope: ErasureScope, rests: RewrittenFiles) -> None:
+def keep_others_pages(scope: ErasureScope, rewritten: RewrittenFiles) -> None:
     """Call this before reading `scope.page_ids`, which is cached."""
     for one in list(partition_faxes(scope)):
         if one.staying:
-            _move_out(scope, one, rests)
+            _move_out(scope, one, rewritten)
     # Keep the sheets that name them in another patient's document, or refiling it would drop those pages.
     naming = Sheet.objects.filter(named_patient__in=scope.patient_ids, page__document__superseded_at=None)
     naming.exclude(page__document__in=scope.document_ids).update(named_patient=None, reason="")
 
 
-def _move_out(scope: ErasureScope, one: FaxPartition, rests: RewrittenFiles) -> None:
+def _move_out(scope: ErasureScope, one: FaxPartition, rewritten: RewrittenFiles) -> None:
     by_document = defaultdict(list)
     for sheet in one.staying:
         if sheet.original_page.document_id in scope.document_ids:
             by_document[sheet.original_page.document].append(sheet)
     for old, sheets in by_document.items():
-        excerpt = rests.get(old.file.name or "")
+        excerpt = rewritten.get(old.file.name or "")
         # A page is read by its number. One that could not be copied comes after the file's last.
         copied = excerpt["pages"] if excerpt else []
         sheets.sort(key=lambda sheet: (sheet.original_page.number not in copied, sheet.original_page.number))
         fits = excerpt and copied == [sheet.original_page.number for sheet in sheets[: len(copied)]]
-        rest = _remainder_document(
-            old, one.fax, len(sheets), scope.patient_ids, excerpt["stored"] if excerpt and fits else ""
-        )
-        for number, sheet in enumerate(sheets, 1):
-            sheet.original_page.document, sheet.original_page.number, sheet.original_page.is_waiting = (
-                rest,
-                number,
-                False,
-            )
-        Page.objects.bulk_update([sheet.original_page for sheet in sheets], ["document", "number", "is_waiting"], 500)
-        rest.superseded_by.add(*{sheet.page.document_id for sheet in sheets} - scope.document_ids)
+        file = excerpt["stored"] if excerpt and fits else ""
+        remainder = _remainder_document(old, one.fax, len(sheets), scope.patient_ids, file)
+        pages = [sheet.original_page for sheet in sheets]
+        for number, page in enumerate(pages, 1):
+            page.document, page.number, page.is_waiting = remainder, number, False
+        Page.objects.bulk_update(pages, ["document", "number", "is_waiting"], 500)
+        remainder.superseded_by.add(*{sheet.page.document_id for sheet in sheets} - scope.document_ids)
     staying = Sheet.objects.filter(pk__in=[sheet.pk for sheet in one.staying])
     staying.filter(page__document__in=scope.document_ids).update(page=F("original_page"))
     # A page's features depend on its neighbours, so the fax is analysed again.

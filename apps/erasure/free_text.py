@@ -22,24 +22,22 @@ from chartsift.parsers.identifier_matcher import IdentifierMatcher
 WIDENED = " (widened by an erasure)"
 
 
-def clean_typed_text(project_id: int, sure: IdentifierMatcher, likely: IdentifierMatcher) -> int:
+def clean_typed_text(project_id: int, certain: IdentifierMatcher, likely: IdentifierMatcher) -> int:
     """Returns how many rows changed."""
+    rules = ((model, rule) for model in apps.get_models() for rule in rules_for(model._meta.label))
     count = 0
-    for model in apps.get_models():
-        for rule in rules_for(model._meta.label):
-            if isinstance(rule, RedactColumns):
-                rows = model._default_manager.filter(**{rule.project: project_id})
-                identifiers = sure if rule.only_if_certain else likely
-                changed = (
-                    _clean_queries(rows, QueryCleaner(project_id, identifiers)) if "query" in rule.columns else set()
-                )
-                changed |= _hash_phrases(rows, identifiers) if "phrases" in rule.columns else set()
-                with pgtrigger.ignore("datasets.Dataset:frozen_datasets_never_change"):
-                    changed |= (
-                        _rename_datasets(rows, identifiers) if model is Dataset and "name" in rule.columns else set()
-                    )
-                    changed |= clean(rows, [name for name in rule.columns if name != "query"], identifiers)
-                count += len(changed)
+    for model, rule in rules:
+        if isinstance(rule, RedactColumns):
+            rows = model._default_manager.filter(**{rule.project: project_id})
+            identifiers = certain if rule.only_if_certain else likely
+            changed = _clean_queries(rows, QueryCleaner(project_id, identifiers)) if "query" in rule.columns else set()
+            if "phrases" in rule.columns:
+                changed |= _hash_phrases(rows, identifiers)
+            with pgtrigger.ignore("datasets.Dataset:frozen_datasets_never_change"):
+                if model is Dataset and "name" in rule.columns:
+                    changed |= _rename_datasets(rows, identifiers)
+                changed |= clean(rows, [name for name in rule.columns if name != "query"], identifiers)
+            count += len(changed)
     return count
 
 

@@ -69,38 +69,37 @@ class UploadRewriter:
         return time.monotonic() > self._began + seconds
 
     def contains_patient(self, upload: Upload) -> bool:
-        with suppress(FileNotFoundError), self._cut(upload) as (cut, _, _):
-            return cut.found_patient
+        with suppress(FileNotFoundError), self._rewritten(upload) as (erasure, _, _):
+            return erasure.found_patient
         return False
 
     def rewrite(self, upload: Upload) -> RewrittenFile | None:
-        with suppress(FileNotFoundError), self._cut(upload) as (cut, out, suffix):
+        with suppress(FileNotFoundError), self._rewritten(upload) as (erasure, out, suffix):
             # If one of their documents came from it but no part matched, any part may be theirs, so none is kept.
-            is_missed = not cut.counts[REMOVED] and REWRITTEN_SUFFIX not in upload.name
-            if cut.counts[KEPT] and not (is_missed and self.scope.documents.filter(upload=upload).exists()):
-                counts = {"mentions": cut.counts[MENTIONS], "doubtful_parts": cut.counts[UNATTRIBUTED]}
+            is_missed = not erasure.counts[REMOVED] and REWRITTEN_SUFFIX not in upload.name
+            if erasure.counts[KEPT] and not (is_missed and self.scope.documents.filter(upload=upload).exists()):
+                counts = {"mentions": erasure.counts[MENTIONS], "doubtful_parts": erasure.counts[UNATTRIBUTED]}
                 return self._store(out, suffix, [], counts)
         return None
 
     def rewrite_scan(self, stored: str, numbers: list[int]) -> RewrittenFile | None:
-        with suppress(FileNotFoundError), stored_files.local_path(stored) as path, TemporaryDirectory() as room:
+        with suppress(FileNotFoundError), stored_files.local_path(stored) as path, TemporaryDirectory() as folder:
             with suppress(UnreadableFileError):
-                suffix, copied = ocr_client().write_excerpt(path, numbers, out := Path(room, "rest"))
+                suffix, copied = ocr_client().write_excerpt(path, numbers, out := Path(folder, "rewritten"))
                 if ocr_client().count_pages(out) == len(copied):
                     return self._store(out, suffix, copied, {})
             # A full disk looks like damage to the reader. Then this raises, and the erasure stops with nothing lost.
-            shutil.copyfile(path, Path(room, "room"))
+            shutil.copyfile(path, Path(folder, "probe"))
         return None
 
     @contextmanager
-    def _cut(self, upload: Upload) -> Iterator[tuple[FileErasure, Path, str]]:
+    def _rewritten(self, upload: Upload) -> Iterator[tuple[FileErasure, Path, str]]:
         mapping, stored = ColumnMapping.from_json(upload.mapping or {}), upload.file.name or ""
         expected = frozenset(map(header_key, mapping.used_columns))
-        with stored_files.local_path(stored) as path, TemporaryDirectory() as room:
-            source = InputFile(
-                path, upload.name.rpartition("/")[2], expected, mapping.encoding or upload.chosen_encoding or None
-            )
-            cut = FileErasure(
+        with stored_files.local_path(stored) as path, TemporaryDirectory() as folder:
+            encoding = mapping.encoding or upload.chosen_encoding or None
+            source = InputFile(path, upload.name.rpartition("/")[2], expected, encoding)
+            erasure = FileErasure(
                 self.owners,
                 mapping,
                 upload.batch,
@@ -109,22 +108,19 @@ class UploadRewriter:
                 unpacked=set(upload.members.values_list("sha256", flat=True)),
                 task_rewriter=rewrite_tasks if upload.kind == TASKS else None,
             )
-            yield cut, (out := Path(room, "rest")), rewrite_file(cut, source, upload.kind, out)
+            yield erasure, (out := Path(folder, "rewritten")), rewrite_file(erasure, source, upload.kind, out)
 
     def _export_with(self, upload: Upload) -> FhirExport | None:
         """A FHIR bulk export names a patient in one file, and refers to them from the others."""
         if self._export and upload.file.name in self._export.objects:
             return self._export
         began = time.monotonic()
-        if not (
-            companions := [name for name in related_uploads.other_fhir_files(upload) if default_storage.exists(name)]
-        ):
+        if not (companions := list(filter(default_storage.exists, related_uploads.other_fhir_files(upload)))):
             return None
         with ExitStack() as stack:
             names = [*companions, upload.file.name or ""]
-            self._export = FhirExport(
-                self.owners, {name: stack.enter_context(stored_files.local_path(name)) for name in names}
-            )
+            paths = {name: stack.enter_context(stored_files.local_path(name)) for name in names}
+            self._export = FhirExport(self.owners, paths)
         self._began += 3 * (time.monotonic() - began)  # The next slice must read it all again.
         return self._export
 
@@ -136,16 +132,16 @@ class UploadRewriter:
 
 
 def counts_of(made: RewrittenFiles) -> Counter[str]:
-    return sum((Counter(rest["counts"]) for rest in made.values() if rest), Counter())
+    return sum((Counter(new["counts"]) for new in made.values() if new), Counter())
 
 
 def replace_files(holders: QuerySet[Upload], made: RewrittenFiles, identifiers: IdentifierMatcher) -> set[int]:
     """Returns the uploads that still hold other patients' data."""
     kept = set()
     for upload in holders.exclude(file=""):
-        if (rest := made[upload.file.name or ""]) and (parts := _NAME.fullmatch(upload.name)):
-            upload.name = f"{parts[1].removesuffix(REWRITTEN_SUFFIX)}{REWRITTEN_SUFFIX}{rest['suffix'] or parts[2]}"
-            upload.file, upload.sha256, upload.size = rest["stored"], rest["sha256"], rest["size"]
+        if (new := made[upload.file.name or ""]) and (parts := _NAME.fullmatch(upload.name)):
+            upload.name = f"{parts[1].removesuffix(REWRITTEN_SUFFIX)}{REWRITTEN_SUFFIX}{new['suffix'] or parts[2]}"
+            upload.file, upload.sha256, upload.size = new["stored"], new["sha256"], new["size"]
             upload.mapping = identifiers.removed_from(upload.mapping)
             upload.save(update_fields=["name", "file", "sha256", "size", "mapping"])
             kept.add(upload.pk)

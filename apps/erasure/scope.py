@@ -56,9 +56,8 @@ class ErasureScope:
     def _sheets_set_aside(self) -> set[int]:
         """A cover sheet is in no patient's document, but may still name them."""
         aside = Sheet.objects.filter(fax__project=self.member.project_id).exclude(aside="")
-        texts = aside.filter(**self.certain_identifiers.may_be_in("page__reading__text")).values_list(
-            "original_page", "page__reading__text"
-        )
+        likely = aside.filter(**self.certain_identifiers.may_be_in("page__reading__text"))
+        texts = likely.values_list("original_page", "page__reading__text")
         naming = {page for page, text in texts if self.certain_identifiers.are_in(text or "")}
         is_copy = Q(aside__in=DUPLICATE_REASONS, match__page__document__patient__in=self.patient_ids)
         return naming | ids_of(aside.filter(Q(named_patient__in=self.patient_ids) | is_copy), "original_page")
@@ -125,14 +124,14 @@ class ErasureScope:
     @cached_property
     def likely_identifiers(self) -> IdentifierMatcher:
         """Also each part of their name that no other patient or document has."""
-        words = {word for word in self._words() if self._is_own((word,)) and not self.mentions([(word,)]).exists()}
-        return IdentifierMatcher(self.numbers, self.names | {(word,) for word in words}, min_digits=5)
+        words = {word for word in self._words() if self._is_own(word) and not self.mentions([word]).exists()}
+        return IdentifierMatcher(self.numbers, self.names | words, min_digits=5)
 
     @cached_property
     def possible_identifiers(self) -> IdentifierMatcher:
         """Every word of their names and every number, for text that is known to be about their files."""
         names = {words for patient in self.patients for words in name_orders(patient.name)}
-        return IdentifierMatcher(self.numbers, names | {(word,) for word in self._words()}, min_digits=0)
+        return IdentifierMatcher(self.numbers, names | self._words(), min_digits=0)
 
     def mentions(self, phrases: Iterable[tuple[str, ...]]) -> QuerySet[Document]:
         """Other current documents that contain any of these phrases."""
@@ -141,10 +140,9 @@ class ErasureScope:
             return Document.objects.none()
         return Search(self.member, " OR ".join(quoted)).documents().exclude(pk__in=self.document_ids)
 
-    def _words(self) -> set[str]:
-        return {
-            word for patient in self.patients for word in written_words(patient.name) if len(word) >= MIN_WORD_LENGTH
-        }
+    def _words(self, shortest: int = MIN_WORD_LENGTH) -> set[tuple[str, ...]]:
+        """Each word of their names, as a phrase."""
+        return {(word,) for patient in self.patients for word in written_words(patient.name) if len(word) >= shortest}
 
     def _is_own(self, words: tuple[str, ...]) -> bool:
         """Ann Lee shares her name with Ann Lee-Smith and with Annlee Fox, and not with Joanna Leeson."""
@@ -153,8 +151,6 @@ class ErasureScope:
 
     @cached_property
     def _names_alike(self) -> set[str]:
-        words = IdentifierMatcher(
-            (), {(word,) for patient in self.patients for word in written_words(patient.name)}, min_digits=0
-        )
+        words = IdentifierMatcher((), self._words(shortest=1), min_digits=0)
         others = Patient.objects.filter(project=self.member.project_id).exclude(pk__in=self.patient_ids)
         return set(others.filter(**words.may_be_in("name")).values_list("name", flat=True))

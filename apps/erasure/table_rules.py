@@ -130,7 +130,7 @@ RULES: dict[str, Rule | tuple[Rule, ...]] = {
     "charts.SignOff": CASCADE,
     "charts.TriageRule": RedactColumns(("name", "query"), only_if_certain=True),
     "search.PendingDocument": CASCADE,
-    "search.IndexedWord": HandledBy("jobs.remove_index_words"),
+    "search.IndexedWord": HandledBy("tasks.remove_index_words"),
     "search.IndexEntry": CASCADE,
     "mailroom.Delivery": CASCADE,
     "mailroom.DismissedUpload": Kept("It holds an upload's id."),

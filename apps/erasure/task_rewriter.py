@@ -17,9 +17,8 @@ def rewrite_tasks(erasure: FileErasure, source: InputFile, out: Path) -> None:
         for found, written in erasure.until_damage(read_as_written(source, exactly=True)):
             if isinstance(found, BadRow):
                 # A truncated task may hold the start of one of the patient's documents.
-                erasure.counts[REMOVED if erasure.owners.full_identifiers.are_in(written) else UNATTRIBUTED] += bool(
-                    written
-                )
+                is_theirs = erasure.owners.full_identifiers.are_in(written)
+                erasure.counts[REMOVED if is_theirs else UNATTRIBUTED] += bool(written)
             elif _is_erased_patients_task(erasure, *found):
                 erasure.counts[REMOVED] += 1
             else:

@@ -52,7 +52,6 @@ def clear(
 
 def _drop_quotations(rows: QuerySet[Any], column: str) -> None:
     """An error message may quote any patient's cell."""
-    without = Func(
-        F(column), Value(_QUOTED), Value("“…”"), Value("g"), function="regexp_replace", output_field=TextField()
-    )
+    arguments = F(column), Value(_QUOTED), Value("“…”"), Value("g")
+    without = Func(*arguments, function="regexp_replace", output_field=TextField())
     rows.filter(**{f"{column}__contains": "“"}).update(**{column: without})

@@ -7,8 +7,8 @@ class IntegrationsConfig(AppConfig):
     def ready(self) -> None:
         from chartsift.apps.annotation.signals import subjects_added
         from chartsift.apps.documents import signals
-        from chartsift.apps.documents.hooks import import_hooks
         from chartsift.apps.documents.importing.import_job import IMPORTERS
+        from chartsift.apps.documents.signals import import_hooks
         from chartsift.apps.integrations import label_columns, project_import
 
         IMPORTERS[project_import.KIND] = project_import.import_project

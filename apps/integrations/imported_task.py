@@ -29,7 +29,6 @@ class ImportedTask:
     title: str = ""
     metadata: dict[str, str] = field(default_factory=dict)
     values_by_rater: dict[str, list[ImportedValue]] = field(default_factory=dict)
-    """By rater."""
     warnings: list[str] = field(default_factory=list)
     """What could not be imported."""
     skipped_regions: set[tuple[str, str]] = field(default_factory=set)

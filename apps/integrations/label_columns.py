@@ -67,9 +67,8 @@ def _import(upload: Upload, rows: Sequence[LabelledRow]) -> None:
         question = form.question(key)
         if question is None or question.is_retired:
             raise UserError("There is no such question.")
-        return question, reader.reply(
-            question, AnswerInput([InputValue(value) for value in cells.values(question, cell)])
-        )
+        values = [InputValue(value) for value in cells.values(question, cell)]
+        return question, reader.reply(question, AnswerInput(values))
 
     labels, problems = [], []
     for row in rows:

@@ -85,12 +85,8 @@ def _our_raters(task: ImportedTask, raters: list[Any], annotations: list[dict[st
     # Releases up to 0.3 wrote no ids. Label Studio numbered their annotations in a row, under one user, with no time.
     oldest = [annotations[at] for at in by_age[: len(raters)]]
     numbers = [_number(one) - place for place, one in enumerate(oldest) if _number(one)]
-    if (
-        len(oldest) == len(raters)
-        and len(set(numbers)) < 2
-        and len(set(map(_rater, oldest))) < 2
-        and not any(one.get("lead_time") for one in oldest)
-    ):
+    is_one_import = len(set(numbers)) < 2 and len(set(map(_rater, oldest))) < 2
+    if len(oldest) == len(raters) and is_one_import and not any(one.get("lead_time") for one in oldest):
         return dict(zip(by_age, map(sanitise, raters), strict=False))
     task.warnings.append(
         "An annotation was deleted or changed, so the others could not be matched to their raters' names."
@@ -125,9 +121,8 @@ def _read_result(task: ImportedTask, rater: str, result: dict[str, Any], text_ke
             task.add_region(rater, label, places, value.get("text") or "", meant[0] if meant else "")
     elif part := next((part for part in VALUES if part in value and not is_placed), None):
         kind, values_in = VALUES[part]
-        task.values_by_rater[rater] += [
-            ImportedValue(question, kind, sanitise(each)) for each in values_in(value[part])
-        ]
+        values = map(sanitise, values_in(value[part]))
+        task.values_by_rater[rater] += [ImportedValue(question, kind, each) for each in values]
     else:
         task.warnings.append(f"A result of type “{sanitise(result.get('type', 'unknown'))}” was left out.")
 
@@ -141,9 +136,8 @@ def _text_key(data: dict[str, Any], annotations: list[dict[str, Any]]) -> str:
     """The field that the labels point at, or else the one called text, or else the longest, prose before addresses."""
     texts = {name: text for name, text in data.items() if isinstance(text, str) and text.strip()}
     pointed = [str(r.get("to_name", "")).lstrip("$") for each in annotations for r in each.get("result") or []]
-    longest = max(
-        texts, key=lambda name: (" " in texts[name] and not _is_url(texts[name]), len(texts[name])), default=""
-    )
+    prose = [name for name, text in texts.items() if " " in text and not _is_url(text)]
+    longest = max(prose or texts, key=lambda name: len(texts[name]), default="")
     return next((name for name in (*pointed, "text") if name in texts), longest)
 
 

@@ -129,9 +129,8 @@ def _import_tasks(regions: Sequence[str], upload: Upload, tasks: Sequence[Import
                         raise UserError("Its question is gone.")
                     reply = reader.reply(question, _answer_input(question, given, texts[document_id]))
                 except UserError as error:
-                    task.warnings.append(
-                        f"{rater}'s label{f' for {question.name}' if question else ''} was left out: {error}"
-                    )
+                    named = f" for {question.name}" if question else ""
+                    task.warnings.append(f"{rater}'s label{named} was left out: {error}")
                 else:
                     labels.append(ImportedLabel(subjects[document_id], question, rater_called(rater), reply))
         which = f"Task {task.id}: " if task.id else ""

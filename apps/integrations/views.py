@@ -9,7 +9,7 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.accounts.access import ProjectView, project_page
+from chartsift.accounts.access import ManagerView, project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.integrations import label_studio_export
@@ -28,8 +28,7 @@ class ProjectFileSerializer(serializers.Serializer[Any]):
     upload = serializers.IntegerField(read_only=True, help_text="Its problems list what was not carried over.")
 
 
-class ImportProject(ProjectView):
-    rights = (Right.MANAGE,)
+class ImportProject(ManagerView):
     parser_classes = (MultiPartParser,)
     serializer_class = ProjectFileSerializer
 
@@ -43,9 +42,7 @@ def _download(name: str, content_type: str) -> dict[str, str]:
     return {"Content-Type": f"{content_type}; charset=utf-8", "Content-Disposition": f'attachment; filename="{name}"'}
 
 
-class LabelStudioTasks(ProjectView):
-    rights = (Right.MANAGE,)
-
+class LabelStudioTasks(ManagerView):
     @extend_schema(responses={200: {"type": "array", "items": {"type": "object"}}})
     def get(self, request: Request) -> StreamingHttpResponse:
         """Every document's text, identified, with each rater's answers."""
@@ -53,12 +50,9 @@ class LabelStudioTasks(ProjectView):
         return StreamingHttpResponse(label_studio_export.tasks_json(self.member), headers=headers)
 
 
-class LabelStudioConfig(ProjectView):
-    rights = (Right.MANAGE,)
-
+class LabelStudioConfig(ManagerView):
     @extend_schema(responses={(200, "application/xml"): OpenApiTypes.STR})
     def get(self, request: Request) -> HttpResponse:
         """The labelling config that goes with the tasks."""
-        return HttpResponse(
-            label_studio_export.labelling_config(self.member), headers=_download("config.xml", "application/xml")
-        )
+        headers = _download("config.xml", "application/xml")
+        return HttpResponse(label_studio_export.labelling_config(self.member), headers=headers)

@@ -3,7 +3,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from chartsift.accounts import audit
-from chartsift.accounts.access import ProjectView
+from chartsift.accounts.access import ManagerView, ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.patients import add_patient
 from chartsift.apps.mailroom import daily_counts, filing, intake, leases, presenters, serializers
@@ -12,16 +12,17 @@ from chartsift.apps.mailroom.outbound import backlog, deliveries
 from chartsift.apps.mailroom.serializers import FaxPatientSerializer, FaxSerializer, FaxSummarySerializer
 from chartsift.apps.mailroom.settings import change_settings
 from chartsift.web.concurrency import one_save_at_a_time
+from chartsift.web.serializers import serializer_for
 
 
 class MailView(ProjectView):
-    """For speed, `presenters` builds the responses without serializers. Tests check them against the schema."""
+    """For speed, `presenters` builds the large responses without serializers. Tests check them against the schema."""
 
     rights = (Right.FILE,)
 
     def summary(self, fax: Fax, status: int = 200) -> Response:
         audit.record(self.member, "faxes.listed", documents=[fax.document_id])
-        return Response(presenters.summary(fax), status=status)
+        return Response(FaxSummarySerializer(fax).data, status=status)
 
 
 class FaxList(MailView):
@@ -37,7 +38,7 @@ class FaxList(MailView):
         found = leases.faxes_of(self.member).filter(**self.validated_query(serializers.FaxFilterSerializer))
         faxes = self.paginate_queryset(found.select_related("document", "holder", "filed_by").defer("draft")) or []
         audit.record_shown(self.member, "faxes.listed", documents=[fax.document_id for fax in faxes])
-        return self.get_paginated_response([presenters.summary(fax) for fax in faxes])
+        return self.get_paginated_response(list(FaxSummarySerializer(faxes, many=True).data))
 
     @extend_schema(request=serializers.SplitOrJoinSerializer, responses={201: FaxSummarySerializer})
     def post(self, request: Request) -> Response:
@@ -121,7 +122,7 @@ class FaxPatients(MailView):
     def post(self, request: Request, fax_id: int) -> Response:
         """Add a patient whom this fax names."""
         presenters.get_fax(self.member, fax_id)
-        return Response(FaxPatientSerializer(add_patient(self.member, **self.validated_body())).data, status=201)
+        return self.respond(add_patient(self.member, **self.validated_body()), status=201)
 
 
 class ParseDate(MailView):
@@ -133,21 +134,20 @@ class ParseDate(MailView):
 
 
 class DailyCount(MailView):
+    serializer_class = serializer_for(daily_counts.MailDay)
     pagination_class = None
 
-    @extend_schema(parameters=[serializers.CountSinceSerializer], responses=serializers.MailDaySerializer(many=True))
+    @extend_schema(parameters=[serializers.CountSinceSerializer], responses=serializer_class(many=True))
     def get(self, request: Request) -> Response:
         """For each day, how many pages were received, filed, set aside or are waiting."""
         days = daily_counts.daily_count(self.member, **self.validated_query(serializers.CountSinceSerializer))
-        return Response(serializers.MailDaySerializer(days, many=True).data)
+        return self.respond(days, many=True)
 
 
 class DeliveryList(MailView):
     serializer_class = serializers.DeliverySerializer
 
-    @extend_schema(
-        parameters=[serializers.DeliveryFilterSerializer], responses=serializers.DeliverySerializer(many=True)
-    )
+    @extend_schema(parameters=[serializers.DeliveryFilterSerializer], responses=serializer_class(many=True))
     def get(self, request: Request) -> Response:
         """What has gone, or is to go, to the outbound folder."""
         asked = self.validated_query(serializers.DeliveryFilterSerializer)
@@ -164,18 +164,14 @@ class RetryDeliveries(MailView):
         return Response({"retried": deliveries.retry(self.member)})
 
 
-class SendUnsent(MailView):
-    rights = (Right.MANAGE,)
-
+class SendUnsent(ManagerView):
     @extend_schema(request=None, responses=serializers.QueuedDeliveriesSerializer)
     def post(self, request: Request) -> Response:
         """Send the documents that were filed while there was no outbound folder."""
         return Response({"queued": backlog.send_unsent(self.member)})
 
 
-class ResumeDeliveries(MailView):
-    rights = (Right.MANAGE,)
-
+class ResumeDeliveries(ManagerView):
     @extend_schema(request=None, responses={204: None})
     def post(self, request: Request) -> Response:
         """Let a restored copy send to the record system."""
@@ -192,16 +188,15 @@ class ConfirmDelivery(MailView):
         return Response(status=204)
 
 
-class MailSettingsView(ProjectView):
-    rights = (Right.MANAGE,)
+class MailSettingsView(ManagerView):
     serializer_class = serializers.MailSettingsSerializer
 
     def get(self, request: Request) -> Response:
         """What enters the mail room, and where filed documents go."""
-        return Response(self.serializer_class(MailSettings.of(self.member.project_id)).data)
+        return self.respond(MailSettings.of(self.member.project_id))
 
     @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Change what enters the mail room, or where filed documents go."""
         sent = self.validated_body(instance=MailSettings.of(self.member.project_id), partial=True)
-        return Response(self.serializer_class(change_settings(self.member, **sent)).data)
+        return self.respond(change_settings(self.member, **sent))

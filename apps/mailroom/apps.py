@@ -7,7 +7,7 @@ class MailroomConfig(AppConfig):
     def ready(self) -> None:
         from chartsift.apps.annotation.signals import answers_changed
         from chartsift.apps.documents import signals
-        from chartsift.apps.documents.hooks import import_hooks
+        from chartsift.apps.documents.signals import import_hooks
         from chartsift.apps.mailroom import intake
         from chartsift.apps.mailroom.outbound import corrections
 

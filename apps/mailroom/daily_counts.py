@@ -1,7 +1,8 @@
 """Daily page reconciliation. Pages received and pages placed are counted separately, so a lost page shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
+from typing import Annotated
 
 from django.db.models import Count, Min, Q, Sum
 from django.db.models.functions import TruncDate
@@ -17,24 +18,24 @@ UNOPENED = Q(state__in=[Upload.State.FAILED, Upload.State.CANCELLED], is_opened=
 """Uploads whose pages could not even be counted."""
 
 
-@dataclass(frozen=True)
-class DayCount:
+@dataclass
+class MailDay:
     """The pages that were received on one day."""
 
     day: date
     faxes: int = 0
-    received: int = 0
+    received: Annotated[int, "Pages, as are the next four."] = 0
     filed: int = 0
     set_aside: int = 0
     waiting: int = 0
+    unaccounted: int = field(init=False)
     unopened_files: int = 0
 
-    @property
-    def unaccounted(self) -> int:
-        return self.received - self.filed - self.set_aside - self.waiting
+    def __post_init__(self) -> None:
+        self.unaccounted = self.received - self.filed - self.set_aside - self.waiting
 
 
-def daily_count(member: Member, *, since: date | None = None) -> list[DayCount]:
+def daily_count(member: Member, *, since: date | None = None) -> list[MailDay]:
     """Newest first. By default the last thirty days, extended back to the oldest waiting page."""
     member.require(Right.FILE)
     documents = Document.objects.filter(project=member.project_id)
@@ -58,4 +59,4 @@ def daily_count(member: Member, *, since: date | None = None) -> list[DayCount]:
     days: dict[date, dict] = {}
     for row in (row for rows in counts for row in rows):
         days.setdefault(row["day"], {}).update(row)
-    return [DayCount(**days[day]) for day in sorted(days, reverse=True)]
+    return [MailDay(**days[day]) for day in sorted(days, reverse=True)]

@@ -85,10 +85,8 @@ def _add_fax(document: Document, mail: str, state: str) -> Fax:
 
 def _fax_containing(member: Member, document: Document) -> Fax:
     sheets = Sheet.objects.values_list("fax", flat=True)
-    if (
-        fax_id := sheets.filter(page__document=document).first()
-        or sheets.filter(original_page__document=document).first()
-    ):
+    fax_id = sheets.filter(page__document=document).first() or sheets.filter(original_page__document=document).first()
+    if fax_id:
         return leases.locked(member, fax_id)
     if document.superseded_at:
         raise ConflictError("This document has been superseded. Open the one that took its place.")

@@ -21,7 +21,7 @@ from chartsift.apps.documents.patients import SEXES
 from chartsift.apps.mailroom import daily_counts, intake, leases, notices, page_labels, presenters, text_search
 from chartsift.apps.mailroom.models import Delivery, Fax, MailSettings, Sheet
 from chartsift.apps.mailroom.outbound import backlog, deliveries
-from chartsift.apps.mailroom.outbound.file_names import FIELDS
+from chartsift.apps.mailroom.outbound.file_names import LISTED_FIELDS
 from chartsift.apps.mailroom.serializers import MAX_JOINED
 from chartsift.apps.mailroom.settings import allowed_folders, change_settings, type_questions
 from chartsift.errors import UserError
@@ -214,7 +214,7 @@ class MailSettingsForm(EditForm):
     pattern = forms.CharField(
         label="File names",
         max_length=200,
-        help_text=f"With any of {', '.join(f'{{{name}}}' for name in FIELDS)}. The delivery's number is added.",
+        help_text=f"With any of {LISTED_FIELDS}. The delivery's number is added.",
     )
 
 
@@ -228,11 +228,8 @@ def settings(request: HttpRequest, member: Member) -> HttpResponse:
         # Otherwise, saving the form before the question exists would reset it to None.
         questions.setdefault(chosen.type_question, f"“{chosen.type_question}”, once there is such a question")
     folders = {folder: f"{folder}/{member.project.slug}" for folder in (*allowed_folders(), chosen.folder) if folder}
-    for name, choices in {
-        "type_question": {"": "None", **questions},
-        "folder": {"": "Send nothing", **folders},
-    }.items():
-        form.fields[name].choices = choices  # type: ignore[attr-defined]
+    form.fields["type_question"].choices = {"": "None", **questions}  # type: ignore[attr-defined]
+    form.fields["folder"].choices = {"": "Send nothing", **folders}  # type: ignore[attr-defined]
     if form.is_valid():
         with errors_on(form):
             change_settings(member, **form.cleaned_data)

@@ -1,6 +1,7 @@
 """Builds the API's responses about a fax, and audits what they show."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import date
 from typing import Any
 
@@ -15,6 +16,7 @@ from chartsift.apps.documents import patients
 from chartsift.apps.documents.models import Document, Patient, ReadingSettings
 from chartsift.apps.mailroom import document_types, duplicates, leases, plans
 from chartsift.apps.mailroom.models import Fax, Proposal, Sheet
+from chartsift.apps.mailroom.serializers import FaxSummarySerializer
 from chartsift.apps.mailroom.settings import type_question
 from chartsift.errors import UserError
 from chartsift.text.dates import parse_date
@@ -26,20 +28,6 @@ MAX_PATIENTS, MIN_SEARCH_LENGTH = 8, 2
 
 def get_fax(member: Member, fax_id: int) -> Fax:
     return get_object_or_404(leases.faxes_of(member), pk=fax_id)
-
-
-def summary(fax: Fax) -> dict[str, Any]:
-    return {
-        "id": fax.pk,
-        "title": fax.document.title,
-        "document": fax.document_id,
-        "received_at": fax.received_at,
-        "state": fax.state,
-        "held_by": fax.held_by.username if fax.held_by else None,
-        "filed_by": fax.filed_by.username if fax.filed_by else None,
-        "filed_at": fax.filed_at,
-        "repeats": fax.repeats_id,
-    }
 
 
 def present_fax(member: Member, fax: Fax) -> dict[str, Any]:
@@ -55,7 +43,7 @@ def present_fax(member: Member, fax: Fax) -> dict[str, Any]:
     documents += sorted({match.page.document_id for match in matches.values()})  # The differences quote them.
     audit.record(member, "fax.viewed", fax, documents=documents, patients=[one["id"] for one in proposed["patients"]])
     return {
-        **summary(fax),
+        **FaxSummarySerializer(fax).data,
         **proposed,
         "version": fax.version,
         "has_draft": fax.draft is not None,
@@ -92,10 +80,8 @@ def possible_dates(member: Member, typed: str) -> list[date]:
     """The dates that the text may mean: two, if it is ambiguous and the project has no date order."""
     day_first, found = ReadingSettings.of(member.project_id).day_first, []
     for order in (True, False) if day_first is None else (day_first,):
-        try:
+        with suppress(UserError):
             found.append(parse_date(typed, order))
-        except UserError:
-            continue
     return sorted(set(filter(None, found)))
 
 

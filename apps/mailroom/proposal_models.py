@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from django.db import connection
 from django.db.models import Count, Max
 
 from chartsift.apps.annotation.form import form_of
@@ -22,6 +21,7 @@ from chartsift.linkage.patients.index import CandidateIndex, IndexedPatient
 from chartsift.linkage.splitting.blank_and_rotated_pages import BlankPageModel
 from chartsift.linkage.splitting.page_classifier import COVER, STARTS, PageClassifier
 from chartsift.ml.protocol import Item
+from chartsift.sql import fetch_rows
 from chartsift.text.sections import section_span
 
 CACHED_PROJECTS = 8
@@ -81,9 +81,7 @@ def _cached_index(project_id: int) -> _CachedIndex:
 def patient_index_of(project_id: int) -> CandidateIndex:
     """The cached patient index. New patients are added to it, and any other change rebuilds it."""
     known = _cached_index(project_id)
-    with connection.cursor() as cursor:
-        cursor.execute(_PATIENTS, [known.last_id, project_id])
-        known_checksum, checksum, last_id = cursor.fetchone()
+    [(known_checksum, checksum, last_id)] = fetch_rows(_PATIENTS, [known.last_id, project_id])
     if checksum != known.checksum:
         is_merged = Patient.objects.filter(project=project_id, pk__gt=known.last_id).exclude(merged_into=None).exists()
         if known_checksum != known.checksum or is_merged:

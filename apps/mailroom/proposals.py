@@ -78,9 +78,8 @@ def propose_details(job: Job, fax: Fax) -> None:
         current = Fax.objects.select_for_update(no_key=True).filter(pk=fax.pk).first()
         # Joining two faxes gives their sheets other numbers.
         if current and dict(fax.sheets.values_list("number", "pk")) == {n: sheet.pk for n, sheet in sheets.items()}:
-            update_rows(
-                Sheet, ("named_patient_id",), [sheets[number] for proposal in made for number in proposal.pages]
-            )
+            proposed = [sheets[number] for proposal in made for number in proposal.pages]
+            update_rows(Sheet, ("named_patient_id",), proposed)
             Proposal.objects.filter(pk__in=replaced).delete()
             Proposal.objects.bulk_create(made)
     if len(made) < len(outdated):
@@ -136,10 +135,8 @@ class _PartProposer:
         found = earlier.details if earlier else self._details(sheets, texts)
         proposed = found["patients"][0]["id"] if found["is_sure"] else None
         for pk in filter(None, {proposed, part.get("patient")}):
-            others = (
-                n for n, text in zip(part["pages"], texts, strict=True) if names_another_patient(text, pk, self.linkage)
-            )
-            found["strangers"][str(pk)] = list(others)
+            pages = zip(part["pages"], texts, strict=True)
+            found["strangers"][str(pk)] = [n for n, text in pages if names_another_patient(text, pk, self.linkage)]
         return Proposal(fax=self.fax, pages=part["pages"], details=found)
 
     def _details(self, sheets: Sequence[Sheet], texts: list[str]) -> dict[str, Any]:
@@ -156,12 +153,11 @@ class _PartProposer:
         for sheet, text in zip(sheets, texts, strict=True):
             named = matched.chosen if len(sheets) == 1 else best_match([text], self.linkage)
             sheet.named_patient_id = named.id if named else None
-        born = Patient.objects.filter(pk=matched.chosen.id if matched.chosen else 0).values_list(
-            "birth_date", flat=True
-        )
+        chosen = Patient.objects.filter(pk=matched.chosen.id if matched.chosen else 0)
+        born = chosen.values_list("birth_date", flat=True).first()
         received = timezone.localdate(self.fax.received_at)
         date_proposal = find_service_date(
-            texts, received=received, day_first=self.day_first, birth_date=born.first(), learned=self.captions
+            texts, received=received, day_first=self.day_first, birth_date=born, learned=self.captions
         )
         date_proposal = _unsure_if_poor_ocr(date_proposal, sheets)
         image = next((sheet.page.image.name for sheet in sheets if sheet.page.image), None)

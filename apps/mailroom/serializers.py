@@ -69,14 +69,14 @@ class PlannedFaxSerializer(FaxVersionSerializer):
 
 class FaxSummarySerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
-    title = serializers.CharField()
-    document = serializers.IntegerField(help_text="The fax as it arrived.")
+    title = serializers.CharField(source="document.title")
+    document = serializers.IntegerField(source="document_id", help_text="The fax as it arrived.")
     received_at = serializers.DateTimeField()
     state = serializers.ChoiceField(Fax.State.choices)
-    held_by = serializers.CharField(allow_null=True)
-    filed_by = serializers.CharField(allow_null=True)
+    held_by = serializers.CharField(source="held_by.username", allow_null=True)
+    filed_by = serializers.CharField(source="filed_by.username", allow_null=True)
     filed_at = serializers.DateTimeField(allow_null=True)
-    repeats = serializers.IntegerField(allow_null=True, help_text="An earlier fax that says the same, word for word.")
+    repeats = serializers.IntegerField(source="repeats_id", allow_null=True, help_text="An identical earlier fax.")
 
 
 class PageDifferenceSerializer(serializers.Serializer[Any]):
@@ -226,17 +226,6 @@ class PossibleDatesSerializer(serializers.Serializer[Any]):
 
 class CountSinceSerializer(serializers.Serializer[Any]):
     since = serializers.DateField(required=False)
-
-
-class MailDaySerializer(serializers.Serializer[Any]):
-    day = serializers.DateField()
-    faxes = serializers.IntegerField()
-    received = serializers.IntegerField(help_text="Pages, as are the next four.")
-    filed = serializers.IntegerField()
-    set_aside = serializers.IntegerField()
-    waiting = serializers.IntegerField()
-    unaccounted = serializers.IntegerField()
-    unopened_files = serializers.IntegerField()
 
 
 class DeliverySerializer(serializers.ModelSerializer[Delivery]):

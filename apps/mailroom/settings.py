@@ -35,16 +35,12 @@ def type_question(project_id: int, form: Form) -> Question | None:
 def change_settings(member: Member, **changes: str) -> MailSettings:
     member.require(Right.MANAGE)
     settings, form = MailSettings.of(member.project_id), form_of(member.project_id)
-    allowed = {
-        "type_question": (
-            [question.key for question in type_questions(form)],
-            "Choose a question about documents that takes one choice and depends on nothing.",
-        ),
-        "folder": (allowed_folders(), "Choose a folder that the server's operator has listed in CHARTSIFT_OUTBOUND."),
-    }
-    for name, (values, problem) in allowed.items():
-        if changes.get(name, "") not in ("", getattr(settings, name), *values):
-            raise UserError(problem, fields={name: problem})
+    keys = [question.key for question in type_questions(form)]
+    if changes.get("type_question", "") not in ("", settings.type_question, *keys):
+        problem = "Choose a question about documents that takes one choice and depends on nothing."
+        raise UserError(problem, field="type_question")
+    if changes.get("folder", "") not in ("", settings.folder, *allowed_folders()):
+        raise UserError("Choose a folder that the server's operator has listed in CHARTSIFT_OUTBOUND.", field="folder")
     vars(settings).update(changes)
     check_pattern(settings.pattern)
     MailSettings.objects.update_or_create(project_id=member.project_id, defaults=changes)

@@ -14,7 +14,6 @@ URL_MODULES = [
         "accounts",
         "jobs",
         "apps.documents",
-        "apps.documents.viewer",
         "apps.annotation.questions",
         "apps.annotation.vocabularies",
         "apps.annotation.labelling",

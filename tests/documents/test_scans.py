@@ -53,7 +53,7 @@ def bundle(pages, mark=""):
 @pytest.fixture
 def script(monkeypatch):
     script = Script()
-    monkeypatch.setattr("chartsift.ocr.client.OcrClient", lambda: script)
+    monkeypatch.setattr(ocr_jobs, "OcrClient", lambda: script)
     ocr_jobs.ocr_client.cache_clear()
     yield script
     ocr_jobs.ocr_client.cache_clear()

@@ -18,7 +18,7 @@ from chartsift.apps.documents.importing.watched_folders import files_in
 from chartsift.apps.documents.models import Document, Page, Patient, Upload
 from chartsift.apps.documents.patients import merge_patients
 from chartsift.apps.documents.stored_files import list_files, save_file
-from chartsift.apps.erasure import actions, caches, deletion, jobs
+from chartsift.apps.erasure import actions, caches, deletion, tasks
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom import proposal_models
 from chartsift.apps.mailroom.models import Delivery
@@ -87,8 +87,8 @@ def test_the_page_previews_and_requires_the_record_number(manager, project, pati
     [
         "deletion.reimports.hashes_of",
         "deletion.audit.record",
-        "jobs.default_storage.delete",
-        "jobs.indexing.remove_unused_words",
+        "tasks.default_storage.delete",
+        "tasks.indexing.remove_unused_words",
     ],
 )
 def test_a_killed_erasure_resumes(victim, order, monkeypatch):
@@ -99,7 +99,7 @@ def test_a_killed_erasure_resumes(victim, order, monkeypatch):
 
     with monkeypatch.context() as patch:
         holder, *path, name = victim.split(".")
-        patch.setattr(getattr({"deletion": deletion, "jobs": jobs}[holder], *path), name, kill)
+        patch.setattr(getattr({"deletion": deletion, "tasks": tasks}[holder], *path), name, kill)
         with pytest.raises(KeyboardInterrupt):
             drain()
     assert now(erasure).state == "running"

@@ -95,7 +95,7 @@ def test_a_waiting_fax_is_shown_to_clinicians_and_given_to_no_annotator_or_datas
     inbox = pages_as(clinician).get("/p/study/inbox/").text
     assert "Waiting in the mail room" in inbox
     assert "Folded away" not in inbox
-    assert "waits in the mail room" in pages_as(clinician).get(f"/p/study/documents/{fax.document_id}/").text
+    assert "is waiting in the mail" in pages_as(clinician).get(f"/p/study/documents/{fax.document_id}/").text
     with pytest.raises(ConflictError, match="File it there"):
         move_document(clinician, fax.document_id, record_number=people["ada"].record_number)
     assert queue.next_assignment(annotator) is None

@@ -11,7 +11,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from chartsift.accounts import audit
-from chartsift.accounts.access import ProjectView
+from chartsift.accounts.access import ManagerView, ProjectView
 from chartsift.accounts.auth.upload_passes import UploadPassAuthentication, next_pass
 from chartsift.accounts.roles import Right
 from chartsift.accounts.tokens import TokenAuthentication
@@ -56,9 +56,8 @@ class Uploads(UploadView):
     )
     def get(self, request: Request) -> Response:
         """Your uploads. A manager gets everyone's."""
-        chosen = serializers.UploadFilterSerializer(data=request.query_params)
-        chosen.is_valid(raise_exception=True)
-        shown = self.paginate_queryset(Upload.objects.visible_to(self.member).filter(**chosen.validated_data))
+        chosen = self.validated_query(serializers.UploadFilterSerializer)
+        shown = self.paginate_queryset(Upload.objects.visible_to(self.member).filter(**chosen))
         summaries = upload_status.summaries(self.member, shown or [])
         return self.get_paginated_response([UploadSerializer(summary).data for summary in summaries])
 
@@ -106,9 +105,8 @@ class UploadPreview(UploadView):
         """The same under another mapping. Nothing is imported."""
         upload = self.upload
         audit.record_shown(self.member, "upload.previewed", upload)
-        return Response(
-            preview_json(uploads.try_mapping(self.member, upload, **self.validated_body(TableMappingSerializer)))
-        )
+        sent = self.validated_body(TableMappingSerializer)
+        return Response(preview_json(uploads.try_mapping(self.member, upload, **sent)))
 
 
 class UploadMapping(UploadView):
@@ -148,9 +146,7 @@ class Documents(UploadView, generics.ListAPIView[Document]):
         return upload_status.documents(self.member, self.upload)
 
 
-class UploadFile(ProjectView):
-    rights = (Right.MANAGE,)
-
+class UploadFile(ManagerView):
     @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
     def get(self, request: Request, upload_id: int) -> FileResponse:
         """The file as it arrived."""
@@ -166,8 +162,7 @@ class SearchablePdf(ProjectView):
         return downloads.searchable_pdf(self.member, document_id)
 
 
-class ReadAgain(ProjectView):
-    rights = (Right.MANAGE,)
+class ReadAgain(ManagerView):
     serializer_class = serializers.ReadAgainSerializer
 
     @extend_schema(responses={202: serializers.PageCountSerializer})
@@ -176,18 +171,15 @@ class ReadAgain(ProjectView):
         return Response({"pages": uploads.read_again(self.member, **self.validated_body())}, status=202)
 
 
-class Settings(ProjectView):
-    rights = (Right.MANAGE,)
+class Settings(ManagerView):
     serializer_class = serializers.ReadingSettingsSerializer
 
     def get(self, request: Request) -> Response:
         """How the project's scans and dates are read."""
-        return Response(self.serializer_class(ReadingSettings.of(self.member.project_id)).data)
+        return self.respond(ReadingSettings.of(self.member.project_id))
 
     @one_save_at_a_time
     def patch(self, request: Request) -> Response:
         """Pages that have been read keep their text until they are read again."""
-        settings = ReadingSettings.of(self.member.project_id)
-        kept = {name: getattr(settings, name) for name in self.serializer_class.Meta.fields}
-        changed = change_settings(self.member, **kept | self.validated_body(instance=settings, partial=True))
-        return Response(self.serializer_class(changed).data)
+        sent = self.validated_body(instance=ReadingSettings.of(self.member.project_id), partial=True)
+        return self.respond(change_settings(self.member, **sent))

@@ -7,7 +7,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import transaction
@@ -15,13 +14,7 @@ from django.db import transaction
 from chartsift.apps.documents import stored_files
 from chartsift.apps.documents.importing import feeds, filing, incoming_documents
 from chartsift.apps.documents.importing.document_batch import Kind
-from chartsift.apps.documents.models import (
-    Document,
-    DocumentIdentifier,
-    PatientIdentifier,
-    SourceVersion,
-    Upload,
-)
+from chartsift.apps.documents.models import Document, DocumentIdentifier, PatientIdentifier, SourceVersion, Upload
 from chartsift.errors import UserError
 from chartsift.jobs.queue import Continue
 from chartsift.parsers.hashes import document_identity
@@ -30,12 +23,6 @@ from chartsift.text.names import names_agree
 
 SLICE_SECONDS = 10.0
 MOST_CANDIDATES = 200  # of documents with no id and one title
-
-
-@dataclass(eq=False)
-class _Filed:
-    document: Document
-    is_linked: bool = False
 
 
 def backfill(project_id: int) -> None:
@@ -58,12 +45,12 @@ def _records(upload: Upload) -> Iterator[Record]:
 
 
 def _link(upload: Upload) -> None:
-    by_id: dict[str, list[_Filed]] = defaultdict(list)
-    by_title: dict[str, list[_Filed]] = defaultdict(list)
-    for document in (
-        upload.documents.filter(pages__number=1, pages__origin=None).select_related("patient").order_by("pk")
-    ):
-        (by_id[document.source_id] if document.source_id else by_title[document.title]).append(_Filed(document))
+    by_id: dict[str, list[Document]] = defaultdict(list)
+    by_title: dict[str, list[Document]] = defaultdict(list)
+    originals = upload.documents.filter(pages__number=1, pages__origin=None)
+    for document in originals.select_related("patient").order_by("pk"):
+        (by_id[document.source_id] if document.source_id else by_title[document.title]).append(document)
+    linked: set[Document] = set()
     sources, identifiers, numbers, seen = [], set(), set(), set()
     for record in _records(upload) if upload.file else ():
         assert record.version
@@ -74,12 +61,13 @@ def _link(upload: Upload) -> None:
         ids = [record.report_id, *record.other_ids]
         named = [filed for one in ids for filed in by_id.get(one + record.version.part, ())]
         unnamed = by_title.get(record.title, []) if record.title else [x for xs in by_title.values() for x in xs[:5]]
-        if not (filed := _best(record, content, named or unnamed[:MOST_CANDIDATES])):
+        if not (match := _best(record, content, named or unnamed[:MOST_CANDIDATES], linked)):
             continue
-        filed.is_linked, document = True, filed.document
+        document = match
+        linked.add(document)
         Document.objects.filter(pk=document.pk).update(header_identifiers=record.header_identifiers)
         if not named:
-            by_title[document.title].remove(filed)
+            by_title[document.title].remove(document)
         found = {(Kind.IDENTITY, document_identity(who, record.source_id, content, record.clinical_date).hex)}
         if record.source_id:
             sources.append(SourceVersion(document=document, data=record.version.to_json()))
@@ -104,32 +92,26 @@ def _is_unmoved(document: Document) -> bool:
     return document.identity == document_identity(document.patient.record_number, *parts)
 
 
-def _best(record: Record, content: UUID, candidates: list[_Filed]) -> _Filed | None:
+def _best(record: Record, content: UUID, candidates: list[Document], linked: set[Document]) -> Document | None:
     """The best match. Documents were added in message order, so a tie goes to the first unlinked one."""
     stated = record.patient
 
     def is_anothers(document: Document) -> bool:
-        if (
-            not stated
-            or not document.patient
-            or not _is_unmoved(document)
-            or document.patient.record_number in stated.keys
-        ):
-            return False
         patient = document.patient
+        if not stated or not patient or not _is_unmoved(document) or patient.record_number in stated.keys:
+            return False
         return patient.birth_date != stated.birth_date or not (stated.name and names_agree(patient.name, stated.name))
 
-    def fit(filed: _Filed) -> tuple[bool, ...]:
-        document = filed.document
+    def fit(document: Document) -> tuple[bool, ...]:
         return (
             bool(stated and document.patient and document.patient.record_number in stated.keys),
             document.content_hash == content,
-            not filed.is_linked,
+            document not in linked,
             document.metadata.get("status") == record.metadata.get("status"),
             document.clinical_date == record.clinical_date,
         )
 
-    possible = [one for one in candidates if not is_anothers(one.document)]
+    possible = [one for one in candidates if not is_anothers(one)]
     # An earlier release may have chosen another number or name. An id that only one document has is enough.
-    is_only_one = len({one.document.patient_id for one in candidates}) == 1 and candidates[0].document.source_id
+    is_only_one = len({one.patient_id for one in candidates}) == 1 and candidates[0].source_id
     return max(possible or (candidates if is_only_one else ()), key=fit, default=None)

@@ -57,17 +57,13 @@ def _merge_duplicate(batch: DocumentBatch, document: DocumentRow, item: ImportIt
 
 def match_unlinked(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, str] | None:
     """Match a document that was filed without its patient or id, such as a scan sent before its table."""
-    for unlinked_identities in item.unlinked_identities:
-        for document in batch.by_identity.get(unlinked_identities, ()):
+    for identity in item.unlinked_identities:
+        for document in batch.by_identity.get(identity, ()):
             if not document.is_current or not _is_duplicate(item, document):
                 continue
-            if document.identity == unlinked_identities and document.patient_id in (None, item.patient_id):
-                described = {
-                    "plain_identity": unlinked_identities,
-                    "identity": item.identity,
-                    "patient_id": item.patient_id,
-                }
-                batch.update(document, described)
+            if document.identity == identity and document.patient_id in (None, item.patient_id):
+                changes = {"plain_identity": identity, "identity": item.identity, "patient_id": item.patient_id}
+                batch.update(document, changes)
                 batch.fill_in(document, item)
                 return document, "updated"
             # The same file, which a person has moved to this patient.
@@ -90,10 +86,8 @@ def match_earlier_import(batch: DocumentBatch, item: ImportItem) -> tuple[Docume
     own = [(document, was) for document, was in candidates if document.upload_id == batch.upload.pk]
     for document, was in sorted(exact or own, key=lambda found: not found[0].is_current):
         if not document.is_current:
-            is_same = (
-                was.record.source_id == item.record.source_id and document.content_hash == item.incoming.content_hash
-            )
-            return (document, "skipped") if is_same else None
+            is_same_text = document.content_hash == item.incoming.content_hash
+            return (document, "skipped") if is_same_text and was.record.source_id == item.record.source_id else None
         others = [v for v in batch.by_identity.get(item.identity, ()) if v.identity == item.identity]
         if rivals := [other for other in others if other.is_current and other is not document]:
             if _is_duplicate(item, rivals[0]):
@@ -117,13 +111,11 @@ def _reimport(
     if is_other_text and (item.incoming.pages or document.is_scan):
         batch.supersede(batch.add(item), [document])
         return "superseded"
-    dropped = (
-        was.record.metadata.keys() | {key for key in document.metadata if key.startswith("Stated ")} if was else ()
-    )
+    stated = {name for name in document.metadata if name.startswith("Stated ")}
+    dropped = was.record.metadata.keys() | stated if was else set()
     metadata = {name: value for name, value in document.metadata.items() if name not in dropped} | record.metadata
-    normalised = {
-        k: v for k, v in document.normalised_metadata.items() if k not in dropped and k not in record.metadata
-    }
+    outdated = dropped | record.metadata.keys()
+    normalised = {name: value for name, value in document.normalised_metadata.items() if name not in outdated}
     changes: dict[str, Any] = {
         "content_hash": item.incoming.content_hash,
         "metadata": metadata if item.incoming.pages else with_not_read(metadata, record.not_read),

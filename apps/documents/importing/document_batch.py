@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
-from django.db import connection
 from django.db.models import Q
 
 from chartsift.apps.documents.importing.incoming_documents import IncomingDocument
@@ -17,6 +16,7 @@ from chartsift.errors import UserError
 from chartsift.parsers.hashes import document_identity
 from chartsift.parsers.record import Record
 from chartsift.parsers.report_versions import MergedReport, ReportVersion, compare
+from chartsift.sql import fetch_rows
 
 Kind = DocumentIdentifier.Kind
 SORTED_ALREADY = (
@@ -321,9 +321,8 @@ def _load(project_id: int, items: Sequence[ImportItem]) -> list[DocumentRow]:
         return list(found.values())
     # The mail room's parts of an embedded file have only its source id.
     found |= _known(project_id, source_ids={document.source_id for document in found.values()} - ids - {""})
-    for pk, kind, value in DocumentIdentifier.objects.filter(document__in=found).values_list(
-        "document", "kind", "value"
-    ):
+    identifiers = DocumentIdentifier.objects.filter(document__in=found)
+    for pk, kind, value in identifiers.values_list("document", "kind", "value"):
         found[pk].identifiers |= {(kind, value)}
     for pk, source_id, data in SourceVersion.objects.filter(document__in=found).values_list("document", "pk", "data"):
         found[pk].sources += (VersionRow(source_id, ReportVersion.from_json(data)),)
@@ -336,6 +335,4 @@ def _known(
     wanted: dict[str, Any] = {"project": project_id, "source_ids": list(source_ids), "values": list(values)}
     for name in ("current", "history", "plain"):
         wanted[name] = "{" + ",".join([one.hex for one in identities.get(name, ())]) + "}"
-    with connection.cursor() as cursor:
-        cursor.execute(_KNOWN, wanted)
-        return {row[0]: DocumentRow(*row) for row in cursor.fetchall()}
+    return {row[0]: DocumentRow(*row) for row in fetch_rows(_KNOWN, wanted)}

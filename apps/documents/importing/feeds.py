@@ -21,9 +21,8 @@ def read(upload: Upload, path: Path) -> Iterator[Record | BadRow]:
         yield from read_hl7(path, encoding)
         return
     with ExitStack() as stack:
-        related = [
-            stack.enter_context(stored_files.local_path(name)) for name in related_uploads.other_fhir_files(upload)
-        ]
+        others = related_uploads.other_fhir_files(upload)
+        related = [stack.enter_context(stored_files.local_path(name)) for name in others]
         try:
             yield from read_fhir(path, related, encoding)
         except NoReportsError:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.contrib.postgres.functions import RandomUUID
 from django.core.files.base import ContentFile
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from chartsift.accounts.models import Project
@@ -32,6 +32,7 @@ from chartsift.apps.documents.models import (
 from chartsift.apps.documents.patient_details import check_same_person, surviving_id
 from chartsift.errors import UserError
 from chartsift.parsers.record import PatientDetails, Record
+from chartsift.sql import lock_until_commit
 
 EVALUATION_ONE_IN = 10
 UPDATED_COLUMNS = (
@@ -108,9 +109,8 @@ def _classify_batch(
 ) -> tuple[PatientIndex, DocumentBatch, list[tuple[Record, DocumentRow, str]], list[Problem]]:
     """Write the patients, and decide what to do with each document."""
     settings, problems = ReadingSettings.of(upload.project_id), []
-    if not settings.accept_test_messages and (
-        tests := [one.record for one in incoming_documents if one.record.test_mode]
-    ):
+    if not settings.accept_test_messages:
+        tests = (incoming.record for incoming in incoming_documents if incoming.record.test_mode)
         problems += [_problem(record, TEST_MESSAGE.format(record.test_mode)) for record in tests]
         incoming_documents = [incoming for incoming in incoming_documents if not incoming.record.test_mode]
     stated = (one.record.patient for incoming in incoming_documents for one in (incoming, *incoming.earlier))
@@ -163,8 +163,7 @@ def is_in_evaluation_sample(project: Project, identity: UUID) -> bool:
 
 def lock_project(project_id: int) -> None:
     """Take the project's filing lock, so that two imports of one file cannot both add its documents."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended('chartsift filing', %s))", [project_id])
+    lock_until_commit(f"chartsift filing {project_id}")
 
 
 def patient_key(stated: PatientDetails | None) -> str:
@@ -204,9 +203,8 @@ def _match_patient(
     except UserError as error:
         warnings.append(_problem(record, f"{error} The document is kept, with no patient.", is_warning=True))
     if stated and "" in keys:
-        record.metadata = record.metadata | {
-            f"Stated {what}": str(said) for what, said in _details(stated).items() if said
-        }
+        details = {f"Stated {what}": str(said) for what, said in _details(stated).items() if said}
+        record.metadata = record.metadata | details
         keys = {_as_stated(stated): None}
     found = import_item(incoming, keys)
     found.earlier = earlier
@@ -231,10 +229,8 @@ def _write(upload: Upload, batch: DocumentBatch) -> None:
     update_rows(Document, UPDATED_COLUMNS, {*batch.updated.values(), *batch.revised})
     _add(upload, batch.new)
     link = Document.supersedes.through
-    pairs = {(new.id, old.id) for new, old in batch.links}
-    link.objects.bulk_create(
-        (link(from_document_id=new, to_document_id=old) for new, old in pairs), ignore_conflicts=True
-    )
+    links = [link(from_document_id=new.id, to_document_id=old.id) for new, old in batch.links]
+    link.objects.bulk_create(links, ignore_conflicts=True)
     for document, revision in batch.revised.items():
         if revision.text is not None:
             page = Page.objects.get(document=document.id)
@@ -272,10 +268,8 @@ def _add(upload: Upload, new: Sequence[DocumentRow]) -> None:
         assert incoming
         if incoming.record.attachment is not None:
             incoming.file = stored_files.save_file(project.pk, "attachments", ContentFile(incoming.record.attachment))
-        is_audit, superseded_at = (
-            is_in_evaluation_sample(project, document.identity),
-            None if document.is_current else now,
-        )
+        is_audit = is_in_evaluation_sample(project, document.identity)
+        superseded_at = None if document.is_current else now
         more_values = (project.pk, upload.pk, incoming.file, incoming.pages or 1, is_audit, superseded_at)
         documents.append((*own_values(document), *more_values, incoming.record.header_identifiers))
         if incoming.pages:

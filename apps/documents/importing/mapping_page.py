@@ -11,9 +11,9 @@ from chartsift.accounts import audit
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.documents.hooks import import_hooks
 from chartsift.apps.documents.importing import encodings, mappings, uploads
 from chartsift.apps.documents.models import Upload
+from chartsift.apps.documents.signals import import_hooks
 from chartsift.errors import UserError
 from chartsift.parsers.rows import Row
 from chartsift.parsers.tables.mapping import ColumnMapping
@@ -50,6 +50,7 @@ REPEATED_IDS = {
 }
 # The selects beside a column's role, and the mapping's key for each.
 SETTINGS = {"type": "types", "order": "date_orders", "mark": "decimal_marks"}
+TYPED_ROLES = ("metadata", "clinical_date", "birth_date")
 SAMPLES = 3
 
 
@@ -80,10 +81,8 @@ def columns(request: HttpRequest, member: Member, upload_id: int) -> HttpRespons
         "encodings": encodings.choices(result.mapping.encoding),
         "encoding_used": result.encoding and encodings.name_of(result.encoding),
     }
-    template = (
-        "documents/column_mapping.html#form" if request.headers.get("HX-Request") else "documents/column_mapping.html"
-    )
-    return render(request, template, context)
+    fragment = "#form" if request.headers.get("HX-Request") else ""
+    return render(request, f"documents/column_mapping.html{fragment}", context)
 
 
 def _column(result: mappings.ImportPreview, name: str, role: str) -> dict[str, Any]:
@@ -151,12 +150,8 @@ def _as_posted(member: Member, upload: Upload, sent: QueryDict) -> tuple[mapping
             mapping[role] = theirs[0]
             problems += [f"“{theirs[0]}” and “{other}” have the same role. Change one." for other in theirs[1:]]
     for setting, key in SETTINGS.items():
-        mapping[key] = {
-            name: value
-            for number, name in enumerate(names)
-            if (value := sent.get(f"{setting}-{number}"))
-            and chosen[name] in ("metadata", "clinical_date", "birth_date")
-        }
+        given = {name: sent.get(f"{setting}-{number}") for number, name in enumerate(names)}
+        mapping[key] = {name: value for name, value in given.items() if value and chosen[name] in TYPED_ROLES}
     mapping["repeated_ids"] = sent.get("repeated_ids", "")
     result = uploads.try_mapping(member, upload, mapping)
     return replace(result, problems=problems + result.problems), chosen

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import stored_files
-from chartsift.apps.documents.hooks import import_hooks
 from chartsift.apps.documents.importing import table_warnings
 from chartsift.apps.documents.models import Upload
+from chartsift.apps.documents.signals import import_hooks
 from chartsift.errors import UserError
 from chartsift.parsers.archives import open_zip
 from chartsift.parsers.gzip_files import is_gzipped

@@ -188,9 +188,8 @@ def reading_settings(request: HttpRequest, member: Member) -> HttpResponse:
     form = ReadingSettingsForm(posted(request), initial=initial)
     if form.is_valid():
         with errors_on(form):
-            change_settings(
-                member, **form.cleaned_data | {name: form.cleaned_data[name].splitlines() for name in lists}
-            )
+            lines = {name: form.cleaned_data[name].splitlines() for name in lists}
+            change_settings(member, **form.cleaned_data | lines)
             messages.success(request, "Saved. Existing pages keep their text until you run OCR again.")
             return redirect("reading-settings", member.project.slug)
     return render(request, "documents/reading_settings.html", {"form": form})

@@ -94,9 +94,8 @@ class PatientIndex:
         entries = {row[0]: PatientRow(*row) for row in rows}
         for entry in entries.values():
             self._remember(entry)
-        for pk, key in PatientIdentifier.objects.filter(patient__in=entries.keys() & others).values_list(
-            "patient", "key"
-        ):
+        identifiers = PatientIdentifier.objects.filter(patient__in=entries.keys() & others)
+        for pk, key in identifiers.values_list("patient", "key"):
             self._identifiers[pk].add(key)
             self._by_key.setdefault(key, []).append(entries[pk])
 

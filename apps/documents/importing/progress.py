@@ -2,16 +2,23 @@
 
 from collections.abc import Sequence
 
-from django.db.models import Exists, F, OuterRef
+from django.db.models import Exists, F, OuterRef, QuerySet
 from django.db.models.functions import Coalesce, Now
 
 from chartsift.apps.documents.models import Problem, Upload
+from chartsift.jobs.models import Job
 
 State = Upload.State
 
 
-def group_of(upload: Upload) -> str:
-    return f"upload:{upload.archive_id or upload.pk}"
+def group_of(upload: Upload, purpose: str = "upload") -> str:
+    """A ZIP's files share its group of jobs."""
+    return f"{purpose}:{upload.archive_id or upload.pk}"
+
+
+def jobs_of(upload: Upload, purpose: str = "upload") -> QuerySet[Job]:
+    jobs = Job.objects.filter(group=group_of(upload, purpose))
+    return jobs.filter(payload__upload=upload.pk) if upload.archive_id else jobs
 
 
 def count(upload: Upload, **amounts: int) -> None:

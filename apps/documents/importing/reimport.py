@@ -13,7 +13,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import ocr_jobs
-from chartsift.apps.documents.importing import feeds, reimport_changes, uploads
+from chartsift.apps.documents.importing import feeds, progress, reimport_changes, uploads
 from chartsift.apps.documents.models import Change, Page, Upload
 from chartsift.errors import ConflictError
 from chartsift.jobs import queue
@@ -22,6 +22,7 @@ from chartsift.ocr.pages import ReadPage
 from chartsift.parsers.decoding import codec_of
 
 PREVIEW, PREVIEW_PAGES = "documents.preview", "documents.preview_pages"
+PREVIEWS = "preview"  # the group of both kinds of job
 KINDS = ("document", "table", *feeds.KINDS)
 
 
@@ -43,23 +44,15 @@ def state_of(upload: Upload) -> str:
     """`previewing`, `failed`, `previewed`, or empty if no preview waits for a decision."""
     if not uploads.with_members(upload).filter(preview_encoding__isnull=False).exists():
         return ""
-    states = set(_jobs_of(upload).values_list("state", flat=True).distinct())
-    return (
-        "previewing" if states & {State.WAITING, State.RUNNING} else "failed" if states - {State.DONE} else "previewed"
-    )
+    states = set(progress.jobs_of(upload, PREVIEWS).values_list("state", flat=True).distinct())
+    if states & {State.WAITING, State.RUNNING}:
+        return "previewing"
+    return "failed" if states - {State.DONE} else "previewed"
 
 
 def error_of(upload: Upload) -> str:
-    return _jobs_of(upload).filter(state=State.FAILED).values_list("error", flat=True).first() or ""
-
-
-def _jobs_of(upload: Upload) -> QuerySet[Job]:
-    jobs = Job.objects.filter(group=_group_of(upload))
-    return jobs.filter(payload__upload=upload.pk) if upload.archive_id else jobs
-
-
-def _group_of(upload: Upload) -> str:
-    return f"preview:{upload.archive_id or upload.pk}"
+    failed = progress.jobs_of(upload, PREVIEWS).filter(state=State.FAILED).first()
+    return failed.error if failed else ""
 
 
 @transaction.atomic
@@ -74,14 +67,10 @@ def preview(member: Member, upload: Upload, *, encoding: str | None = None) -> N
         file.preview_encoding = named_encoding(file) if encoding is None else encoding
     Upload.objects.bulk_update(files, ["preview_encoding"], batch_size=2000)
     changes_of(upload).delete()
-    how = {"project_id": member.project_id, "group": _group_of(upload), "priority": Priority.NORMAL}
+    how = {"project_id": member.project_id, "group": progress.group_of(upload, PREVIEWS), "priority": Priority.NORMAL}
     queue.enqueue_many(PREVIEW, payloads=({"upload": file.pk} for file in files), **how)  # type: ignore[arg-type]
-    pages = (
-        uploads.pages_of(upload)
-        .filter(ocr_jobs.HAS_OWN_TEXT)
-        .order_by("document", "number")
-        .values_list("document__upload", "document", "number")
-    )
+    with_text = uploads.pages_of(upload).filter(ocr_jobs.HAS_OWN_TEXT).order_by("document", "number")
+    pages = with_text.values_list("document__upload", "document", "number")
     slices = (
         {"upload": upload_id, **one}
         for (upload_id, document), theirs in groupby(pages, itemgetter(0, 1))
@@ -97,10 +86,8 @@ def preview_pages(job: Job) -> None:
     for page in ocr_jobs.pages_of(job).select_related("reading", "document"):
         read = ocr_jobs.read_from_file(page, options, images=False)
         if isinstance(read, ReadPage) and page.reading and read.text != page.reading.text:
-            about = {
-                "summary": f"The text of page {page.number}",
-                "diff": reimport_changes.diff_of(page.reading.text, read.text),
-            }
+            diff = reimport_changes.diff_of(page.reading.text, read.text)
+            about = {"summary": f"The text of page {page.number}", "diff": diff}
             found.append(Change(upload_id=job.payload["upload"], document=page.document, page=page, **about))
     with transaction.atomic():
         job.report()
@@ -111,8 +98,8 @@ def preview_pages(job: Job) -> None:
 @transaction.atomic
 def discard(member: Member, upload: Upload) -> None:
     member.require(Right.MANAGE)
-    queue.cancel(_jobs_of(upload))
-    _jobs_of(upload).update(group="")
+    queue.cancel(progress.jobs_of(upload, PREVIEWS))
+    progress.jobs_of(upload, PREVIEWS).update(group="")
     previewed = uploads.with_members(upload).filter(preview_encoding__isnull=False)
     Change.objects.filter(upload__in=previewed).delete()
     previewed.update(preview_encoding=None)
@@ -128,7 +115,7 @@ def apply(member: Member, upload: Upload) -> None:
     pages = Page.objects.filter(pk__in=listed.values("page"), is_waiting=False, document__superseded_at=None)
     ocr_jobs.enqueue_reread(member.project_id, pages)
     listed.filter(page=None).delete()  # The re-import records them again.
-    _jobs_of(upload).update(group="")
+    progress.jobs_of(upload, PREVIEWS).update(group="")
     for file in files:
         uploads.take_preview_settings(file)
         uploads.restart_import(file)

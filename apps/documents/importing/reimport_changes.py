@@ -2,7 +2,8 @@
 
 import difflib
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
+from operator import eq
 from typing import Any
 
 from chartsift.apps.documents.importing.document_batch import DocumentBatch, DocumentRow, Revision
@@ -74,9 +75,9 @@ def _revised(document: DocumentRow, revision: Revision, numbers: dict[int, str])
         yield "Its text"
     for column in (column for column in _NAMES if column in revision.before):
         old, new = revision.before[column], getattr(document, column)
-        yield _from_to(
-            _NAMES[column], *((numbers.get(old), numbers.get(new)) if column == "patient_id" else (old, new))
-        )
+        if column == "patient_id":
+            old, new = numbers.get(old), numbers.get(new)
+        yield _from_to(_NAMES[column], old, new)
     before = revision.before.get("metadata", document.metadata)
     for name in dict.fromkeys((*before, *document.metadata)):
         if before.get(name) != document.metadata.get(name):
@@ -90,9 +91,7 @@ def _from_to(name: str, old: Any, new: Any) -> str:
 def diff_of(old: str, new: str) -> str:
     """The lines that differ, each after a - or a +."""
     before, after = old.splitlines(), new.splitlines()
-    same = next(
-        (n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), min(len(before), len(after))
-    )
+    same = sum(takewhile(bool, map(eq, before, after)))  # The lines at the start that are equal.
     before, after = (lines[same : same + MOST_COMPARED_LINES] for lines in (before, after))
     differing = (line for line in islice(difflib.unified_diff(before, after, n=0), 2, None) if line[0] != "@")
     lines = [f"{line[0]} {line[1:LONGEST_LINE]}" for line in islice(differing, MOST_DIFF_LINES + 1)]

@@ -19,10 +19,7 @@ def would_supersede(member: Member, records: Iterable[Record | BadRow]) -> int:
     hashes = {}
     for record in records:
         if isinstance(record, Record) and record.source_id:
-            who, content = (
-                record.patient.key if record.patient else "",
-                incoming_documents.from_record(record).content_hash,
-            )
+            who, content = record.patient.key if record.patient else "", incoming_documents.content_hash(record)
             hashes[document_identity(who, record.source_id, content, None)] = content
     on_file = Document.objects.visible_to(member).current().filter(identity__in=hashes)
     return sum(hashes[identity] != content for identity, content in on_file.values_list("identity", "content_hash"))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db.models import Count, Min, Q, QuerySet, Sum
-from django.db.models.functions import Coalesce
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
@@ -82,15 +81,12 @@ def backlog(member: Member) -> Backlog:
 
 
 def backlog_of(found: QuerySet[Upload]) -> Backlog:
-    totals = (
-        found.filter(archive=None)
-        .exclude(state=Upload.State.CANCELLED)
-        .aggregate(
-            files=Count("pk", filter=Q(state__in=[Upload.State.WAITING, Upload.State.READING])),
-            all_pages=Coalesce(Sum("pages"), 0),
-            read=Coalesce(Sum("pages_read"), 0),
-            since=Min("started_at"),
-        )
+    counted = found.filter(archive=None).exclude(state=Upload.State.CANCELLED)
+    totals = counted.aggregate(
+        files=Count("pk", filter=Q(state__in=[Upload.State.WAITING, Upload.State.READING])),
+        all_pages=Sum("pages", default=0),
+        read=Sum("pages_read", default=0),
+        since=Min("started_at"),
     )
     left = seconds_left(totals["read"], totals["all_pages"], totals["since"])
     return Backlog(totals["files"], totals["all_pages"], totals["read"], left)

@@ -1,6 +1,5 @@
 """Receiving a file, and what its sender or a manager can do with the upload afterwards."""
 
-import hashlib
 import unicodedata
 import uuid
 from typing import IO, Any
@@ -14,12 +13,12 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import ocr_jobs, stored_files
-from chartsift.apps.documents.hooks import import_hooks
 from chartsift.apps.documents.importing import mappings, progress
 from chartsift.apps.documents.models import Document, LabelledRow, Page, Patient, Upload
+from chartsift.apps.documents.signals import import_hooks
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs import queue
-from chartsift.jobs.models import Job, Priority
+from chartsift.jobs.models import Priority
 from chartsift.parsers.decoding import codec_of
 
 IMPORT_JOB = "documents.open"
@@ -77,12 +76,9 @@ def store_upload(project_id: int, file: IO[bytes] | File, name: str) -> Upload:
     content = file if isinstance(file, File) else File(file)
     if content.size > MAX_BYTES:
         raise UserError(f"The file is larger than {MAX_BYTES // 2**30} GiB, which is the limit. Split it.")
-    digest, size = hashlib.sha256(), 0
-    for chunk in content.chunks(2**20):
-        digest.update(chunk)
-        size += len(chunk)
-    kept = stored_files.save_file(project_id, "uploads", content)
-    return Upload(project_id=project_id, name=clean_name(name), file=kept, sha256=digest.hexdigest(), size=size)
+    sha256, size = stored_files.checksum_of(content), content.size
+    stored = stored_files.save_file(project_id, "uploads", content, sha256=sha256)
+    return Upload(project_id=project_id, name=clean_name(name), file=stored, sha256=sha256, size=size)
 
 
 def clean_name(name: str) -> str:
@@ -136,7 +132,7 @@ def map_columns(member: Member, upload: Upload, mapping: object) -> None:
     if result.problems:
         raise UserError(" ".join(result.problems))
     with transaction.atomic():
-        list(_jobs_of(upload).filter(kind=IMPORT_JOB).select_for_update().values_list("pk"))  # A job is locked first.
+        list(progress.jobs_of(upload).filter(kind=IMPORT_JOB).select_for_update())  # A job is locked first.
         upload = Upload.objects.select_for_update(no_key=True).get(pk=upload.pk)
         if upload.is_active:
             raise ConflictError("This table is being imported. Wait for it, or cancel it first.")
@@ -166,7 +162,7 @@ def take_preview_settings(upload: Upload) -> None:
 
 def restart_import(upload: Upload) -> None:
     """Import from the first row, with counts and problems cleared. The caller locks the upload's row."""
-    _jobs_of(upload).filter(kind=IMPORT_JOB).delete()
+    progress.jobs_of(upload).filter(kind=IMPORT_JOB).delete()
     upload.is_opened, upload.preview_encoding = False, None
     settings = ("mapping", "mapped_by", "earlier_mappings", "chosen_encoding", "preview_encoding")
     upload.save(update_fields=[*settings, "is_rereading", "is_opened"])
@@ -183,7 +179,7 @@ def cancel(member: Member, upload: Upload) -> None:
     """What has been filed and read stays."""
     if not upload.is_active and upload.state != Upload.State.MAPPING:
         raise ConflictError("This upload has ended already.")
-    queue.cancel(_jobs_of(upload))
+    queue.cancel(progress.jobs_of(upload))
     if upload.kind == "zip" or upload.state == Upload.State.MAPPING:
         progress.resume(upload)
         progress.stop(upload, Upload.State.CANCELLED)
@@ -201,7 +197,7 @@ def cancel_all(member: Member) -> int:
 @transaction.atomic
 def retry(member: Member, upload: Upload) -> None:
     """Go on from where it stopped, and try its failed pages again."""
-    jobs = queue.retry(_jobs_of(upload))
+    jobs = queue.retry(progress.jobs_of(upload))
     pages = ocr_jobs.read_again(member, pages_of(upload).filter(trouble=Page.Trouble.FAILED))
     if upload.state == Upload.State.CANCELLED and not jobs:
         progress.resume(upload)
@@ -220,11 +216,6 @@ def with_members(upload: Upload) -> QuerySet[Upload]:
 
 def pages_of(upload: Upload) -> QuerySet[Page]:
     return Page.objects.filter(document__upload__in=with_members(upload), document__superseded_at=None)
-
-
-def _jobs_of(upload: Upload) -> QuerySet[Job]:
-    jobs = Job.objects.filter(group=progress.group_of(upload))
-    return jobs.filter(payload__upload=upload.pk) if upload.archive_id else jobs
 
 
 def read_again(

@@ -50,9 +50,9 @@ _NOTHING = MergedReport()
 
 def file_version(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, str]:
     """As `deduplication.deduplicate`, for a record that has a version and an id."""
-    documents = _documents_of_report(batch, item)
     sent = item.record.version
     assert sent
+    documents = _documents_of_report(batch, item, sent)
     # It may be on file already without its DICOM header or its patient.
     if not documents and (
         found := deduplication.match_unlinked(batch, item) or deduplication.match_earlier_import(batch, item)
@@ -62,7 +62,7 @@ def file_version(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, s
     current = [one for one in documents if one.is_current]
     report = _ReportFiler(batch, item, documents, sent)
     document, outcome = report.file()
-    if not report.is_repeat and (doubt := _match_warning(item, current)):
+    if not report.is_repeat and (doubt := _match_warning(item, sent, current)):
         batch.warn(item, doubt)
     ids = sorted({item.record.report_id, *item.record.other_ids})
     for one in (*documents, document):
@@ -72,10 +72,8 @@ def file_version(batch: DocumentBatch, item: ImportItem) -> tuple[DocumentRow, s
     return document, outcome
 
 
-def _match_warning(item: ImportItem, current: list[DocumentRow]) -> str:
+def _match_warning(item: ImportItem, sent: ReportVersion, current: list[DocumentRow]) -> str:
     """Senders reuse ids, so an apparent new version may be a different report."""
-    sent = item.record.version
-    assert sent
     if item.patient_id and any(one.patient_id and not _is_same_patient(item, one) for one in current):
         return OTHER_PATIENT
     # Numeric results of different days are both kept, and a FHIR server never reuses an id.
@@ -133,9 +131,8 @@ def _documents_with_its_id(batch: DocumentBatch, record: Record) -> list[Documen
     return sorted(dict.fromkeys((*named, *parts)), key=lambda one: one.id or float("inf"))
 
 
-def _documents_of_report(batch: DocumentBatch, item: ImportItem) -> list[DocumentRow]:
-    sent, named = item.record.version, _documents_with_its_id(batch, item.record)
-    assert sent
+def _documents_of_report(batch: DocumentBatch, item: ImportItem, sent: ReportVersion) -> list[DocumentRow]:
+    named = _documents_with_its_id(batch, item.record)
     # A withdrawal that names no patient applies to the report, whichever patient it has.
     own = [one for one in named if _is_same_patient(item, one) or (one.status == WITHDRAWN and not one.patient_id)]
     others = [one for one in named if one.is_current and one not in own]
@@ -216,10 +213,8 @@ class _ReportFiler:
         """Whether this earlier version may hold results that the later ones did not send again."""
         if not latest.version.observations or not self.sent.observations:
             return False
-        return bool(self.is_rereading and self.current) or _merged(self.ordered).text not in (
-            "",
-            self.merged_before.text,
-        )
+        is_revising = bool(self.is_rereading and self.current)
+        return is_revising or _merged(self.ordered).text not in ("", self.merged_before.text)
 
     def _take_merged_text(self, is_latest: bool) -> bool:
         """Set the item's text to that of all versions merged. False if this version deletes the last result."""
@@ -429,11 +424,8 @@ class _ReportFiler:
         # If a user moved the report to another patient, the new version goes there too.
         filed = [one for one in self.documents if one.status != WITHDRAWN]
         last = next((one for one in filed if one.is_current), filed[-1] if filed else None)
-        if (
-            last
-            and (_is_same_patient(item, last) or _has_no_patient(item))
-            and last.patient_id not in item.keys.values()
-        ):
+        is_theirs = last and (_is_same_patient(item, last) or _has_no_patient(item))
+        if last and is_theirs and last.patient_id not in item.keys.values():
             document.patient_id = last.patient_id
         if self.is_repeat:
             holder = self.holders[self.source]

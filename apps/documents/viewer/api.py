@@ -121,13 +121,8 @@ class Find(ViewerView):
     @extend_schema(parameters=[FindWordsSerializer], responses=FoundWordsSerializer(many=True))
     def get(self, request: Request, document_id: int) -> Response:
         """The first 1,000 places of a phrase. If there are none, the places of its words."""
-        document = open_document_part(self.member, document_id)
-        return Response(
-            [
-                vars(span)
-                for span in find_in_document.find_matches(document, self.validated_query(FindWordsSerializer)["q"])
-            ]
-        )
+        document, asked = open_document_part(self.member, document_id), self.validated_query(FindWordsSerializer)
+        return Response([vars(span) for span in find_in_document.find_matches(document, asked["q"])])
 
 
 class ScanView(ViewerView):

@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from chartsift.accounts import audit
@@ -14,6 +14,7 @@ from chartsift.apps.mailroom import document_types, schedule
 from chartsift.apps.mailroom.models import Delivery, MailSettings, Sheet
 from chartsift.apps.mailroom.outbound.deliveries import FiledDocument, queue_deliveries
 from chartsift.errors import ConflictError
+from chartsift.sql import execute
 
 CHUNK_SIZE = 2000
 SKIPPED_NUMBERS = 1_000_000
@@ -48,12 +49,9 @@ def send_unsent(member: Member) -> int:
 @transaction.atomic
 def hold_all() -> int:
     """Hold deliveries after a restore, since the original may still be running. Returns the number of projects."""
-    with connection.cursor() as cursor:
-        # Skip the numbers that the original may have used since the backup. Corrections refer to them.
-        cursor.execute(
-            "SELECT setval(name, nextval(name) + %s) FROM pg_get_serial_sequence('mailroom_delivery', 'id') name",
-            [SKIPPED_NUMBERS],
-        )
+    # Skip the numbers that the original may have used since the backup. Corrections refer to them.
+    skip = "SELECT setval(name, nextval(name) + %s) FROM pg_get_serial_sequence('mailroom_delivery', 'id') name"
+    execute(skip, [SKIPPED_NUMBERS])
     never_sent = MailSettings.objects.filter(folder="").exclude(project__in=Delivery.objects.values("project"))
     return MailSettings.objects.exclude(pk__in=never_sent).update(is_held=True)
 

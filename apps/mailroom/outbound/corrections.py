@@ -36,11 +36,9 @@ def after_answers(project_id: int, subject_ids: list[int], question_ids: list[in
 
 
 def after_ocr(project_id: int, document_ids: list[int], **_: Any) -> None:
-    if not _current_deliveries(project_id).exists():
+    if not (sent := _current_deliveries(project_id)).exists():
         return  # Saves a lookup for each batch of a large import.
-    if ids := list(
-        _current_deliveries(project_id).filter(document__in=document_ids).values_list("document", flat=True)
-    ):
+    if ids := list(sent.filter(document__in=document_ids).values_list("document", flat=True)):
         schedule.enqueue_correction(project_id, ids)
 
 

@@ -7,18 +7,17 @@ from collections.abc import Mapping
 from chartsift.errors import UserError
 
 FIELDS = ("record_number", "name", "birth_date", "date", "type", "received", "document")
-MAX_STEM_BYTES = 180  # bytes, which leaves room for the id and the suffix on any file system
+LISTED_FIELDS = ", ".join(f"{{{name}}}" for name in FIELDS)
+MAX_STEM_BYTES = 180  # Leaves room for the id and the suffix on any file system
 _FIELD = re.compile(r"\{(\w*)\}")
 
 
 def check_pattern(pattern: str) -> None:
-    problem = ""
     if unknown := [name for name in _FIELD.findall(pattern) if name.lower() not in FIELDS]:
-        problem = f"There is no {{{unknown[0]}}}. Use {', '.join(f'{{{name}}}' for name in FIELDS)}."
-    elif stray := re.search(r"[^\w-]", _FIELD.sub("", pattern)):
+        raise UserError(f"There is no {{{unknown[0]}}}. Use {LISTED_FIELDS}.", field="pattern")
+    if stray := re.search(r"[^\w-]", _FIELD.sub("", pattern)):
         problem = f"Between its fields a pattern may have letters, digits, - and _, but not “{stray[0]}”."
-    if problem:
-        raise UserError(problem, fields={"pattern": problem})
+        raise UserError(problem, field="pattern")
 
 
 def file_name(pattern: str, values: Mapping[str, str], number: int) -> str:

@@ -1,6 +1,6 @@
 """Serializers for replies that are dataclasses, so that their fields are declared once."""
 
-from datetime import datetime
+from datetime import date, datetime
 from functools import cache
 from types import NoneType
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
@@ -12,6 +12,7 @@ _FIELDS = {
     int: serializers.IntegerField,
     float: serializers.FloatField,
     str: serializers.CharField,
+    date: serializers.DateField,
     datetime: serializers.DateTimeField,
 }
 
