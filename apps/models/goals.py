@@ -52,7 +52,7 @@ def obtainable_answers(scope: ModelScope, goal: Goal | None) -> int:
     untouched = subjects.filter(is_audit=True).values("owner").difference(answered.values("owner")).count()
     if not (goal and goal.option_id and (evaluated := answered.filter(is_audit=True).count())):
         return untouched
-    # Only those with the option count. One is added, so that an option that has yet to turn up is not ruled out.
+    # Only those with the option count. Add-one smoothing keeps the estimate above zero for an unseen option.
     return math.ceil(untouched * min((goal.answers + 1) / evaluated, 1))
 
 

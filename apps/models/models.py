@@ -82,7 +82,7 @@ class Version(models.Model):
     created_at = models.DateTimeField(db_default=Now())
     # Set for a deep version. Its file is the network or, for an ensemble, the base learner.
     training = models.ForeignKey("Training", models.PROTECT, null=True, related_name="versions")
-    last_subject_id = models.BigIntegerField(null=True)  # it holds no word of a later subject
+    last_subject_id = models.BigIntegerField(null=True)  # the newest when it was saved, so it holds no later text
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["model", "number"], name="one_version_number")]
@@ -248,6 +248,6 @@ class LabelError(models.Model):
     model = models.ForeignKey(QuestionModel, models.CASCADE, related_name="+")
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="+")
     chance_wrong = models.FloatField()
-    fact_id = models.BigIntegerField()  # when this fact is replaced, someone has looked again
+    fact_id = models.BigIntegerField()  # the row is hidden once this fact is replaced by a new answer
     given = models.TextField()
     instead = models.TextField()

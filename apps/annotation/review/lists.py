@@ -61,7 +61,7 @@ def record_flag_exposure(member: Member, subjects: Sequence[Subject]) -> None:
 
 
 def confusion_cell_subjects(member: Member, subject_ids: Sequence[int]) -> QuerySet[Subject]:
-    """The subjects of a confusion matrix's cell, less those that the member has yet to label blind."""
+    """The subjects of a confusion matrix's cell, except those that the member has yet to label blind."""
     shown = set(subject_ids) - blind_subject_ids(member, subject_ids)
     return with_details(reviewable(member).filter(pk__in=shown))
 

@@ -19,9 +19,9 @@ from chartsift.apps.annotation.review import adjudication, lists, subject_states
 from chartsift.apps.annotation.review.cases import ReviewCase, ReviewedQuestion, open_case
 from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.web.paging import newest_first, parse_int
+from chartsift.web.plots import COLOURS
 
 COUNTED = ("disputed", "held", "comments")
-COLOURS = 8
 
 
 def _list_name(request: HttpRequest) -> str:

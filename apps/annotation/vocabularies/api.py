@@ -12,7 +12,7 @@ from rest_framework.parsers import JSONParser, MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chartsift.accounts.access import ProjectView
+from chartsift.accounts.access import ManagerView, ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Term, Vocabulary
 from chartsift.apps.annotation.questions.editing import get_question
@@ -52,9 +52,7 @@ class TermSerializer(EditSerializer):
     rejected = serializers.IntegerField(read_only=True)
 
 
-class VocabularyView(ProjectView):
-    rights = (Right.MANAGE,)
-
+class VocabularyView(ManagerView):
     @property
     def vocabulary(self) -> Vocabulary:
         return editing.vocabulary_of(self.member, self.kwargs["vocabulary_id"])

@@ -95,7 +95,7 @@ def save_term(
     old = get_object_or_404(vocabulary.terms, pk=term_id) if term_id else None
     code, others = code or name, vocabulary.terms.exclude(pk=term_id or 0)
     if others.filter(code=code, is_learned=False).exists():
-        raise ConflictError("Another term has this code.", fields={"code": "Another term has this code."})
+        raise ConflictError("Another term has this code.", field="code")
     _check_parents(others, {code, old.code if old else code}, parents, kept=old.parents if old else ())
     if old:
         synonyms = [*synonyms, old.name]
@@ -168,13 +168,11 @@ def export(member: Member, vocabulary: Vocabulary) -> Iterator[str]:
 
 def _check_parents(others: QuerySet[Term], own_codes: set[str], parents: Sequence[str], kept: Sequence[str]) -> None:
     if unknown := set(parents) - set(kept) - set(others.filter(code__in=parents).values_list("code", flat=True)):
-        problem = f"No other term has the code “{min(unknown)}”."
-        raise UserError(problem, fields={"parents": problem})
+        raise UserError(f"No other term has the code “{min(unknown)}”.", field="parents")
     above, seen = set(parents), set[str]()
     while above := above - seen:
         if above & own_codes:
-            problem = "A term cannot be its own ancestor."
-            raise UserError(problem, fields={"parents": problem})
+            raise UserError("A term cannot be its own ancestor.", field="parents")
         seen |= above
         above = {code for codes in others.filter(code__in=above).values_list("parents", flat=True) for code in codes}
 

@@ -17,11 +17,8 @@ def label(request: HttpRequest, member: Member, assignment_id: int | None = None
         return render(request, "workbench/label.html#attention", assignment_tabs.attention_counts(member))
     if assignment_id is not None:
         get_object_or_404(own_assignments(member), pk=assignment_id)
-    return render(
-        request,
-        "workbench/label.html",
-        {"done_today": assignment_tabs.done_today(member), **assignment_tabs.attention_counts(member)},
-    )
+    context = {"done_today": assignment_tabs.done_today(member), **assignment_tabs.attention_counts(member)}
+    return render(request, "workbench/label.html", context)
 
 
 @project_page(Right.LABEL)

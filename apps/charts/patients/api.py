@@ -9,17 +9,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from chartsift.accounts import audit
-from chartsift.accounts.access import ProjectView
+from chartsift.accounts.access import ManagerView, ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.charts.patients.chart import open_chart
 from chartsift.apps.charts.triage import sign_offs
 from chartsift.apps.documents import patients
 from chartsift.apps.documents.models import Patient
-from chartsift.apps.search.serializers import (
-    FoundDocumentSerializer,
-    FoundFactSerializer,
-    FoundPatientSerializer,
-)
+from chartsift.apps.search.serializers import FoundDocumentSerializer, FoundFactSerializer, FoundPatientSerializer
 from chartsift.web.concurrency import etag_field, etag_of, one_save_at_a_time, refuse_stale
 
 
@@ -127,8 +123,7 @@ class FollowPatientView(PatientView):
         return Response(status=204)
 
 
-class MergePatientsView(ProjectView):
-    rights = (Right.MANAGE,)
+class MergePatientsView(ManagerView):
     serializer_class = RecordNumberSerializer
 
     @extend_schema(responses={201: FoundPatientSerializer})
@@ -138,9 +133,7 @@ class MergePatientsView(ProjectView):
         return Response(FoundPatientSerializer(merge.merged).data, 201)
 
 
-class UndoMergeView(ProjectView):
-    rights = (Right.MANAGE,)
-
+class UndoMergeView(ManagerView):
     @extend_schema(responses={204: None})
     def delete(self, request: Request, patient_id: int, merged_id: int) -> Response:
         """Undo a merge."""

@@ -34,7 +34,9 @@ class NewTrainingSerializer(serializers.Serializer[Any]):
 
 class TrainingProgressSerializer(serializers.Serializer[Any]):
     share = serializers.FloatField()
-    seconds_left = serializers.FloatField(allow_null=True, help_text="At most: it stops once it gains nothing.")
+    seconds_left = serializers.FloatField(
+        allow_null=True, help_text="An upper bound: early stopping may end it sooner."
+    )
     loss = serializers.FloatField(allow_null=True)
     epochs = serializer_for(Epoch)(many=True)
     device = serializers.CharField()

@@ -46,7 +46,7 @@ def _leave_to_another_worker(job: Job) -> None:
     job.checkpoint({"lacking": [] if all_lack_it else sorted(lacking)})
     if all_lack_it:
         raise UserError(f"{INSTALL_DEEP_HINT}, on a machine that runs a train worker.")
-    # This worker lets go first and then waits, or else it would be the first to claim the job again.
+    # Release the job and then sleep, or this worker would be the first to claim it again.
     release(job, State.WAITING)
     time.sleep(HANDOVER_SECONDS)
     raise Cancelled

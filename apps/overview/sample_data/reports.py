@@ -10,8 +10,8 @@ MARK = "SYNTHETIC RECORD - NOT A REAL PATIENT"
 # Trees and birds, so that nobody takes a name for a person's.
 FAMILY_NAMES = ("Alder", "Birch", "Cedar", "Hazel", "Juniper", "Larch", "Maple", "Rowan", "Spruce", "Willow")
 GIVEN_NAMES = ("Avocet", "Dunlin", "Linnet")
-# A model is judged only on reports that share no patient, and little text, with those it learned from. So a few
-# patients have long charts, most come once, and each report ends in ids of its own.
+# Evaluation leaves out reports that share a patient or much text with the training set. So only a few patients have
+# long charts, most have one report, and each report ends in unique ids.
 NAMESAKES, REGULARS, REGULARS_SHARE = 40, 6, 0.15
 DIAGNOSES = {
     "Clear cell renal cell carcinoma": "kidney, nephrectomy",

@@ -82,7 +82,7 @@ def record_activity(request: HttpRequest) -> None:
 
 def bind_authenticator(request: HttpRequest, user: User) -> None:
     """Bind this session to the account's current TOTP secret. Sessions bound to another are signed out."""
-    request.session["authenticator"] = _authenticator_digest(user)
+    request.session["authenticator"] = digest_of(user.totp_secret)
 
 
 def seconds_left(request: HttpRequest) -> float:
@@ -97,7 +97,7 @@ class EndStaleSessions(MiddlewareMixin):
         if settings.SESSION_COOKIE_NAME not in request.COOKIES or not request.user.is_authenticated:
             return
         user = request.user
-        if user.lacks_totp or request.session.get("authenticator") != _authenticator_digest(user):
+        if user.lacks_totp or request.session.get("authenticator") != digest_of(user.totp_secret):
             logout(request)
         elif (left := seconds_left(request)) <= 0:
             end(request, "user.timed_out")
@@ -109,7 +109,3 @@ class EndStaleSessions(MiddlewareMixin):
 def _is_navigation(request: HttpRequest) -> bool:
     is_script = request.path.startswith(("/api/", "/session/")) or "HX-Request" in request.headers
     return not is_script and request.headers.get("Sec-Fetch-Mode", "navigate") == "navigate"
-
-
-def _authenticator_digest(user: User) -> str:
-    return digest_of(user.totp_secret)

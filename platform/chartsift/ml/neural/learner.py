@@ -89,8 +89,7 @@ class DeepLearner:
         for number in np.unique(slices):
             part = [items[i] for i in np.flatnonzero(slices == number).tolist()]
             texts = self.network.tokenise([_encodable(item.text) for item in part])
-            logits, attributions = score(self.network, texts, per_token=self.per_token, explain=evidence)
-            found += self._predictions(tree, part, texts, logits, attributions)
+            found += self._predictions(tree, part, texts, evidence)
         return found
 
     def save(self, folder: Path) -> None:
@@ -100,8 +99,9 @@ class DeepLearner:
             "name": self.name,
             "task": asdict(self._fitted_task),
             "answers": self._example_count,
+            "settings": asdict(self.settings),
+            "outcome": self.result.to_json(),
         }
-        about |= {"settings": asdict(self.settings), "outcome": self.result.to_json()}
         if self.network:
             _save_network(self.network, folder)
         (folder / _METADATA).write_text(json.dumps(about))
@@ -158,13 +158,10 @@ class DeepLearner:
         return tree.predict(tree.probabilities(np.zeros((1, len(tree.keys))), smoothing=1)[0])
 
     def _predictions(
-        self,
-        tree: OptionTree,
-        items: Sequence[Item],
-        texts: Sequence[TokenSequence],
-        logits: Sequence[np.ndarray],
-        attributions: Sequence[np.ndarray | None],
+        self, tree: OptionTree, items: Sequence[Item], texts: Sequence[TokenSequence], evidence: bool
     ) -> list[Prediction]:
+        assert self.network
+        logits, attributions = score(self.network, texts, explain=evidence)
         # Smoothing by two uninformative examples prevents high confidence from only a few.
         probabilities = tree.probabilities(
             np.vstack(logits).astype(float) * self.result.inverse_temperature, 2 / (self._example_count + 4)
@@ -173,12 +170,11 @@ class DeepLearner:
         for item, tokens, row, attribution in zip(items, texts, probabilities, attributions, strict=True):
             prediction = tree.predict(row)
             if self.task.kind == "finding":
-                prediction = replace(
-                    prediction, chosen=tuple(replace(c, uncertain=c.value == "uncertain") for c in prediction.chosen)
-                )
-            found.append(
-                prediction if attribution is None else explain(prediction, item.text, tokens, attribution, tree)
-            )
+                chosen = tuple(replace(one, uncertain=one.value == "uncertain") for one in prediction.chosen)
+                prediction = replace(prediction, chosen=chosen)
+            if attribution is not None:
+                prediction = explain(prediction, item.text, tokens, attribution, tree)
+            found.append(prediction)
         return found
 
     def _create_or_resume(self, examples: Sequence[Example], pool: Sequence[Item], outputs: int) -> NeuralNetwork:

@@ -16,6 +16,7 @@ from chartsift.ml.extraction.field import ExtractionField, FieldSettings
 from chartsift.ml.extraction.learner import MAX_TEXT_LENGTH
 from chartsift.ml.extraction.mentions import MentionTable
 from chartsift.ml.extraction.tokens import tokenise_item
+from chartsift.ml.neural.batches import score
 from chartsift.ml.neural.evidence import whole_word
 from chartsift.ml.neural.learner import DeepLearner
 from chartsift.ml.neural.network import NeuralNetwork, TokenSequence
@@ -148,13 +149,10 @@ class FieldTagger(DeepLearner):
         return Prediction((), 0.0)
 
     def _predictions(
-        self,
-        tree: OptionTree,
-        items: Sequence[Item],
-        texts: Sequence[TokenSequence],
-        logits: Sequence[np.ndarray],
-        attributions: Sequence[np.ndarray | None],
+        self, tree: OptionTree, items: Sequence[Item], texts: Sequence[TokenSequence], evidence: bool
     ) -> list[Prediction]:
+        assert self.network
+        logits, _ = score(self.network, texts, per_token=True)
         found = []
         for item, tokens, scores in zip(items, texts, logits, strict=True):
             tags = tree.probabilities(scores.astype(float) * self.result.inverse_temperature, smoothing=0)
