@@ -104,7 +104,7 @@ def _pattern(sought: TextTerm) -> str:
 
 def _word_pattern(word: str, *, is_exact: bool) -> str:
     """Like the index, it ignores accents, plurals and OCR confusions, except in a word with a digit."""
-    wildcard = rf"{_LINE_BREAK}\w*{_LINE_BREAK}"
+    wildcard = r"\w*(?:-\s*\n\s*\w*)?"
     if is_exact or any(map(str.isdigit, word)):
         return wildcard.join(_LINE_BREAK.join(part) for part in word.split("*"))
     word, spellings = fold(word), partial(accent_pattern, gap=_LINE_BREAK, also=_LOOKALIKES)

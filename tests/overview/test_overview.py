@@ -1,13 +1,16 @@
 import io
 import re
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from chartsift.accounts.models import Member, Project
 from chartsift.apps.annotation.models import LabellingSettings, Question
 from chartsift.apps.charts.triage.rules import save_rule
 from chartsift.apps.documents.importing.uploads import receive
-from chartsift.apps.documents.models import Document
+from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.mailroom.notices import dismiss
 from chartsift.apps.overview.tasks import add_sample_data
 from chartsift.jobs.kinds import Continue
 from chartsift.jobs.models import Job
@@ -87,6 +90,24 @@ def test_a_damaged_file_needs_attention_once(manager, pages_as):
     text = overview(pages_as(manager))
     assert "1 upload to check" in text
     assert "that failed" not in text
+
+
+@pytest.mark.parametrize("outcome", ["old", "dismissed", "resent"])
+def test_a_failed_upload_leaves_overview_but_not_the_list_of_uploads(manager, pages_as, outcome):
+    failed = receive(manager, io.BytesIO(b"No acute findings."), name="note.txt", mail=False)
+    Job.objects.all().delete()
+    Upload.objects.update(state="failed", is_mail=True, kind="document")
+    client = pages_as(manager)
+    assert "1 upload to check" in overview(client)
+    if outcome == "old":
+        Upload.objects.update(created_at=timezone.now() - timedelta(days=15))
+    elif outcome == "dismissed":
+        dismiss(manager, upload_ids=[failed.pk], fax_ids=[])
+    else:
+        receive(manager, io.BytesIO(b"No acute findings."), name="again.txt", mail=False)
+        drain()
+    assert "upload to check" not in overview(client)
+    assert "note.txt" in client.get("/p/study/uploads/?show=attention").text
 
 
 @pytest.mark.parametrize(
