@@ -1,13 +1,10 @@
 """Takes over these tables, with their rows, from the search app."""
 
-import django.contrib.postgres.fields
-import django.db.models.deletion
-import django.db.models.functions.datetime
-import django.db.models.functions.text
 import pgtrigger.compiler
 import pgtrigger.migrations
-from django.conf import settings
-from django.db import migrations, models
+from django.db import migrations
+
+from chartsift.apps.search.migrations._operations import CopyModelState
 
 
 class Migration(migrations.Migration):
@@ -29,149 +26,7 @@ class Migration(migrations.Migration):
                 "DROP FUNCTION pgtrigger_frozen_datasets_never_change_7eab7 CASCADE",
                 "UPDATE django_content_type SET app_label = 'datasets' WHERE app_label = 'search' AND model ~ '^dataset'",
             ],
-            state_operations=[
-                migrations.CreateModel(
-                    name="Dataset",
-                    fields=[
-                        (
-                            "id",
-                            models.BigAutoField(
-                                auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                            ),
-                        ),
-                        ("name", models.CharField(max_length=100)),
-                        ("version", models.PositiveIntegerField(null=True)),
-                        ("description", models.TextField(blank=True)),
-                        ("choices", models.JSONField()),
-                        ("query", models.TextField(blank=True)),
-                        (
-                            "phrases",
-                            django.contrib.postgres.fields.ArrayField(
-                                base_field=models.TextField(), default=list, size=None
-                            ),
-                        ),
-                        (
-                            "erased_phrases",
-                            django.contrib.postgres.fields.ArrayField(
-                                base_field=models.CharField(max_length=40), db_default=[], default=list, size=None
-                            ),
-                        ),
-                        (
-                            "erased",
-                            django.contrib.postgres.fields.ArrayField(
-                                base_field=models.CharField(max_length=10), db_default=[], default=list, size=None
-                            ),
-                        ),
-                        (
-                            "state",
-                            models.CharField(
-                                choices=[
-                                    ("freezing", "Freezing"),
-                                    ("preview", "Needs a preview"),
-                                    ("frozen", "Frozen"),
-                                    ("failed", "Failed"),
-                                    ("withdrawn", "Withdrawn"),
-                                    ("spreadsheet", "Spreadsheet"),
-                                ],
-                                default="freezing",
-                                max_length=12,
-                            ),
-                        ),
-                        ("error", models.TextField(blank=True)),
-                        ("sheet", models.JSONField(default=dict)),
-                        ("checksum", models.CharField(blank=True, max_length=64)),
-                        ("created_at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
-                        ("frozen_at", models.DateTimeField(null=True)),
-                        (
-                            "created_by",
-                            models.ForeignKey(
-                                db_index=False,
-                                on_delete=django.db.models.deletion.PROTECT,
-                                related_name="+",
-                                to=settings.AUTH_USER_MODEL,
-                            ),
-                        ),
-                        (
-                            "project",
-                            models.ForeignKey(
-                                db_index=False,
-                                on_delete=django.db.models.deletion.PROTECT,
-                                related_name="+",
-                                to="accounts.project",
-                            ),
-                        ),
-                        ("readers", models.ManyToManyField(related_name="+", to=settings.AUTH_USER_MODEL)),
-                        ("seen_by", models.ManyToManyField(related_name="+", to=settings.AUTH_USER_MODEL)),
-                    ],
-                ),
-                migrations.CreateModel(
-                    name="DatasetFile",
-                    fields=[
-                        (
-                            "id",
-                            models.BigAutoField(
-                                auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
-                            ),
-                        ),
-                        ("format", models.CharField(max_length=10)),
-                        ("number", models.PositiveIntegerField(default=0)),
-                        ("file", models.FileField(max_length=200, upload_to="")),
-                        ("size", models.BigIntegerField()),
-                        ("sha256", models.CharField(max_length=64)),
-                        (
-                            "dataset",
-                            models.ForeignKey(
-                                db_index=False,
-                                on_delete=django.db.models.deletion.CASCADE,
-                                related_name="files",
-                                to="datasets.dataset",
-                            ),
-                        ),
-                    ],
-                ),
-                migrations.CreateModel(
-                    name="DatasetRow",
-                    fields=[
-                        (
-                            "pk",
-                            models.CompositePrimaryKey(
-                                "dataset", "key", blank=True, editable=False, primary_key=True, serialize=False
-                            ),
-                        ),
-                        ("key", models.BigIntegerField()),
-                        ("document_id", models.BigIntegerField(null=True)),
-                        ("patient_id", models.BigIntegerField(null=True)),
-                        ("split", models.PositiveSmallIntegerField()),
-                        ("day", models.DateField(null=True)),
-                        ("documents", models.PositiveIntegerField()),
-                        ("facts", models.JSONField(null=True)),
-                        ("answers", models.JSONField(null=True)),
-                        (
-                            "dataset",
-                            models.ForeignKey(
-                                db_constraint=False,
-                                db_index=False,
-                                on_delete=django.db.models.deletion.CASCADE,
-                                related_name="rows",
-                                to="datasets.dataset",
-                            ),
-                        ),
-                    ],
-                ),
-                migrations.AddConstraint(
-                    model_name="dataset",
-                    constraint=models.UniqueConstraint(
-                        models.F("project"),
-                        django.db.models.functions.text.Lower("name"),
-                        models.F("version"),
-                        name="one_dataset_version",
-                    ),
-                ),
-                migrations.AddConstraint(
-                    model_name="datasetfile",
-                    constraint=models.UniqueConstraint(fields=("dataset", "format", "number"), name="one_dataset_file"),
-                ),
-            ],
+            state_operations=[CopyModelState("Dataset"), CopyModelState("DatasetFile"), CopyModelState("DatasetRow")],
         ),
         pgtrigger.migrations.AddTrigger(
             model_name="dataset",
