@@ -47,6 +47,5 @@ class PatientTrail(ManagerView, generics.ListAPIView[AuditEvent]):
     serializer_class = AuditEventSerializer
 
     def get_queryset(self) -> QuerySet[AuditEvent]:
-        return access_report(self.member, self.kwargs["patient_id"]).events_of(
-            self.request.query_params.get("person", "")
-        )
+        report = access_report(self.member, self.kwargs["patient_id"])
+        return report.events_of(self.request.query_params.get("person", ""))

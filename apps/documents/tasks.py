@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 
 from chartsift.apps.documents import ocr_jobs
 from chartsift.apps.documents.importing import import_job, progress, reimport, uploads
@@ -29,24 +30,9 @@ def _retried(upload: Upload, job: Job) -> None:
         progress.finish_if_complete(upload)
 
 
-job_kind(
-    uploads.IMPORT_JOB,
-    cluster="read",
-    label="Importing uploads",
-    on_failure=_failed,
-    on_cancel=_cancelled,
-    on_retry=_retried,
-)(import_job.import_upload)
-
-job_kind(
-    ocr_jobs.READ,
-    cluster="read",
-    label="OCR",
-    on_failure=ocr_jobs.on_job_stopped,
-    on_cancel=_cancelled,
-    on_retry=_retried,
-)(ocr_jobs.read_slice)
-
+_upload_job = partial(job_kind, cluster="read", on_cancel=_cancelled, on_retry=_retried)
+_upload_job(uploads.IMPORT_JOB, label="Importing uploads", on_failure=_failed)(import_job.import_upload)
+_upload_job(ocr_jobs.READ, label="OCR", on_failure=ocr_jobs.on_job_stopped)(ocr_jobs.read_slice)
 job_kind(
     ocr_jobs.READ_AGAIN,
     cluster="read",
@@ -55,6 +41,5 @@ job_kind(
     on_cancel=ocr_jobs.on_job_stopped,
     on_retry=ocr_jobs.on_job_retried,
 )(ocr_jobs.read_slice)
-
 job_kind(reimport.PREVIEW, cluster="read", label="Previewing changes to uploads")(import_job.preview_upload)
 job_kind(reimport.PREVIEW_PAGES, cluster="read", label="Previewing changes to pages")(reimport.preview_pages)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
 from chartsift.apps.documents.models import Page
 
@@ -14,7 +15,7 @@ class ReadingSpan:
     """Characters of one reading, counted in code points."""
 
     reading: int
-    start: int
+    start: Annotated[int, "In code points."]
     end: int
 
 

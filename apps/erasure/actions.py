@@ -1,6 +1,7 @@
 """A manager's actions: preview, start, list and retry erasures."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 from django.db import transaction
 from django.db.models import Max, Q, QuerySet
@@ -17,10 +18,11 @@ from chartsift.apps.documents.patient_details import surviving_id, with_merged_p
 from chartsift.apps.documents.patients import patients_of
 from chartsift.apps.erasure import tasks
 from chartsift.apps.erasure.deletion import obstacle
-from chartsift.apps.erasure.faxes import FaxPartition, partition_faxes
+from chartsift.apps.erasure.faxes import partition_faxes
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.erasure.rewritten_files import FULLY_IMPORTED, uploads_to_search
 from chartsift.apps.erasure.scope import ErasureScope, ids_of
+from chartsift.apps.mailroom.models import Fax
 from chartsift.errors import ConflictError, UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.project_jobs import retry_jobs
@@ -53,28 +55,29 @@ SHARED_UPLOAD_OUTCOMES = {
 
 
 @dataclass(frozen=True)
+class LostSheets:
+    fax: Fax
+    lost_aside: Annotated[list[int], "Pages set aside that may be theirs."]
+
+
+@dataclass(frozen=True)
 class ErasurePreview:
     patient: Patient
-    merged: list[Patient]
+    merged: Annotated[list[Patient], "Patients who were merged into this one, and go too."]
     documents: int
-    earlier_versions: int
+    earlier_versions: Annotated[int, "With the faxes that their documents were cut from."]
     pages: int
     answers: int
     uploads: int
-    shared_uploads: list[Upload]
-    searched_uploads: list[Upload]
-    """Each is treated like `shared_uploads` if the patient is found in it."""
-    searched_messages: int
-    """The same for HL7 files that were imported whole, which are too many to list."""
-    faxes: list[FaxPartition]
-    """The faxes that lose set-aside pages."""
-    datasets: list[Dataset]
-    spreadsheets: int
-    unsent: int
-    """Corrections and withdrawals that it will wait for."""
-    mentions: list[Document]
-    """Documents that name the patient but are filed elsewhere, and so are kept."""
-    obstacle: str
+    shared_uploads: Annotated[list[Upload], "Each is rewritten without the patient."]
+    searched_uploads: Annotated[list[Upload], "The same, for each that holds the patient."]
+    searched_messages: Annotated[int, "HL7 files that were imported whole, and are searched too."]
+    faxes: list[LostSheets]
+    datasets: Annotated[list[Dataset], "These are withdrawn."]
+    spreadsheets: Annotated[int, "Were downloaded with the patient in them, and are out of reach."]
+    unsent: Annotated[int, "Corrections and withdrawals that must go to the record system first."]
+    mentions: Annotated[list[Document], "Documents that name the patient, are not theirs, and stay."]
+    obstacle: Annotated[str, "What must be done first, or nothing."]
 
     @property
     def shared_upload_outcomes(self) -> list[tuple[Upload, str]]:
@@ -113,7 +116,7 @@ def preview(member: Member, patient_id: int) -> ErasurePreview:
         shared_uploads=list(uploads.filter(pk__in=shared).exclude(file="").order_by("pk")),
         searched_uploads=list(searched.exclude(is_of_a_feed).only("name").order_by("-pk")),
         searched_messages=searched.filter(is_of_a_feed).count(),
-        faxes=[one for one in faxes if one.lost_aside],
+        faxes=[LostSheets(one.fax, one.lost_aside) for one in faxes if one.lost_aside],
         datasets=list(held.exclude(state__in=[Dataset.State.WITHDRAWN, Dataset.State.SPREADSHEET])),
         spreadsheets=held.filter(state=Dataset.State.SPREADSHEET).count(),
         unsent=scope.unsent_corrections().count(),

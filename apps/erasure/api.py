@@ -11,35 +11,9 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ManagerView
 from chartsift.apps.erasure import actions, reimports
 from chartsift.apps.erasure.models import Erasure
-from chartsift.apps.search.serializers import IdField
+from chartsift.web.serializers import serializer_for
 
-
-class LostSheetsSerializer(serializers.Serializer[Any]):
-    fax = IdField()
-    lost_aside = serializers.ListField(
-        child=serializers.IntegerField(), help_text="Pages set aside that may be theirs."
-    )
-
-
-class ErasurePreviewSerializer(serializers.Serializer[actions.ErasurePreview]):
-    patient = IdField()
-    merged = serializers.ListField(child=IdField(), help_text="Patients who were merged into this one, and go too.")
-    documents = serializers.IntegerField()
-    earlier_versions = serializers.IntegerField(help_text="With the faxes that their documents were cut from.")
-    pages = serializers.IntegerField()
-    answers = serializers.IntegerField()
-    uploads = serializers.IntegerField()
-    shared_uploads = serializers.ListField(child=IdField(), help_text="Each is rewritten without the patient.")
-    searched_uploads = serializers.ListField(child=IdField(), help_text="The same, for each that holds the patient.")
-    searched_messages = serializers.IntegerField(help_text="HL7 files that were imported whole, and are searched too.")
-    faxes = LostSheetsSerializer(many=True)
-    datasets = serializers.ListField(child=IdField(), help_text="These are withdrawn.")
-    spreadsheets = serializers.IntegerField(help_text="Were downloaded with the patient in them, and are out of reach.")
-    unsent = serializers.IntegerField(help_text="Corrections and withdrawals that must go to the record system first.")
-    mentions = serializers.ListField(
-        child=IdField(), help_text="Documents that name the patient, are not theirs, and stay."
-    )
-    obstacle = serializers.CharField(help_text="What must be done first, or nothing.")
+ErasurePreviewSerializer = serializer_for(actions.ErasurePreview)
 
 
 class ErasureOrderSerializer(serializers.Serializer[Any]):

@@ -1,3 +1,5 @@
+from datetime import date
+
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -12,7 +14,7 @@ from chartsift.apps.mailroom.outbound import backlog, deliveries
 from chartsift.apps.mailroom.serializers import FaxPatientSerializer, FaxSerializer, FaxSummarySerializer
 from chartsift.apps.mailroom.settings import change_settings
 from chartsift.web.concurrency import one_save_at_a_time
-from chartsift.web.serializers import serializer_for
+from chartsift.web.serializers import reply_of, serializer_for
 
 
 class MailView(ProjectView):
@@ -28,11 +30,7 @@ class MailView(ProjectView):
 class FaxList(MailView):
     serializer_class = FaxSummarySerializer
 
-    @extend_schema(
-        operation_id="mail_faxes_list",
-        parameters=[serializers.FaxFilterSerializer],
-        responses=FaxSummarySerializer(many=True),
-    )
+    @extend_schema(parameters=[serializers.FaxFilterSerializer], responses=FaxSummarySerializer(many=True))
     def get(self, request: Request) -> Response:
         """The project's faxes, oldest first."""
         found = leases.faxes_of(self.member).filter(**self.validated_query(serializers.FaxFilterSerializer))
@@ -126,7 +124,7 @@ class FaxPatients(MailView):
 
 
 class ParseDate(MailView):
-    @extend_schema(parameters=[serializers.SearchTextSerializer], responses=serializers.PossibleDatesSerializer)
+    @extend_schema(parameters=[serializers.SearchTextSerializer], responses=reply_of("PossibleDates", dates=list[date]))
     def get(self, request: Request) -> Response:
         """The days that a typed date may mean."""
         typed = self.validated_query(serializers.SearchTextSerializer)["q"]
@@ -158,14 +156,14 @@ class DeliveryList(MailView):
 
 
 class RetryDeliveries(MailView):
-    @extend_schema(request=None, responses=serializers.RetriedDeliveriesSerializer)
+    @extend_schema(request=None, responses=reply_of("RetriedDeliveries", retried=int))
     def post(self, request: Request) -> Response:
         """Try every failed delivery again."""
         return Response({"retried": deliveries.retry(self.member)})
 
 
 class SendUnsent(ManagerView):
-    @extend_schema(request=None, responses=serializers.QueuedDeliveriesSerializer)
+    @extend_schema(request=None, responses=reply_of("QueuedDeliveries", queued=int))
     def post(self, request: Request) -> Response:
         """Send the documents that were filed while there was no outbound folder."""
         return Response({"queued": backlog.send_unsent(self.member)})

@@ -7,17 +7,14 @@ from chartsift.apps.mailroom.models import Delivery, Fax, MailSettings, SetAside
 from chartsift.apps.mailroom.outbound.file_names import FIELDS
 from chartsift.apps.mailroom.page_labels import OPTIONS
 from chartsift.web.concurrency import EditSerializer
+from chartsift.web.serializers import MAX_ID, id_field
 
 MAX_PAGES = 20_000
 MAX_JOINED = 20
 
 
-def _number(**options: Any) -> serializers.IntegerField:
-    return serializers.IntegerField(min_value=1, max_value=2**63 - 1, **options)
-
-
 def _numbers(about: str | None = None, **options: Any) -> serializers.ListField:
-    return serializers.ListField(child=_number(), help_text=about, **{"max_length": MAX_PAGES, **options})
+    return serializers.ListField(child=id_field(), help_text=about, **{"max_length": MAX_PAGES, **options})
 
 
 class _IsoDateField(serializers.DateField):
@@ -29,7 +26,7 @@ class _IsoDateField(serializers.DateField):
 
 class FaxPartSerializer(serializers.Serializer[Any]):
     pages = _numbers("The numbers of its sheets, in order.", allow_empty=False)
-    patient = _number(required=False, allow_null=True, help_text="To file it, give an id, or null for no patient.")
+    patient = id_field(required=False, allow_null=True, help_text="To file it, give an id, or null for no patient.")
     date = _IsoDateField(required=False, allow_null=True)
     type = serializers.CharField(required=False, allow_null=True, max_length=200, help_text="One of the fax's `types`.")
     is_confirmed = serializers.BooleanField(required=False, help_text="A part with false cannot be filed.")
@@ -41,12 +38,12 @@ class FaxPartSerializer(serializers.Serializer[Any]):
 
 
 class FaxAsideSerializer(serializers.Serializer[Any]):
-    page = _number()
+    page = id_field()
     reason = serializers.ChoiceField(SetAsideReason.choices)
 
 
 class FaxRotationSerializer(serializers.Serializer[Any]):
-    page = _number()
+    page = id_field()
     quarters = serializers.IntegerField(min_value=1, max_value=3, help_text="Clockwise.")
 
 
@@ -213,15 +210,11 @@ class TakeFaxSerializer(serializers.Serializer[Any]):
 
 
 class ProposalsAfterSerializer(serializers.Serializer[Any]):
-    after = serializers.IntegerField(min_value=0, max_value=2**63 - 1, default=0, help_text="A proposal's id.")
+    after = serializers.IntegerField(min_value=0, max_value=MAX_ID, default=0, help_text="A proposal's id.")
 
 
 class SearchTextSerializer(serializers.Serializer[Any]):
     q = serializers.CharField(max_length=200, allow_blank=True)
-
-
-class PossibleDatesSerializer(serializers.Serializer[Any]):
-    dates = serializers.ListField(child=serializers.DateField())
 
 
 class CountSinceSerializer(serializers.Serializer[Any]):
@@ -243,14 +236,6 @@ class DeliveryFilterSerializer(serializers.Serializer[Any]):
 
 class DeliveryConfirmationSerializer(serializers.Serializer[Any]):
     has_arrived = serializers.BooleanField(help_text="False sends it again.")
-
-
-class RetriedDeliveriesSerializer(serializers.Serializer[Any]):
-    retried = serializers.IntegerField()
-
-
-class QueuedDeliveriesSerializer(serializers.Serializer[Any]):
-    queued = serializers.IntegerField()
 
 
 class MailSettingsSerializer(EditSerializer, serializers.ModelSerializer[MailSettings]):

@@ -5,17 +5,13 @@ from rest_framework import serializers
 
 from chartsift.apps.annotation.answer_values import serialize_value
 from chartsift.apps.annotation.models import Fact, Level, Subject
-from chartsift.apps.annotation.serializers import MAX_ID, SpanSerializer, ValueSerializer
+from chartsift.apps.annotation.serializers import SpanSerializer, ValueSerializer
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.fact_display import DisplayedFact
 from chartsift.apps.search.models import SavedSearch
+from chartsift.web.serializers import IdField, id_field
 
 LANGUAGE = 'In the search language, as in `type:radiology age>=65 "pleural effusion"`. Empty finds everything.'
-
-
-class IdField(serializers.IntegerField):
-    def to_representation(self, value: Any) -> int:
-        return int(value.pk)
 
 
 class SearchQuerySerializer(serializers.Serializer[Any]):
@@ -29,7 +25,7 @@ class SearchPageSerializer(SearchQuerySerializer):
         default=SavedSearch.Order.NEWEST,
         help_text="Undated documents come last. `relevance` puts those with most mentions of the words first.",
     )
-    cursor = serializers.IntegerField(default=None, allow_null=True, min_value=1, max_value=MAX_ID)
+    cursor = id_field(default=None, allow_null=True)
 
 
 class SearchRequestSerializer(SearchPageSerializer):

@@ -76,7 +76,10 @@ def test_drafts_stay_on_the_server_and_one_clerk_at_a_time_has_a_fax(project, cl
     assert "clerk has this fax open" in theirs.post(f"{address}file/", whole).json()["error"]["message"]
     taken = theirs.post(f"{address}hold/", {"take_over": True}).json()
     assert taken["plan"] == draft["plan"]
-    assert FaxSerializer(taken).data.keys() == taken.keys()
+    fields = FaxSerializer().fields
+    assert fields.keys() == taken.keys()
+    for name in ("sheets", "proposals", "patients", "plan"):
+        assert fields[name].to_representation(taken[name])
     assert mine.post(f"{address}file/", whole).status_code == 409
     first, again = (theirs.post(f"{address}file/", {**whole, "version": taken["version"]}) for _ in range(2))
     assert (first.status_code, first.json()) == (200, again.json())

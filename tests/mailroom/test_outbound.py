@@ -98,10 +98,10 @@ def test_a_filed_document_goes_out_as_a_searchable_pdf_with_its_index(project, m
 @pytest.mark.parametrize(
     ("owner", "name", "call"),
     [
-        (folder_writer, "_fsync", 1),  # written, and not yet recorded
+        (folder_writer, "fsync_paths", 1),  # written, and not yet recorded
         (Path, "rename", 1),  # recorded
         (Path, "rename", 2),  # the PDF has gone
-        (folder_writer, "_fsync", 2),  # both have gone, and that is not yet recorded
+        (folder_writer, "fsync_paths", 2),  # both have gone, and that is not yet recorded
         (folder_writer, "_remove_old_stages", 1),
     ],
 )

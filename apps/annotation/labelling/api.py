@@ -11,13 +11,13 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.serializers import (
-    MAX_ID,
     AnswersField,
     CalculationSerializer,
     CommentSerializer,
     DraftField,
     ShownSuggestionSerializer,
 )
+from chartsift.web.serializers import id_field
 
 MAX_SECONDS = 24 * 60 * 60
 
@@ -69,9 +69,9 @@ class NextSerializer(OpenAssignmentsSerializer):
 
 
 class TakeSerializer(serializers.Serializer[Any]):
-    patient = serializers.IntegerField(source="patient_id", min_value=1, max_value=MAX_ID, required=False)
-    document = serializers.IntegerField(source="document_id", min_value=1, max_value=MAX_ID, required=False)
-    page = serializers.IntegerField(min_value=1, max_value=MAX_ID, allow_null=True, default=None)
+    patient = id_field(source="patient_id", required=False)
+    document = id_field(source="document_id", required=False)
+    page = id_field(allow_null=True, default=None)
 
 
 class VersionSerializer(serializers.Serializer[Any]):
@@ -183,11 +183,8 @@ class UndoAnswers(LabellingView):
     @extend_schema(responses=AssignmentSerializer)
     def post(self, request: Request, assignment_id: int) -> Response:
         """Undo your last submit. Undoing an edit restores the earlier answers. A first answer becomes a draft."""
-        return Response(
-            assignments.present_assignment(
-                self.member, assignments.undo(self.member, assignment_id, **self.validated_body())
-            )
-        )
+        undone = assignments.undo(self.member, assignment_id, **self.validated_body())
+        return Response(assignments.present_assignment(self.member, undone))
 
 
 class SkipAssignment(LabellingView):

@@ -16,8 +16,8 @@ from chartsift.apps.annotation.review.agreement_pages import requested_agreement
 from chartsift.apps.annotation.review.cases import ReviewCase, open_case
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.annotation.review.suggestion_reliance import Reliance, reliance_by_person
-from chartsift.apps.annotation.serializers import MAX_ID, AnswersField, CommentSerializer, ReplySerializer
-from chartsift.web.serializers import serializer_for
+from chartsift.apps.annotation.serializers import AnswersField, CommentSerializer, ReplySerializer
+from chartsift.web.serializers import MAX_ID, id_field, serializer_for
 
 
 class AssigneeSerializer(serializers.Serializer[Assignment]):
@@ -38,7 +38,7 @@ class SubjectSerializer(serializers.ModelSerializer[Subject]):
 class SubjectFilterSerializer(serializers.Serializer[Any]):
     list = serializers.ChoiceField(list(lists.LISTS), default="", allow_blank=True)
     person = serializers.CharField(default="", help_text="Only those that this person or rater answered.")
-    document = serializers.IntegerField(min_value=1, max_value=MAX_ID, required=False)
+    document = id_field(required=False)
 
 
 class PastAnswerSerializer(ReplySerializer):

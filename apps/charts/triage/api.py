@@ -9,13 +9,13 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.serializers import MAX_ID
 from chartsift.apps.charts.models import TriageRule
 from chartsift.apps.charts.triage import rules, sign_offs
 from chartsift.apps.charts.triage.inbox import open_inbox
 from chartsift.apps.charts.triage.rows import load_tray_pages
 from chartsift.apps.search.serializers import FoundDocumentSerializer, FoundSnippetSerializer
 from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
+from chartsift.web.serializers import id_field
 
 
 class TriageRuleSerializer(EditSerializer, serializers.ModelSerializer[TriageRule]):
@@ -29,7 +29,7 @@ class InboxFilterSerializer(serializers.Serializer[Any]):
     mine = serializers.BooleanField(default=False, help_text="Only your own patients.")
     new = serializers.BooleanField(default=False, help_text="Only what you have not seen.")
     tray = serializers.CharField(default="", help_text="A tray's key, or `signed`, to page through it.")
-    cursor = serializers.IntegerField(default=None, min_value=1, max_value=MAX_ID)
+    cursor = id_field(default=None)
 
 
 class SignOffSerializer(serializers.Serializer[Any]):

@@ -17,15 +17,11 @@ from chartsift.accounts.roles import Right
 from chartsift.accounts.tokens import TokenAuthentication
 from chartsift.apps.documents import downloads
 from chartsift.apps.documents.importing import serializers, upload_status, uploads
-from chartsift.apps.documents.importing.serializers import (
-    TableMappingSerializer,
-    TablePreviewSerializer,
-    UploadSerializer,
-    preview_json,
-)
+from chartsift.apps.documents.importing.serializers import TableMappingSerializer, UploadSerializer, preview_json
 from chartsift.apps.documents.models import Document, Page, Problem, ReadingSettings, Upload
 from chartsift.apps.documents.reading_settings import change_settings
 from chartsift.web.concurrency import one_save_at_a_time
+from chartsift.web.serializers import reply_of
 
 
 class UploadView(ProjectView):
@@ -49,11 +45,7 @@ class Uploads(UploadView):
             self.headers |= next_pass(request)
         return super().finalize_response(request, response, *args, **parts)
 
-    @extend_schema(
-        operation_id="uploads_list",
-        parameters=[serializers.UploadFilterSerializer],
-        responses=UploadSerializer(many=True),
-    )
+    @extend_schema(parameters=[serializers.UploadFilterSerializer], responses=UploadSerializer(many=True))
     def get(self, request: Request) -> Response:
         """Your uploads. A manager gets everyone's."""
         chosen = self.validated_query(serializers.UploadFilterSerializer)
@@ -93,7 +85,7 @@ class Retry(UploadView):
 
 
 class UploadPreview(UploadView):
-    serializer_class = TablePreviewSerializer
+    serializer_class = serializers.TablePreviewSerializer
 
     def get(self, request: Request, upload_id: int) -> Response:
         """A table's first rows under its mapping, or else under the proposed one."""
@@ -165,7 +157,7 @@ class SearchablePdf(ProjectView):
 class ReadAgain(ManagerView):
     serializer_class = serializers.ReadAgainSerializer
 
-    @extend_schema(responses={202: serializers.PageCountSerializer})
+    @extend_schema(responses={202: reply_of("PageCount", pages=int)})
     def post(self, request: Request) -> Response:
         """Give pages new readings. Spans in the older ones stay as they are."""
         return Response({"pages": uploads.read_again(self.member, **self.validated_body())}, status=202)

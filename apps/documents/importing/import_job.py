@@ -1,9 +1,7 @@
 """The job that parses an upload and files its contents, with one transaction for each batch."""
 
-import gc
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -32,6 +30,7 @@ from chartsift.apps.documents.models import Problem, Upload
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Continue
+from chartsift.launcher.environment import fewer_collections
 from chartsift.parsers import archives
 from chartsift.parsers.file_types import kind_of
 from chartsift.parsers.hl7 import syntax as hl7_messages
@@ -46,7 +45,6 @@ BATCH_BYTES = 16 * 2**20
 BATCH_SECONDS = 1.0
 MIN_RUN_SECONDS, MAX_RUN_SECONDS = 2.0, 300.0
 PAUSE_SECONDS = 2.0
-OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def import_upload(job: Job) -> None:
@@ -165,18 +163,7 @@ def _wait_for_batch(job: Job, upload: Upload) -> None:
         raise Continue(after=PAUSE_SECONDS)
 
 
-@contextmanager
-def _rare_garbage_collection() -> Iterator[None]:
-    """A batch holds many objects and almost no cycles, so frequent collections are wasted."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-
-
-@_rare_garbage_collection()
+@fewer_collections()  # A batch holds many objects and almost no cycles.
 def import_items(
     job: Job, upload: Upload, items: Iterator[Any], prepare: Callable[[Any], Any], file: Callable[..., object]
 ) -> None:

@@ -9,6 +9,7 @@ from chartsift.ocr.pages import LANGUAGES, PROFILES
 from chartsift.parsers.record import Record
 from chartsift.parsers.rows import BadRow
 from chartsift.web.concurrency import EditSerializer
+from chartsift.web.serializers import id_field, reply_of
 
 PREVIEW_CHARACTERS = 400
 MAPPING_HELP = (
@@ -20,14 +21,10 @@ MAPPING_HELP = (
 )
 
 
-def _id(**options: Any) -> serializers.IntegerField:
-    return serializers.IntegerField(min_value=1, max_value=2**63 - 1, required=False, **options)
-
-
 class NewUploadSerializer(serializers.Serializer[Any]):
     file = serializers.FileField(allow_empty_file=True)
     name = serializers.CharField(required=False, help_text="Its path inside a folder. The default is its own name.")
-    patient = _id(help_text="The id of the patient whose chart it is for.")
+    patient = id_field(required=False, help_text="The id of the patient whose chart it is for.")
     mail = serializers.BooleanField(
         allow_null=True, default=None, help_text="Whether its scans go to the mail room. The default is the project's."
     )
@@ -40,8 +37,8 @@ class NewUploadSerializer(serializers.Serializer[Any]):
 
 class UploadFilterSerializer(serializers.Serializer[Any]):
     state = serializers.ChoiceField(Upload.State.choices, required=False)
-    archive = _id(help_text="Only the files inside this ZIP.")
-    patient = _id()
+    archive = id_field(required=False, help_text="Only the files inside this ZIP.")
+    patient = id_field(required=False)
 
 
 class UploadSerializer(serializers.Serializer[Summary]):
@@ -78,13 +75,9 @@ class TroubledPageSerializer(serializers.ModelSerializer[Page]):
         fields = ["id", "document", "number", "trouble", "quality", "error", "is_waiting"]
 
 
-class UploadedDocumentSerializer(serializers.Serializer[Any]):
-    id = serializers.IntegerField()
-    source_id = serializers.CharField()
-    title = serializers.CharField()
-    status = serializers.CharField()
-    state = serializers.CharField()
-    page_count = serializers.IntegerField()
+UploadedDocumentSerializer = reply_of(
+    "UploadedDocument", id=int, source_id=str, title=str, status=str, state=str, page_count=int
+)
 
 
 class TableMappingSerializer(serializers.Serializer[Any]):
@@ -147,15 +140,11 @@ def _record_json(record: Record | BadRow) -> dict[str, Any]:
 class ReadAgainSerializer(serializers.Serializer[Any]):
     """The pages that match everything given."""
 
-    upload = _id()
-    document = _id()
+    upload = id_field(required=False)
+    document = id_field(required=False)
     page = serializers.IntegerField(required=False, min_value=1, max_value=2**31 - 1, help_text="A page's number.")
     poor = serializers.BooleanField(default=False, help_text="Only pages that were read poorly, or not at all.")
     profile = serializers.ChoiceField(list(PROFILES), default="", allow_blank=True, help_text="Or else the project's.")
-
-
-class PageCountSerializer(serializers.Serializer[Any]):
-    pages = serializers.IntegerField()
 
 
 class ReadingSettingsSerializer(EditSerializer, serializers.ModelSerializer[ReadingSettings]):

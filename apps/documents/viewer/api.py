@@ -15,9 +15,11 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ProjectView
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents.models import NOT_READ, Page, Reading
+from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.documents.viewer import find_in_document
 from chartsift.apps.documents.viewer.audited_access import open_document, open_document_part
 from chartsift.ocr.pages import POOR_QUALITY
+from chartsift.web.serializers import serializer_for
 
 MOST_PAGES = 50
 LAST_PAGE = 2**31 - 1
@@ -72,12 +74,6 @@ class FindWordsSerializer(serializers.Serializer[Any]):
     q = serializers.CharField(max_length=500)
 
 
-class FoundWordsSerializer(serializers.Serializer[Any]):
-    reading = serializers.IntegerField()
-    start = serializers.IntegerField(help_text="In code points.")
-    end = serializers.IntegerField()
-
-
 class ViewerView(ProjectView):
     rights = (Right.BROWSE, Right.LABEL, Right.UPLOAD)
     pagination_class = None
@@ -118,7 +114,7 @@ class OneReading(ViewerView):
 
 
 class Find(ViewerView):
-    @extend_schema(parameters=[FindWordsSerializer], responses=FoundWordsSerializer(many=True))
+    @extend_schema(parameters=[FindWordsSerializer], responses=serializer_for(ReadingSpan)(many=True))
     def get(self, request: Request, document_id: int) -> Response:
         """The first 1,000 places of a phrase. If there are none, the places of its words."""
         document, asked = open_document_part(self.member, document_id), self.validated_query(FindWordsSerializer)

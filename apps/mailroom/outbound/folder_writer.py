@@ -6,7 +6,6 @@ crash, a file that is missing from a recorded staging folder has therefore been 
 
 import hashlib
 import logging
-import os
 import shutil
 import uuid
 from contextlib import suppress
@@ -28,6 +27,7 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 from chartsift.ocr.pdf.searchable import write_searchable_pdf
 from chartsift.outages import OutageError
+from chartsift.storage.folder import fsync_paths
 
 logger = logging.getLogger(__name__)
 
@@ -110,7 +110,7 @@ def _stage(job: Job, project: Project, delivery: Delivery) -> bool:
     (stage / COMPLETE_MARKER).touch()
     for path in stage.iterdir():
         _allow_group(path, 0o040)
-    _fsync(*stage.iterdir(), stage, stage.parent, stage.parent.parent, root)
+    fsync_paths(*stage.iterdir(), stage, stage.parent, stage.parent.parent, root)
     delivery.folder, delivery.stage, delivery.name = settings.folder, token, name
     with transaction.atomic():
         job.report()
@@ -142,7 +142,7 @@ def _deliver(project: Project, delivery: Delivery) -> None:
         if (target / name).exists():
             raise UserError("The outbound folder holds another file of this name. Move it away, and try again.")
         (stage / name).rename(target / name)
-    _fsync(target, stage, root)
+    fsync_paths(target, stage, root)
     _still_waiting(delivery).update(state=State.SENT, sent_at=timezone.now())
 
 
@@ -150,15 +150,6 @@ def _allow_group(path: Path, bits: int) -> None:
     """Give access to the group, which the receiver is in, and not to others. Some shares ignore modes."""
     with suppress(OSError):
         path.chmod(path.stat().st_mode & 0o2700 | bits)
-
-
-def _fsync(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _remove_old_stages(project: Project) -> None:

@@ -109,7 +109,7 @@ class TrainingView(ModelView):
 class TrainingListView(TrainingView):
     parser_classes = (JSONParser, MultiPartParser)
 
-    @extend_schema(operation_id="models_trainings_list", responses=TrainingSerializer(many=True))
+    @extend_schema(responses=TrainingSerializer(many=True))
     def get(self, request: Request, key: str) -> Response:
         """Newest first."""
         return self.respond(training_statuses(get_report(self.member, key)), many=True)

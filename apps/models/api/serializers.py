@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from chartsift.apps.annotation.serializers import MAX_ID, AnswerInputSerializer, SuggestionSerializer
+from chartsift.apps.annotation.serializers import AnswerInputSerializer, SuggestionSerializer
 from chartsift.apps.models.goals import obtainable_answers
 from chartsift.apps.models.listings import MapPoint
 from chartsift.apps.models.models import MIN_EVALUATION_ANSWERS, Goal, QuestionModel, Validation, Version
@@ -10,7 +10,7 @@ from chartsift.apps.models.reports import ModelReport, StoppingAdvice, TypingSte
 from chartsift.apps.models.scopes import get_model
 from chartsift.ml.baselines.spec import HELP
 from chartsift.web.concurrency import EditSerializer, etag_field, etag_of
-from chartsift.web.serializers import serializer_for
+from chartsift.web.serializers import id_field, serializer_for
 
 MAX_POSTED = 1000
 MAX_NUMBER = 2**31 - 1
@@ -113,7 +113,7 @@ class ModelChangeSerializer(serializers.Serializer[Any]):
 
 
 class PostedSuggestionSerializer(serializers.Serializer[Any]):
-    document = serializers.IntegerField(min_value=1, max_value=MAX_ID)
+    document = id_field()
     page = _number(default=None, allow_null=True)
     value = AnswerInputSerializer(help_text="Written as an answer is.")
     confidence = serializers.FloatField(min_value=0, max_value=1)
@@ -185,7 +185,7 @@ class LabelErrorSerializer(serializers.Serializer[Any]):
 
 
 class SuggestionFilterSerializer(QuestionFilterSerializer):
-    document = serializers.IntegerField(min_value=1, max_value=MAX_ID, default=None)
+    document = id_field(default=None)
     reveal = serializers.BooleanField(default=False, help_text="Also the blind ones, and give up labelling them blind.")
 
 

@@ -47,7 +47,7 @@ class LearningSettingsView(ModelView):
 class ModelListView(ModelView):
     serializer_class = serializers.QuestionModelSerializer
 
-    @extend_schema(operation_id="models_list", responses=serializer_class(many=True))
+    @extend_schema(responses=serializer_class(many=True))
     def get(self, request: Request) -> Response:
         """A model for each question, or for each repeating group."""
         return self.respond(list_reports(self.member), many=True)
@@ -73,7 +73,7 @@ class ModelDetailView(ModelView):
 class ModelVersionListView(ModelView):
     serializer_class = serializers.ModelVersionSerializer
 
-    @extend_schema(operation_id="models_versions_list", responses=serializer_class(many=True))
+    @extend_schema(responses=serializer_class(many=True))
     def get(self, request: Request, key: str) -> Response:
         """Oldest first. Their accuracies are the learning curve."""
         return self.respond(get_report(self.member, key).versions, many=True)
@@ -178,9 +178,8 @@ class GoalView(ModelView):
     @one_save_at_a_time
     def put(self, request: Request, key: str) -> Response:
         """Nothing is accepted until the evaluation sample proves the goal."""
-        return self.respond(
-            goals.set_goal(self.member, key, **self.validated_body(instance=get_report(self.member, key).goal))
-        )
+        sent = self.validated_body(instance=get_report(self.member, key).goal)
+        return self.respond(goals.set_goal(self.member, key, **sent))
 
     def delete(self, request: Request, key: str) -> Response:
         """What it accepted goes back to the queue."""
@@ -225,9 +224,8 @@ class LabelErrorListView(ModelView, generics.ListAPIView[LabelError]):
     pagination_class = LabelErrorPagination
 
     def get_queryset(self) -> QuerySet[LabelError]:
-        return listings.label_errors(
-            self.member, self.validated_query(serializers.QuestionFilterSerializer)["question"]
-        )
+        asked = self.validated_query(serializers.QuestionFilterSerializer)
+        return listings.label_errors(self.member, asked["question"])
 
     def paginate_queryset(self, queryset: Any) -> list[Any]:
         page = list(super().paginate_queryset(queryset) or [])

@@ -25,7 +25,7 @@ from chartsift.backups.stored_files import ALTERED, MISSING, IntegrityProblem
 from chartsift.errors import UserError
 from chartsift.launcher.environment import pending_migrations
 from chartsift.sql import execute, fetch_column
-from chartsift.storage.folder import fsync_path
+from chartsift.storage.folder import fsync_paths
 
 MAX_SNAPSHOTS = 50
 
@@ -107,4 +107,4 @@ def atomic_private_file(path: Path) -> Iterator[IO[bytes]]:
             Path(draft.name).rename(path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
-    fsync_path(path.parent)
+    fsync_paths(path.parent)

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Annotated, Any
 
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
@@ -12,7 +12,7 @@ from chartsift.errors import UserError
 from chartsift.jobs import project_jobs
 from chartsift.jobs.kinds import label_of
 from chartsift.jobs.models import Job, State
-from chartsift.web.serializers import serializer_for
+from chartsift.web.serializers import id_field, reply_of, serializer_for
 
 
 class JobSerializer(serializers.ModelSerializer[Job]):
@@ -33,14 +33,13 @@ class JobSerializer(serializers.ModelSerializer[Job]):
 class JobChoiceSerializer(serializers.Serializer[Any]):
     """The jobs that match everything given."""
 
-    id = serializers.IntegerField(required=False, min_value=1, max_value=2**63 - 1)
+    id = id_field(required=False)
     kind = serializers.CharField(required=False)
     group = serializers.CharField(required=False, allow_blank=True)
     state = serializers.ChoiceField(State.choices, required=False)
 
 
-class JobCountSerializer(serializers.Serializer[Any]):
-    count = serializers.IntegerField(help_text="How many jobs changed.")
+JobCountSerializer = reply_of("JobCount", count=Annotated[int, "How many jobs changed."])
 
 
 def job_filter(sent: object) -> dict[str, Any]:

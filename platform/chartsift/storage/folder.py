@@ -20,8 +20,7 @@ class FolderStorage(FileSystemStorage):
                 raise OutageError(DISK_FULL)
             name = super()._save(name, content)  # type: ignore[misc]
             # Another process may have made a folder on the way, and not flushed it yet.
-            for written in (Path(name), *Path(name).parents):
-                fsync_path(root / written)
+            fsync_paths(*(root / written for written in (Path(name), *Path(name).parents)))
         except BaseException as error:
             with suppress(OSError):
                 self.delete(name)
@@ -31,9 +30,10 @@ class FolderStorage(FileSystemStorage):
         return name
 
 
-def fsync_path(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def fsync_paths(*paths: Path) -> None:
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

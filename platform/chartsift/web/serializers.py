@@ -1,12 +1,14 @@
-"""Serializers for replies that are dataclasses, so that their fields are declared once."""
+"""Id fields, and serializers for replies that are dataclasses, so that their fields are declared once."""
 
 from datetime import date, datetime
 from functools import cache
 from types import NoneType
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
+from django.db.models import Model
 from rest_framework import serializers
 
+MAX_ID = 2**63 - 1
 _FIELDS = {
     bool: serializers.BooleanField,
     int: serializers.IntegerField,
@@ -17,11 +19,26 @@ _FIELDS = {
 }
 
 
+def id_field(**options: Any) -> serializers.IntegerField:
+    return serializers.IntegerField(min_value=1, max_value=MAX_ID, **options)
+
+
+class IdField(serializers.IntegerField):
+    """Shows a row as its id."""
+
+    def to_representation(self, value: Any) -> int:
+        return int(value.pk)
+
+
 @cache
 def serializer_for(dataclass: type) -> Any:
     """It shows every field. The text of an `Annotated` type is the field's help in the API's schema."""
-    fields = {name: _field(hint) for name, hint in get_type_hints(dataclass, include_extras=True).items()}
-    return type(f"{dataclass.__name__}Serializer", (serializers.Serializer,), fields)
+    return reply_of(dataclass.__name__, **get_type_hints(dataclass, include_extras=True))
+
+
+def reply_of(name: str, /, **hints: Any) -> Any:
+    """The serializer of a reply with these fields and types."""
+    return type(f"{name}Serializer", (serializers.Serializer,), {key: _field(hint) for key, hint in hints.items()})
 
 
 def _field(hint: Any, **options: Any) -> Any:
@@ -34,4 +51,4 @@ def _field(hint: Any, **options: Any) -> Any:
         return serializers.ListField(child=_field(inner[0]), **options)
     if kind is dict:
         return serializers.DictField(child=_field(inner[1]), **options)
-    return (_FIELDS.get(hint) or serializer_for(hint))(**options)
+    return (IdField if issubclass(hint, Model) else _FIELDS.get(hint) or serializer_for(hint))(**options)
