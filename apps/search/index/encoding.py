@@ -1,14 +1,13 @@
 """Turns documents' text into what the index stores: a set of word ids, and their sequence."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterable
 from itertools import chain
 
 from chartsift.apps.search.index import sequences
 from chartsift.apps.search.index.word_forms import SIGNED_WORD, index_form
 from chartsift.text.assertion import hyphenation
-from chartsift.text.assertion.rules import POSITIVE, AssertionDetector
+from chartsift.text.assertion.rules import AssertionDetector
 
 _SPACE_AFTER_WORD = re.compile(r"(?<=[\w.,:;])\s+")
 _WORD_OR_NUL = re.compile(f"{SIGNED_WORD.pattern}|\0")
@@ -41,9 +40,7 @@ class TextEncoder:
 def mark_assertions(sequence: str, text: str) -> str:
     """Mark the words that are negated, uncertain, or about a relative."""
     detector, words = AssertionDetector(text), list(map(re.Match.span, SIGNED_WORD.finditer(text)))
-    ranges = (range(*(bisect_left(words, (end,)) for end in span)) for span in detector.spans_with_triggers())
-    judged = ((position, detector.assertion_at(words[position])) for position in set(chain(*ranges)))
-    return sequences.with_unaffirmed(sequence, {at for at, said in judged if said.label != POSITIVE or said.relative})
+    return sequences.with_unaffirmed(sequence, detector.unaffirmed(words))
 
 
 def _chunks(text: str) -> list[str]:

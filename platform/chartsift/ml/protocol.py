@@ -82,6 +82,8 @@ class Candidate:
     evidence: tuple[Span, ...] = ()
     uncertain: bool = False
     """The text itself hedges, as in "possible lymphoma"."""
+    change: str = ""
+    """Of a finding: new, worse, unchanged, better or resolved, where the text says so."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+INDICATIONS = (
+    "indication, indications, clinical indication, clinical indications, indication for exam, indication for study,"
+    " indication for examination, reason for exam, reason for examination, reason for study, reason for request,"
+    " reason for referral, reason for test, clinical question, ordering diagnosis, referring diagnosis, 검사 사유,"
+    " 의뢰 사유"
+)
+"""The headings of History that say why an examination was asked for."""
 HEADINGS = {
     "Findings": "findings, finding, imaging findings, radiographic findings, observations, 소견, 판독 소견, 영상 소견,"
     " 검사 소견",
@@ -14,11 +21,10 @@ HEADINGS = {
     " final pathologic diagnosis, final pathological diagnosis, microscopic diagnosis, discharge diagnosis,"
     " discharge diagnoses, postoperative diagnosis, 진단, 진단명, 병리 진단, 최종 진단",
     "History": "history, clinical history, clinical information, clinical details, clinical data, clinical diagnosis,"
-    " preoperative diagnosis, pre-operative diagnosis, indication, indications, clinical indication, reason for exam,"
-    " reason for examination, reason for study, history of present illness, hpi, chief complaint, relevant hx, hx,"
-    " 병력, 현병력, 임상 정보, 임상 진단, 임상 소견, 주호소",
+    " preoperative diagnosis, pre-operative diagnosis, history of present illness, hpi, chief complaint, relevant hx,"
+    f" hx, 병력, 현병력, 임상 정보, 임상 진단, 임상 소견, 주호소, {INDICATIONS}",
     "Past history": "past medical history, past surgical history, past history, medical history, pmh, 과거력",
-    "Family history": "family history, 가족력",
+    "Family history": "family history, family medical history, family hx, 가족력",
     "Social history": "social history, 사회력",
     "Comparison": "comparison, comparisons, comparison study, 비교",
     "Technique": "technique, procedure, protocol, exam, examination, 검사 방법, 검사명",
@@ -39,6 +45,19 @@ _JOINER = r"[ \t]*(?:/|&|\band\b|및)[ \t]*"
 _DECORATION = re.compile(r"[ \t#*=\[<【■●▶-]*(?:(?:\d{1,2}|[IVX]{1,4})[.)][ \t]*)?(?:path report\.)?", re.IGNORECASE)
 _LONGEST_DECORATION = 80
 
+# These have no subheadings, so they also end at a heading that is not listed here.
+_WITHOUT_SUBHEADINGS = ("History", "Past history", "Family history", "Social history", "Comparison", "Recommendation")
+_OTHER_HEADING = re.compile(
+    r"(?:(?P<line>[\r\n\f])[ \t#*]*+|(?<=\.)[ \t]++)(?P<words>[A-Z][\w'’-]*+(?:[ /&]{1,3}[\w'’-]++){0,5}+)\**+[ \t]*+"
+    r"(?:(?P<colon>:)(?=\**+[ \t]*+(?P<rest>[^\r\n]{0,80}))|(?=[\r\n]\s*+[^\r\n]{0,80}[a-z]))"
+)
+# "Mother: diabetes" and "Diabetes: yes" are entries of a history.
+_ENTRY = re.compile(
+    r"\b(?:(?:grand)?(?:mother|father|parent)|sister|brother|sibling|son|daughter|aunt|uncle|cousin|[mp]aternal)s?\b"
+    r"|:\s*+(?:(?:yes|no|y|n|none|denies|denied)\W*$|[☐☑☒])",
+    re.IGNORECASE,
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Section:
@@ -47,10 +66,14 @@ class Section:
     name: str
     start: int
     end: int
+    is_indication: bool = False
 
 
 def _key(heading: str) -> str:
     return "".join(heading.casefold().replace("(s)", "").split()).strip(":：")
+
+
+_INDICATION_KEYS = frozenset(map(_key, INDICATIONS.split(",")))
 
 
 @lru_cache(maxsize=64)
@@ -80,8 +103,27 @@ def _heading_start(text: str, found: re.Match[str]) -> int | None:
     return found.start() if has_colon and (follows_sentence or stands_out) else None
 
 
+def _end_at_other_heading(text: str, own: re.Match[str], start: int, end: int) -> int:
+    """Where the first heading of any name begins, judged by its capitals and its place on the line."""
+    is_inline = "\n" not in text[own.end() : start]
+    for found in _OTHER_HEADING.finditer(text, start, end):
+        words = found["words"].split()
+        is_capitals = found["words"].isupper() and max(map(len, words)) > 4  # not an abbreviation, such as COPD
+        is_title = len(words) > 1 and found["words"].istitle()
+        if not found["colon"]:
+            is_heading = bool(found["line"]) and is_capitals
+        elif found["line"]:
+            is_like_own = is_inline or (len(words) > 1 and not own[1].isupper())
+            is_heading = is_capitals or is_title or is_like_own or not found["rest"]
+        else:
+            is_heading = is_capitals or is_title
+        if is_heading and not _ENTRY.search(found[0] + (found["rest"] or "")):
+            return found.start()
+    return end
+
+
 def find_sections(text: str, extra_headings: Iterable[str] = ()) -> list[Section]:
-    """Sections in the order of the text. One ends at the next known heading, so `LUNGS:` stays within Findings."""
+    """Sections in the order of the text. Most end at the next known heading, so `LUNGS:` stays within Findings."""
     pattern, names = _finder(tuple(extra_headings))
     headings = [
         (start, found) for found in pattern.finditer(text) if (start := _heading_start(text, found)) is not None
@@ -90,8 +132,11 @@ def find_sections(text: str, extra_headings: Iterable[str] = ()) -> list[Section
     for place, (_, found) in enumerate(headings, 1):
         body = text[found.end() : headings[place][0] if place < len(headings) else len(text)]
         start = found.end() + len(body) - len(body.lstrip())
+        end = start + len(body.strip())
         for name in dict.fromkeys(names.get(_key(heading), heading) for heading in found.group(1, 2) if heading):
-            sections.append(Section(name, start, start + len(body.strip())))
+            cut = _end_at_other_heading(text, found, start, end) if name in _WITHOUT_SUBHEADINGS else end
+            length = len(text[start:cut].rstrip())
+            sections.append(Section(name, start, start + length, _key(found[1]) in _INDICATION_KEYS))
     return sections
 
 

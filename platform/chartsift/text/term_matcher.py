@@ -169,10 +169,14 @@ class TermMatcher:
             yield TermMatch(term, start, end, name, exact)
 
 
+def is_abbreviation(name: str) -> bool:
+    """It matches only in capitals."""
+    return len(name) <= MAX_ABBREVIATION_LENGTH and name.isalpha() and name.isupper()
+
+
 def _fits(written: str, words: list[str], name: str) -> bool:
     """Whether the capitals, punctuation and spaces of the text allow what its letters spell."""
-    is_abbreviation = len(name) <= MAX_ABBREVIATION_LENGTH and name.isalpha() and name.isupper()
-    if is_abbreviation and written.removesuffix("s") != name:
+    if is_abbreviation(name) and written.removesuffix("s") != name:
         return False  # "all" is not ALL, nor "AIDS" AID.
     if len(words) == 1:
         return True

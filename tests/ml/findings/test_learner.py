@@ -119,8 +119,8 @@ def labels(capsys, *arguments):
 
 def test_the_command_classifies_and_learns(tmp_path, capsys):
     asked, known = tmp_path / "asked.csv", tmp_path / "known.jsonl"
-    asked.write_text('ID;Text;Span\n1;No fever.;"[3, 8]"\n2;Nil fever today.;4-9\n3;High fever.;5,10\n')
-    rows = [{"text": f"Nil {word}.", "span": [4, 8], "label": "Negative"} for word in ("rash", "pain", "mass", "lump")]
+    asked.write_text('ID;Text;Span\n1;No fever.;"[3, 8]"\n2;Sans fever today.;5-10\n3;High fever.;5,10\n')
+    rows = [{"text": f"Sans {word}.", "span": [5, 9], "label": "Negative"} for word in ("rash", "pain", "mass", "lump")]
     rows += [{"text": f"Bad {word}.", "span": [4, 8], "label": "positive"} for word in ("rash", "pain", "mass", "lump")]
     known.write_text("\n".join(map(json.dumps, rows)))
     assert labels(capsys, asked) == ["negative", "positive", "positive"]
@@ -129,7 +129,7 @@ def test_the_command_classifies_and_learns(tmp_path, capsys):
 
 def test_labels_that_do_not_carry_over_leave_the_rules_alone(tmp_path, capsys):
     table = tmp_path / "table.csv"
-    rows = ["0,Nil rash.,4-8,negative"] * 20 + ["1,Nil pain.,4-8,positive"] * 5 + ["2,No fever.,3-8,negative"] * 75
+    rows = ["0,Sans rash.,5-9,negative"] * 20 + ["1,Sans pain.,5-9,positive"] * 5 + ["2,No fever.,3-8,negative"] * 75
     table.write_text("\n".join(["id,text,span,label", *rows]))
     assert labels(capsys, "--train", table, table)[0] == "positive"
 

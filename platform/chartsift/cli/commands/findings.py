@@ -1,7 +1,8 @@
 """Say whether each mention is positive, negative or uncertain.
 
 TABLE has the columns id, text and span. A span is the mention's start and end in code points, such as [12, 21].
-Each line also says whether the mention is in the past or about a relative, and which words decided.
+Each line also says whether the mention is in the past, about a relative, or hypothetical (an indication, order,
+screening or risk), which words decided, and its change: new, worse, unchanged, better or resolved.
 
 It needs no training. With T it corrects its rules where your labels keep differing from them, unless that makes
 held-out rows worse.
@@ -68,7 +69,7 @@ def run(options: argparse.Namespace) -> int:
 
         model = train_unless_worse(LABELS, [mention_features(*place) for place in training], answers)
         found = lines(lambda places: model.decide([mention_features(*place) for place in places]), SLICE)
-    print_rows(found, ("id", "mention", "label", "past", "relative", "cue"))
+    print_rows(found, ("id", "mention", "label", "past", "relative", "change", "cue"))
     return 0
 
 
@@ -82,6 +83,8 @@ def _line(row: Mapping[str, Any], place: "tuple[AssertionDetector, tuple[int, in
         "label": label,
         "past": assertion.past,
         "relative": assertion.relative,
+        "hypothetical": assertion.hypothetical,
+        "change": detector.change_at(span) or None,
         "cue": detector.text[slice(*assertion.trigger)] if assertion.trigger and label == assertion.label else None,
     }
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from chartsift.ml.findings.reports import BACKGROUND, NOT_MENTIONED, FindingMention
 from chartsift.ml.protocol import Example, Span
+from chartsift.text.assertion.changes import CHANGES
 from chartsift.text.assertion.rules import LABELS, NEGATIVE, POSITIVE, UNCERTAIN
 
 OUTCOMES = (*LABELS, NOT_MENTIONED)
@@ -27,6 +28,7 @@ class ReportOutcome:
     mention is about the patient today. `silent`: there is no mention.
     """
     evidence: tuple[Span, ...] = ()
+    change: str = ""
 
 
 def aggregate(mentions: Sequence[FindingMention], probabilities: Probabilities) -> ReportOutcome:
@@ -50,8 +52,11 @@ def aggregate(mentions: Sequence[FindingMention], probabilities: Probabilities) 
     )
     is_clear = sure and agreeing == deciding and not is_contradicted
     basis = "background" if rank == BACKGROUND else "clear" if is_clear else "mixed"
-    evidence = {span for n in agreeing for span in (mentions[n].features.span, mentions[n].trigger) if span}
-    return ReportOutcome(outcome, basis, tuple(sorted(evidence)))
+    evidence = {span for n in agreeing for span in mentions[n].evidence}
+    # An impression often leaves the comparison to the findings.
+    alike = [mentions[n] for n in counting if labels[n] == outcome and mentions[n].change]
+    change = max(alike, key=lambda one: (one.rank, -CHANGES.index(one.change))).change if alike else ""
+    return ReportOutcome(outcome, basis, tuple(sorted(evidence)), change)
 
 
 def infer_mention_labels(

@@ -8,6 +8,8 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from chartsift.ml.findings.aggregation import (
     OUTCOMES,
     Probabilities,
@@ -18,8 +20,9 @@ from chartsift.ml.findings.aggregation import (
     overlap,
 )
 from chartsift.ml.findings.mention_classifier import RULE_BIAS, MentionClassifier, train
-from chartsift.ml.findings.reports import NOT_MENTIONED, AnalysedReport, FindingMention
-from chartsift.ml.findings.terms import FindingTerms, missing_terms
+from chartsift.ml.findings.reports import NOT_MENTIONED, AnalysedReport, FindingMention, analyse
+from chartsift.ml.findings.term_learning import missing_terms
+from chartsift.ml.findings.terms import FindingTerms
 from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Task, task_from_dict
 from chartsift.text.assertion.rules import NEGATIVE, POSITIVE, UNCERTAIN
 
@@ -48,10 +51,14 @@ class FindingLearner:
         self._confusion: Counter[str] = Counter()
         """Cross-validated counts of each outcome and basis against each answer."""
         self._reports: dict[Item, AnalysedReport] = {}
+        """Of the examples. Holding them lets refits and other findings share them."""
+        self._found: dict[Item, dict[tuple[str, ...], list[FindingMention]]] = {}
+        """Each example's mentions, by the list of terms."""
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         examples = [e for e in examples if answer_of(e) in OUTCOMES and e.weight > 0][-MAX_EXAMPLES:]
         self._reports = {e.item: self._report(e.item) for e in examples}
+        self._found = {item: self._found.get(item, {}) for item in self._reports}
         self._terms = FindingTerms(self._given_terms())
         self._add_terms(self._highlighted_terms(examples))
         self._add_terms(self._implied_terms(examples))
@@ -104,15 +111,17 @@ class FindingLearner:
         return self.task.terms or (self.task.name.strip(" ?"),)
 
     def _report(self, item: Item) -> AnalysedReport:
-        return self._reports.get(item) or AnalysedReport(item.text)
+        return self._reports.get(item) or analyse(item.text)
 
     def _mentions(self, item: Item) -> list[FindingMention]:
-        report = self._report(item)
-        if self._terms.terms not in report.mentions:
+        found = self._found.get(item, {})
+        if self._terms.terms not in found:
             # Keep the two lists that every fit uses: the given terms, and those plus the highlighted ones.
-            report.mentions = dict(list(report.mentions.items())[:2])
-            report.mentions[self._terms.terms] = [report.mention_at(span) for span in self._terms.find(report)]
-        return report.mentions[self._terms.terms]
+            for outdated in list(found)[2:]:
+                del found[outdated]
+            report = self._report(item)
+            found[self._terms.terms] = list(map(report.mention_at, self._terms.find(report)))
+        return found[self._terms.terms]
 
     def _add_terms(self, terms: Sequence[str]) -> None:
         if terms:
@@ -154,8 +163,9 @@ class FindingLearner:
         }
         probabilities = {outcome: count / sum(counts.values()) for outcome, count in counts.items()}
         best, *others = sorted(offered, key=lambda outcome: -probabilities[outcome])
+        change = result.change if best == result.outcome else ""
         return Prediction(
-            chosen=(Candidate(best, probabilities[best], result.evidence, uncertain=best == UNCERTAIN),),
+            chosen=(Candidate(best, probabilities[best], result.evidence, uncertain=best == UNCERTAIN, change=change),),
             confidence=probabilities[best],
             runners_up=tuple(Candidate(outcome, probabilities[outcome]) for outcome in others),
             probabilities=probabilities,
@@ -175,6 +185,8 @@ def _train_classifier(labelled: Sequence[_Labelled]) -> MentionClassifier:
 
 
 def _probabilities(model: MentionClassifier, reports: Sequence[Sequence[FindingMention]]) -> list[Probabilities]:
+    if not any(reports):
+        return [np.empty((0, len(OUTCOMES)))] * len(reports)
     probabilities = model.probabilities([mention.features for mentions in reports for mention in mentions])
     return [probabilities[start:end] for start, end in pairwise(accumulate(map(len, reports), initial=0))]
 

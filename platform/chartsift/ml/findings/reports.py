@@ -3,11 +3,14 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from weakref import WeakValueDictionary
 
+from chartsift.ml.findings.lexicon import lexicon
 from chartsift.ml.findings.mention_classifier import MentionFeatures, mention_features
 from chartsift.ml.protocol import Span
 from chartsift.text.assertion.rules import UNCERTAIN, AssertionDetector
+from chartsift.text.term_matcher import MAX_WORD_LENGTH
 from chartsift.text.tokens import WORD
 
 NOT_MENTIONED = "not_mentioned"
@@ -18,22 +21,26 @@ RANKS = {
     **dict.fromkeys(("History", "Past history", "Family history", "Social history", "Recommendation"), BACKGROUND),
 }
 PHRASE_WEIGHT = 1.5
+MIN_PREFIX, MIN_HEAD = 4, 6  # letters of a compound
+
+Parts = tuple[Span, ...]
+"""A mention: one span, or one for each word of a name whose words stand apart."""
 
 
 @dataclass(frozen=True)
 class FindingMention:
     features: MentionFeatures
     rank: int
-    trigger: Span | None
+    evidence: tuple[Span, ...]
+    """Its words, and those that negate or hedge it."""
+    change: str
 
 
 class AnalysedReport:
-    """Computes its parts lazily, and caches them between fits."""
+    """Computes its parts lazily. They do not depend on the finding."""
 
     def __init__(self, text: str) -> None:
         self.detector = AssertionDetector(text)
-        self.mentions: dict[tuple[str, ...], list[FindingMention]] = {}
-        """For each list of terms."""
         self._affirmed: dict[str, bool] = {}
 
     @cached_property
@@ -47,6 +54,17 @@ class AnalysedReport:
         for word, span in dict.fromkeys((w[0].lower(), w.span()) for text in self.texts for w in WORD.finditer(text)):
             places[word].append(span)
         return dict(places)
+
+    @cached_property
+    def compound_heads(self) -> list[tuple[str, Span]]:
+        """What follows each combining form in -o, such as the "pneumonia" of "bronchopneumonia"."""
+        return [
+            (word[at + 1 :], span)
+            for word, places in self.words.items()
+            for at in range(MIN_PREFIX - 1, min(len(word), MAX_WORD_LENGTH) - MIN_HEAD)
+            if word[at] == "o" and word[: at + 1] not in lexicon().other_prefixes
+            for span in places
+        ]
 
     def affirms(self, name: str) -> bool:
         """Whether it says anywhere that the patient has, or may have, what these words name."""
@@ -64,11 +82,18 @@ class AnalysedReport:
     def name_in(self, span: Span) -> str:
         return " ".join(WORD.findall(self.detector.dehyphenated[slice(*span)])).lower()
 
-    def mention_at(self, span: Span) -> FindingMention:
+    def deciding_span(self, parts: Parts) -> Span:
+        """The whole mention, or its last word if a trigger stands among its words: "the heart is not enlarged"."""
+        start, end = parts[0][0], parts[-1][1]
+        trigger = self.detector.assertion_at(parts[-1]).trigger if len(parts) > 1 else None
+        return parts[-1] if trigger and start <= trigger[0] < end else (start, end)
+
+    def mention_at(self, parts: Parts) -> FindingMention:
+        span = self.deciding_span(parts)
         assertion, section = self.detector.assertion_at(span), self.detector.section_at(span[0])
         rank = RANKS.get(section, BODY)
         # "Indication: rule out pneumonia" is the question, not an answer.
-        asked = rank == BACKGROUND and assertion.label == UNCERTAIN
+        asked = assertion.hypothetical or (rank == BACKGROUND and assertion.label == UNCERTAIN)
         rule_label = NOT_MENTIONED if assertion.past or assertion.relative or asked else assertion.label
         before, inside, after = self.detector.words_around(span)
         # A project's own rules tend to be about a phrase, such as "organizing pneumonia".
@@ -80,4 +105,20 @@ class AnalysedReport:
             if section or rule_label == NOT_MENTIONED
             else 0.0,
         }
-        return FindingMention(MentionFeatures(span, rule_label, features), rank, assertion.trigger)
+        evidence = (*parts, assertion.trigger) if assertion.trigger else parts
+        change = self.detector.change_at(span) or self.detector.change_at(parts[-1])
+        return FindingMention(MentionFeatures(span, rule_label, features), rank, evidence, change)
+
+
+_in_use: WeakValueDictionary[str, AnalysedReport] = WeakValueDictionary()
+
+
+def analyse(text: str) -> AnalysedReport:
+    """A form's findings are asked of a text in turn, or are trained on the same texts, so they share its analysis."""
+    return _in_use.get(text) or _analyse_anew(text)
+
+
+@lru_cache(maxsize=1)
+def _analyse_anew(text: str) -> AnalysedReport:
+    report = _in_use[text] = AnalysedReport(text)
+    return report

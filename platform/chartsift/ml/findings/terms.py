@@ -1,89 +1,149 @@
-"""The words that name a finding: finding them in a text, and learning more from answers."""
+"""Finds the mentions of a finding: its terms and their synonyms, in any form and word order."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
-from math import comb
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise, product
 
-from chartsift.ml.findings.reports import AnalysedReport
+from chartsift.ml.findings.lexicon import lexicon, name_words
+from chartsift.ml.findings.reports import AnalysedReport, Parts
 from chartsift.ml.protocol import Span
 from chartsift.text.ocr_confusions import lookalike_key
 from chartsift.text.term_matcher import TermMatcher, VocabularyEntry
 from chartsift.text.tokens import WORD
 
-MIN_REPORTS = 3
-MAX_REPORTS = 300
-MAX_NEW_TERMS = 20
-SIGNIFICANCE = 0.1
-"""For Fisher's test, before the Bonferroni correction for the number of words tried."""
+MAX_EXPANDED_TERMS = 500
+"""A longer list is a vocabulary, which has synonyms of its own."""
+MAX_NAME_WORDS = 4
+"""A longer name matches only in its own order."""
+MAX_GAP = 8  # tokens between two words of a name
+NEAR = 3  # tokens on each side of a short name
 
 _STEM_MARKS = ("-", "*")
+_QUOTES = '"“”'
+_PLAIN = re.compile(r"[^\W_]+(?:[ -]+[^\W_]+)*")
+# The codes of the matcher's other entries are single words.
+_WHOLE, _OTHER_MEANING = "whole name", "other meaning"
 
 
 class FindingTerms:
-    """A term that ends in "-" or "*" is a stem, and matches inside any word. Any other is a whole word or phrase."""
+    """A term that ends in "-" or "*" is a stem, and matches inside any word. One in quotes matches only as written."""
 
     def __init__(self, terms: Sequence[str]) -> None:
         self.terms = tuple(terms)
-        stems = [term.strip().rstrip("-*").lower() for term in terms if term.strip().endswith(_STEM_MARKS)]
+        given = [term.strip() for term in terms]
+        stems = [term.rstrip("-*").lower() for term in given if term.endswith(_STEM_MARKS)]
         self._stems = [lookalike_key(stem) for stem in stems if WORD.fullmatch(stem)]
         phrases = [r"[\s-]+".join(map(re.escape, stem.split())) for stem in stems if stem and not WORD.fullmatch(stem)]
         self._phrases = [re.compile(rf"\b{phrase}[a-z]*", re.IGNORECASE) for phrase in phrases]
-        self._matcher = TermMatcher(
-            VocabularyEntry(term, term) for term in terms if not term.strip().endswith(_STEM_MARKS)
-        )
 
-    def find(self, report: AnalysedReport) -> list[Span]:
-        spans: set[Span] = set()
+        whole = [term for term in given if not term.endswith(_STEM_MARKS)]
+        plain = [term for term in whole if _PLAIN.fullmatch(term)] if len(whole) <= MAX_EXPANDED_TERMS else []
+        self.names = list(dict.fromkeys(name for term in plain for name in lexicon().synonyms(term)))
+        """The terms that are expanded, and their synonyms."""
+        split = [words for words in map(name_words, self.names) if 0 < len(words) <= MAX_NAME_WORDS]
+        self._orders = {frozenset(words): words for words in split if len(set(words)) == len(words)}
+        self._short_names = {short.short: short for short in lexicon().short_names(self.names)}
+        # An entry's code tells whether the word is alone or in a phrase, where it has synonyms of its own.
+        words = {(word, len(name) > 1) for name in self._orders for word in name}
+        words |= {(short, False) for short in self._short_names}
+        entries = [
+            VocabularyEntry(_code(word, in_phrase), word, tuple(sorted(lexicon().forms(word, in_phrase=in_phrase))))
+            for word, in_phrase in sorted(words)
+        ]
+        self._compound_heads: dict[str, list[str]] = defaultdict(list)
+        for word, in_phrase in words:
+            for form in lexicon().forms(word, nouns_only=True):
+                self._compound_heads[form].append(_code(word, in_phrase))
+        literal = dict.fromkeys((*(term.strip(_QUOTES) for term in whole), *self.names))
+        entries += [VocabularyEntry(_WHOLE, name) for name in literal]
+        entries += [VocabularyEntry(_OTHER_MEANING, name) for name in lexicon().other_meanings if plain]
+        self._matcher = TermMatcher(entries)
+
+    def find(self, report: AnalysedReport) -> list[Parts]:
+        """In order, and none inside another."""
+        codes: dict[Span, set[str]] = defaultdict(set)
         for text in report.texts:
-            spans.update((match.start, match.end) for match in self._matcher.find(text))
-            spans.update(found.span() for phrase in self._phrases for found in phrase.finditer(text))
+            for match in self._matcher.find(text):
+                codes[match.start, match.end].add(match.term.code)
+            for span in (found.span() for phrase in self._phrases for found in phrase.finditer(text)):
+                codes[span].add(_WHOLE)
         for word, places in report.words.items() if self._stems else ():
-            shape = lookalike_key(word)
-            if any(stem in shape for stem in self._stems):
-                spans.update(places)
-        apart: list[Span] = []
-        for span in sorted(map(report.detector.original, spans), key=lambda span: (span[0], -span[1])):
-            if not apart or span[0] >= apart[-1][1]:
-                apart.append(span)
+            if any(map(lookalike_key(word).__contains__, self._stems)):
+                for span in places:
+                    codes[span].add(_WHOLE)
+        for head, span in report.compound_heads:
+            if found := self._compound_heads.get(head) or self._compound_heads.get(head.removesuffix("s")):
+                codes[span].update(found)
+        mentions = [tuple(map(report.detector.original, parts)) for parts in self._mentions(report, codes)]
+        apart: list[Parts] = []
+        for parts in sorted(mentions, key=lambda parts: (parts[0][0], -parts[-1][1], len(parts))):
+            if not apart or parts[0][0] >= apart[-1][-1][1]:
+                apart.append(parts)
         return apart
 
+    def _mentions(self, report: AnalysedReport, codes: dict[Span, set[str]]) -> Iterator[Parts]:
+        spans = sorted(codes)
+        for at, span in enumerate(spans):
+            if _WHOLE in codes[span] or any(self._is_name(report, span, code) for code in codes[span]):
+                yield (span,)
+            for size in range(2, min(MAX_NAME_WORDS, len(spans) - at) + 1):
+                parts = tuple(spans[at : at + size])
+                in_phrase = ([code[:-1] for code in codes[part] if code.endswith("+")] for part in parts)
+                for words in product(*in_phrase):
+                    order = self._orders.get(frozenset(words), [])
+                    if len(order) == size and _are_one_phrase(report, parts, is_reordered=list(words) != order):
+                        yield parts
 
-def missing_terms(unexplained: Sequence[AnalysedReport], contrary: Sequence[AnalysedReport]) -> list[str]:
-    """Words that are affirmed in positive reports with no known term, and hardly ever in negative reports."""
-    left, contrary = list(unexplained[-MAX_REPORTS:]), contrary[-MAX_REPORTS:]
-    terms: list[str] = []
-    while len(left) >= MIN_REPORTS and len(terms) < MAX_NEW_TERMS:
-        counts = Counter(word for report in left for word in report.words if word.isalpha() and len(word) > 1)
-        tried = [word for word, count in counts.items() if count >= MIN_REPORTS]
-        ranked = []
-        for word in tried:
-            if (against := _contradictions(word, contrary, counts[word] // 5)) is None:
-                continue
-            support = sum(report.affirms(word) for report in left)
-            p_value = _fisher_p_value(support, len(left), against, len(contrary))
-            if support >= max(MIN_REPORTS, 5 * against) and p_value * len(tried) <= SIGNIFICANCE:
-                # Break ties in favour of the word that negative reports negate most often.
-                denied = sum(word in report.words for report in contrary) - against
-                ranked.append((p_value, -denied, -len(word), word))
-        if not ranked:
-            break
-        terms.append(min(ranked)[-1])
-        left = [report for report in left if not report.affirms(terms[-1])]
-    return terms
-
-
-def _contradictions(word: str, contrary: Sequence[AnalysedReport], allowed: int) -> int | None:
-    count = 0
-    for report in contrary:
-        count += report.affirms(word)
-        if count > allowed:
-            return None
-    return count
+    def _is_name(self, report: AnalysedReport, span: Span, code: str) -> bool:
+        if frozenset([code]) in self._orders:
+            return True
+        short = self._short_names.get(code)
+        if not short or short.context.isdisjoint(report.words):
+            return False
+        before, _, after = report.detector.words_around(span)
+        # In "effusion, pericardial thickening" and "effusion or pericardial fluid", the other site has its own noun.
+        following = after[: NEAR + 1] if after[:1] and after[0] in lexicon().links else []
+        return short.unless.isdisjoint((*before[-NEAR:], *following))
 
 
-def _fisher_p_value(support: int, unexplained: int, against: int, contrary: int) -> float:
-    """Fisher's exact test, one-sided."""
-    seen = support + against
-    ways = sum(comb(unexplained, seen - fewer) * comb(contrary, fewer) for fewer in range(against + 1))
-    return ways / comb(unexplained + contrary, seen)
+def _code(word: str, in_phrase: bool) -> str:
+    return f"{word}+" if in_phrase else word
+
+
+def _are_one_phrase(report: AnalysedReport, parts: Parts, *, is_reordered: bool) -> bool:
+    known, gaps = lexicon(), []
+    for one, other in pairwise(parts):
+        gap = report.detector.words_between(one, other, MAX_GAP)
+        if gap is None or not _joins(gap):
+            return False
+        gaps += gap
+    if not is_reordered:
+        # In "the aorta is enlarged in heart failure", the first word belongs to an earlier one.
+        return len(parts) > 2 or gaps[:1] not in (["in"], ["at"], ["within"], [":"])
+    following = report.detector.words_around(parts[-1])[2][:1]
+    # In "breast cancer lung metastases", the last word belongs to the next.
+    return not known.links.isdisjoint(gaps) or not following or not _is_content(following[0])
+
+
+def _joins(gap: list[str]) -> bool:
+    """Whether two words of a name may have these between them."""
+    others = []
+    for at, word in enumerate(gap):
+        if word in ("and", "or"):
+            # "Pleural and pericardial effusions" and "the sixth and seventh ribs", but not "enlarged, and the heart".
+            following = gap[at + 1] if at + 1 < len(gap) else "the"
+            if others or following == "the" or (not at and not _is_content(following)):
+                return False
+        elif not _is_filler(word):
+            others.append(word)
+    return len(others) <= 1 and all(map(_is_content, others))
+
+
+def _is_filler(word: str) -> bool:
+    is_adverb = word.endswith("ly") and not word.endswith("galy")
+    return word in lexicon().between or word in lexicon().links or word[0].isdigit() or is_adverb
+
+
+def _is_content(word: str) -> bool:
+    return word.isalpha() and word not in lexicon().barriers and not _is_filler(word)

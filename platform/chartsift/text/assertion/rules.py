@@ -6,15 +6,20 @@ scopes come from NegEx (Chapman et al. 2001) and ConText (Harkema et al. 2009).
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, pairwise
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
 
+from chartsift.text.assertion.changes import MAX_DISTANCE, RESOLVED, find_changes, nearest_change
+from chartsift.text.assertion.forms import FormField, read_form
 from chartsift.text.assertion.hyphenation import dehyphenate
+from chartsift.text.assertion.lists import list_end
 from chartsift.text.assertion.scope import ANSWER_MARKS, TriggerMatch, find_triggers
 from chartsift.text.assertion.sentences import sentences
-from chartsift.text.assertion.triggers import MAX_SCOPE, Trigger, normalise_token
+from chartsift.text.assertion.triggers import MAX_SCOPE, Trigger, normalise_token, normalised_tokens
 from chartsift.text.sections import Section, find_sections
 from chartsift.text.tokens import Span
 
@@ -22,8 +27,14 @@ POSITIVE, NEGATIVE, UNCERTAIN = LABELS = ("positive", "negative", "uncertain")
 
 _CONJUNCTIONS = frozenset({",", "and", "or", "nor"})
 _PATIENT = frozenset(map(normalise_token, ("patient", "pt", "personal")))
-_NEW_TOPIC = re.compile(r"\n[ \t\r]*\n|[\n.][ \t]*(?:[A-Z]\w+(?: [A-Z]\w+){1,4}|[A-Z]{4,}):")
+_BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
+_END_OF_STATEMENT = re.compile(r"\n(?![a-z])|\.\s")
 _FOLLOWING = normalise_token("following")
+_LEAD_WORDS = frozenset(normalised_tokens("any of for the these following evidence findings signs symptoms"))
+_DETERMINERS = frozenset(normalised_tokens("a an the his her their"))
+_PREPOSITIONS = frozenset(normalised_tokens("of in on at to for or and"))
+_SEEN = frozenset(normalised_tokens("seen identified present noted observed detected found evident reported visible"))
+_RESULT_SECTIONS = ("Findings", "Impression", "Diagnosis", "Gross description", "Microscopic description")
 
 
 @dataclass(frozen=True)
@@ -33,11 +44,13 @@ class Assertion:
     relative: bool = False
     trigger: Span | None = None
     """The words that decided the label."""
+    hypothetical: bool = False
+    """It is the reason for an examination, an order, a screening, a risk or an unanswered question of a form."""
 
     @property
     def present(self) -> bool:
         """The patient has it now, or may have."""
-        return self.label != NEGATIVE and not self.past and not self.relative
+        return self.label != NEGATIVE and not (self.past or self.relative or self.hypothetical)
 
 
 class _TokenRange(NamedTuple):
@@ -47,6 +60,17 @@ class _TokenRange(NamedTuple):
     end: int
     left: int
     right: int
+
+
+class _List(NamedTuple):
+    """The items under a lead such as "Negative for:", in code points."""
+
+    start: int
+    end: int
+    lead: TriggerMatch
+
+
+_Part = TypeVar("_Part", Section, FormField, _List)
 
 
 class AssertionDetector:
@@ -60,7 +84,8 @@ class AssertionDetector:
         self._ends: list[int] = []
         self._sentence_starts = [0]
         self._matches: list[TriggerMatch] = []
-        for tokens in sentences(self.dehyphenated):
+        self._fields, without_answers = read_form(self.dehyphenated)
+        for tokens in sentences(without_answers):
             offset, words = len(self._words), list(map(normalise_token, map(re.Match.group, tokens)))
             self._matches += find_triggers(words, offset)
             self._words += words
@@ -68,51 +93,151 @@ class AssertionDetector:
             self._ends += map(re.Match.end, tokens)
             self._sentence_starts.append(len(self._words))
         self._firsts = [match.first for match in self._matches]
-        self._sections = [_trim_history(section, text) for section in find_sections(text)]
+        self._lists = list(self._find_lists()) if ":" in text else []
 
     def assertion_at(self, span: Span) -> Assertion:
         mention = self._locate(span)
         before, after = self._before(mention), self._after(mention)
         leading, trailing = self._leading(mention, before), self._trailing(mention, before, after)
         # "No effusion is present" is negative; "possible pneumonia was ruled out" is too.
-        deciding = trailing if trailing and (not leading or trailing.trigger.category == NEGATIVE) else leading
+        overrules = trailing and (not leading or leading.trigger.is_hypothetical or trailing.trigger.category == NEGATIVE)
+        deciding = trailing if overrules else leading
+        listed = _containing(self._lists, span[0])
+        listed_as = listed.lead.trigger.category if listed else ""
+        if listed and not deciding and listed_as in LABELS:
+            deciding = listed.lead
+        label, trigger, hypothetical = POSITIVE, None, False
+        if field := _containing(self._fields, span[0]):
+            label, trigger, hypothetical = field.label, field.answer, field.is_blank
+        elif self._is_joined_to_no(mention, span):
+            label, trigger = NEGATIVE, (self._starts[mention.first], span[0])
+        elif deciding:
+            label, hypothetical = deciding.trigger.category, deciding.trigger.is_hypothetical
+            trigger = self.original((self._starts[deciding.first], self._ends[deciding.end - 1]))
+        if request := _containing(self._requests, span[0]):
+            label, hypothetical = UNCERTAIN if request.is_indication and label == POSITIVE else label, True
         section = self.section_at(span[0])
-        return Assertion(
-            label=deciding.trigger.category if deciding else POSITIVE,
-            past=section == "Past history" or self._has_context("past", mention, before, after),
-            relative=section == "Family history" or self._has_context("relative", mention, before, after),
-            trigger=self.original((self._starts[deciding.first], self._ends[deciding.end - 1])) if deciding else None,
+        past, relative = (
+            section == name or listed_as == category or self._has_context(category, mention, before, after)
+            for category, name in (("past", "Past history"), ("relative", "Family history"))
         )
+        return Assertion(label, past, relative, trigger, hypothetical)
+
+    def change_at(self, span: Span) -> str:
+        """One of `changes.CHANGES`, or "" if the text does not compare the mention with an earlier examination."""
+        first, end, left, right = mention = self._locate(span)
+        low, high = (
+            bisect_left(self._changes, limit, key=attrgetter("first"))
+            for limit in (max(left, first - 2 * MAX_DISTANCE), min(right, end + MAX_DISTANCE + 1))
+        )
+        if low == high:
+            return ""
+        others = [*self._before(mention), *self._after(mention)]
+        change = nearest_change(self._words, first, end, self._changes[low:high], others)
+        if not change:
+            return ""
+        # "No new nodule" is no change of a nodule, and "if the effusion grows" is none yet.
+        assertion = self.assertion_at(span)
+        is_real = not (assertion.relative or assertion.hypothetical)
+        return change if is_real and (change == RESOLVED) == (assertion.label == NEGATIVE) else ""
+
+    def changes(self, words: Sequence[Span]) -> dict[int, str]:
+        """By position, the change of each word that has one. The words are in order."""
+        near: set[int] = set()
+        for match in self._changes:
+            start = self._starts[match.first if match.forward else max(0, match.first - MAX_DISTANCE - 1)]
+            end = self._ends[min(match.end + MAX_DISTANCE * match.forward, len(self._ends) - 1)]
+            near.update(range(bisect_left(words, (start,)), bisect_left(words, (end,))))
+        return {at: change for at in near if (change := self.change_at(words[at]))}
 
     def original(self, span: Span) -> Span:
         """Where a span of `dehyphenated` lies in `text`."""
         return span[0], self._original_ends.get(span[1], span[1])
 
-    def spans_with_triggers(self) -> Iterator[Span]:
+    def unaffirmed(self, words: Sequence[Span]) -> dict[int, Assertion]:
+        """By position, the words that are negated, uncertain or about a relative. The words are in order."""
+        ranges = (range(*(bisect_left(words, (end,)) for end in span)) for span in self._spans_with_triggers())
+        found = ((position, self.assertion_at(words[position])) for position in set(chain(*ranges)))
+        return {at: one for at, one in found if one.label != POSITIVE or one.relative}
+
+    def _spans_with_triggers(self) -> Iterator[Span]:
         """Outside these spans, every mention is positive and about the patient."""
         relevant = (match for match in self._matches if match.trigger.category in (NEGATIVE, UNCERTAIN, "relative"))
         for sentence in dict.fromkeys(bisect_right(self._sentence_starts, match.first) for match in relevant):
             yield self.original(
                 (self._starts[self._sentence_starts[sentence - 1]], self._ends[self._sentence_starts[sentence] - 1])
             )
-        yield from ((section.start, section.end) for section in self._sections if section.name == "Family history")
+        families = [section for section in self._sections if section.name == "Family history"]
+        for parts in (families, self._requests, self._lists, self._fields):
+            yield from ((part.start, part.end) for part in parts)
 
     def section_at(self, position: int) -> str:
-        place = bisect_right(self._sections, position, key=lambda section: section.start)
-        return self._sections[place - 1].name if place and position < self._sections[place - 1].end else ""
+        section = _containing(self._sections, position)
+        return section.name if section else ""
 
     def words_around(self, span: Span) -> tuple[list[str], list[str], list[str]]:
         """The words of the sentence before the span, in it, and after it, in lower case."""
         first, end, left, right = self._locate(span)
-        before, inside, after = (
-            [self.dehyphenated[self._starts[place] : self._ends[place]].lower() for place in places]
-            for places in (
-                range(left, first),
-                range(first, min(end, first + MAX_SCOPE)),
-                range(end, right),
-            )
-        )
-        return before, inside, after
+        inside = range(first, min(end, first + MAX_SCOPE))
+        return self._written(range(left, first)), self._written(inside), self._written(range(end, right))
+
+    def words_between(self, one: Span, other: Span, most: int) -> list[str] | None:
+        """In lower case. None if there are more than `most`, or the spans are not in order in one sentence."""
+        _, start, _, right = self._locate(one)
+        end = bisect_right(self._ends, other[0])
+        return self._written(range(start, end)) if start <= end < min(right, start + most + 1) else None
+
+    def _written(self, places: range) -> list[str]:
+        return [self.dehyphenated[self._starts[place] : self._ends[place]].lower() for place in places]
+
+    @cached_property
+    def _changes(self) -> list[TriggerMatch]:
+        sentences = pairwise(self._sentence_starts)
+        return [match for start, end in sentences for match in find_changes(self._words[start:end], start)]
+
+    @cached_property
+    def _sections(self) -> list[Section]:
+        return [_trim_history(section, self.text) for section in find_sections(self.text)]
+
+    @cached_property
+    def _requests(self) -> list[Section]:
+        """What the referrer wrote: an indication, and the history at the head of a report of an examination."""
+        results = max((one.start for one in self._sections if one.name in _RESULT_SECTIONS), default=0)
+        is_note = any(one.name in ("Physical examination", "Assessment and plan") for one in self._sections)
+        requests = []
+        for section in self._sections:
+            if section.name == "History" and section.start < results and (section.is_indication or not is_note):
+                requests.append(section)
+            elif section.is_indication:
+                # No heading shows where the findings begin.
+                stop = _END_OF_STATEMENT.search(self.text, section.start, section.end)
+                requests.append(replace(section, end=stop.start()) if stop else section)
+        return requests
+
+    def _find_lists(self) -> Iterator[_List]:
+        for at, lead in enumerate(self._matches):
+            if not lead.forward or lead.trigger.category not in (NEGATIVE, UNCERTAIN, "past", "relative"):
+                continue
+            colon = lead.end - (self._words[lead.end - 1] == ":")
+            while colon < len(self._words) and self._words[colon] in _LEAD_WORDS:
+                colon += 1
+            if self._words[colon : colon + 1] != [":"] or self._words[lead.first] == "no" == self._words[colon - 1]:
+                continue
+            start = self._ends[colon]
+            end = list_end(self.dehyphenated, start)
+            # An item that makes a statement of its own ends the list.
+            for later in range(at + 1, bisect_left(self._firsts, bisect_left(self._starts, end))):
+                first, _, trigger, *_ = self._matches[later]
+                if trigger.category in ("stop", "clause", "verb", *LABELS):
+                    end = self._starts[self._sentence_starts[bisect_right(self._sentence_starts, first) - 1]]
+                    break
+            if start < end:
+                yield _List(start, end, lead)
+
+    def _is_joined_to_no(self, mention: _TokenRange, span: Span) -> bool:
+        """As in "Noeffusion"."""
+        inside_word = mention.first < len(self._starts) and span[0] - self._starts[mention.first] in (2, 3)
+        return inside_word and self.text[self._starts[mention.first] : span[0]].lower() in ("no", "non")
 
     def _locate(self, span: Span) -> _TokenRange:
         first = bisect_right(self._ends, span[0])
@@ -172,11 +297,17 @@ class AssertionDetector:
         """Whether a later mention is in the trigger's scope."""
         if not _in_scope(match.trigger, between):
             return False
-        # "He had no fever, and pneumonia was found": the mention is the subject of a new clause.
+        if match.first == mention.left and self._words[match.first] == "without":
+            # "Without surgery the abscess grew": the main clause has begun.
+            if any(word in _DETERMINERS and last not in _PREPOSITIONS for last, word in pairwise(between)):
+                return False
         conjunctions = [word for word in between if word in _CONJUNCTIONS]
-        if conjunctions[-1:] in (["and"], [","]) and self._has_verb(mention.left, match.end):
-            return not self._has_verb(mention.end, min(mention.right, mention.end + 2))
-        return True
+        verb_by = min(mention.right, mention.end + 2)
+        if conjunctions[-1:] not in (["and"], [","]) or not self._has_verb(mention.end, verb_by):
+            return True
+        # The mention is the subject of a new clause: "he had no fever, and pneumonia was found", "no rash, pain persists".
+        shares_verb = not _SEEN.isdisjoint(self._words[mention.end : verb_by + 2]) or len(conjunctions) > 1
+        return shares_verb and not self._has_verb(mention.left, match.end)
 
     def _has_verb(self, first: int, end: int) -> bool:
         matches = self._matches[bisect_left(self._firsts, first) : bisect_left(self._firsts, end)]
@@ -193,8 +324,9 @@ class AssertionDetector:
             if trigger.category in LABELS:
                 if not match.backward or not self._is_subject(match, mention, before, between):
                     break
-                if not (trigger.is_weak and trigger.side == "after"):
-                    return match if not hedge or trigger.category == NEGATIVE else hedge
+                if not ((trigger.is_weak or trigger.is_hypothetical) and trigger.side == "after"):
+                    overrules = not hedge or hedge.trigger.is_hypothetical or trigger.category == NEGATIVE
+                    return match if overrules else hedge
                 hedge = match
             elif trigger.category in ("verb", "clause"):
                 # "which has since resolved" still refers to the mention.
@@ -250,9 +382,15 @@ class AssertionDetector:
 
 
 def _trim_history(section: Section, text: str) -> Section:
-    """End a history section at a blank line or an unknown heading, so that later findings are not taken as past."""
-    topic = _NEW_TOPIC.search(text, section.start, section.end) if section.name.lower().endswith("history") else None
-    return Section(section.name, section.start, topic.start()) if topic else section
+    """End a history section at a blank line, so that later findings are not taken as past."""
+    blank = _BLANK_LINE.search(text, section.start, section.end) if section.name.lower().endswith("history") else None
+    return replace(section, end=blank.start()) if blank else section
+
+
+def _containing(parts: Sequence[_Part], position: int) -> _Part | None:
+    """The parts are in order."""
+    place = bisect_right(parts, position, key=attrgetter("start")) if parts else 0
+    return parts[place - 1] if place and position < parts[place - 1].end else None
 
 
 def _in_scope(trigger: Trigger, between: list[str]) -> bool:

@@ -8,6 +8,7 @@ ANSWER_MARKS = frozenset({":", "-", "?", "("})
 
 _CLOSERS = frozenset({",", ")", "(", "and", "but", "in", "on", "at", "by", "as", "-", "있", "없"})
 _LINKS = frozenset({"is", "are", "was", "were", ":"})
+_BEFORE_ITEM = frozenset({"", ":", ",", "and", "but", "with"})
 _BEFORE_ADJECTIVE = frozenset({"", ",", "(", "-", "a", "an", "and", "but", "had", "has", "the", "with"})
 
 
@@ -23,10 +24,17 @@ class TriggerMatch(NamedTuple):
 def find_triggers(sentence: list[str], offset: int) -> list[TriggerMatch]:
     """Positions count from `offset`."""
     padded = ["", *sentence, ""]
-    return [
-        TriggerMatch(first + offset, end + offset, *_resolve_direction(triggers, padded[first], padded[end + 1]))
-        for first, end, triggers in lexicon().find(sentence)
-    ]
+    matches, signs_lead = [], False
+    for first, end, triggers in lexicon().find(sentence):
+        previous, following = padded[first], padded[end + 1]
+        if triggers[0].side == "sign":
+            # "(-) fever (+) cough", or "fever (-) cough (+)".
+            signs_lead = signs_lead or (previous in _BEFORE_ITEM and following.isalpha())
+            direction = triggers[0], signs_lead, not signs_lead
+        else:
+            direction = _resolve_direction(triggers, previous, following)
+        matches.append(TriggerMatch(first + offset, end + offset, *direction))
+    return matches
 
 
 def _resolve_direction(triggers: list[Trigger], previous: str, following: str) -> tuple[Trigger, bool, bool]:
@@ -37,6 +45,9 @@ def _resolve_direction(triggers: list[Trigger], previous: str, following: str) -
     if "answer" in sides and closes and previous in ANSWER_MARKS:
         return sides["answer"], False, True
     sides.pop("answer", None)
+    if "opening" in sides:
+        opens = (previous in _LINKS or not previous) and following.isalpha() and not closes
+        return (sides["opening"], True, False) if opens else (Trigger("pseudo"), False, False)
     trigger = sides.get("after" if looks_back else "before") or next(iter(sides.values()), Trigger("pseudo"))
     if not previous and trigger.side != "both":
         return trigger, True, False  # "Not seen: effusion, edema" and "Resolved pneumonia" have nothing behind them.

@@ -13,7 +13,6 @@ _LABEL = re.compile(r"[^\W\d][^\n:.,]{0,40}:")
 _NEVER_LAST = frozenset({":", ",", "of", "or", "and", "for", "the", "with"})
 _BREAK = re.compile(r"[\n\f?]\s*")
 _STOPS = frozenset(".;!。")
-_BULLET = re.compile(r"[-*•·]")
 
 
 def sentences(text: str) -> Iterator[list[re.Match[str]]]:
@@ -57,7 +56,7 @@ def _starts_sentence(text: str, sentence: list[re.Match[str]], token: re.Match[s
     if last == ":":
         return False
     if _ITEM.match(text, start):
-        return not _continues_list(sentence, token)
+        return True
     if last in lexicon().unfinished:
         return False
     if breaks > 1:
@@ -70,9 +69,3 @@ def _starts_sentence(text: str, sentence: list[re.Match[str]], token: re.Match[s
             len(line) < FULL_LINE and line.lstrip()[:1].islower() and sentence[0].start() >= previous.end() - len(line)
         )
     return len(line) < FULL_LINE or (token[0].istitle() and len(token[0]) > 1) or ":" in line[-20:]
-
-
-def _continues_list(sentence: list[re.Match[str]], bullet: re.Match[str]) -> bool:
-    """Whether this is one more bullet under a lead such as "Negative for:"."""
-    lead = [normalise_token(token[0]) for token in sentence[:6]]
-    return bool(_BULLET.match(bullet[0])) and ":" in lead[1:] and lead[lead.index(":") - 1] in ("for", "of", "denies")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import product
 
 from chartsift.text.ocr_confusions import lookalikes
 
@@ -17,6 +18,7 @@ MAX_SCOPE = 60
 _MARKS = str.maketrans("’[]{}–—−：，？。（）=", "'()()---:,?.():")
 # Saved models hold tokens in this form.
 _MISREAD = {ord(other): letter for letter in "ois" for other in lookalikes(letter)}
+_MIN_MISSPACED = 6
 _CHOICE = re.compile(r"\(([^()]*)\)")
 
 
@@ -30,11 +32,14 @@ class Trigger:
     """
     side: str = ""
     """Where it stands: `before` the mention, `after` it, or `both`. `either` is before, unless it ends its clause.
-    An `adjective` is after, unless it starts its phrase. An `answer` stands alone after a colon."""
+    An `adjective` is after, unless it starts its phrase, and a `sign` stands where the sentence's first sign does. An
+    `answer` stands alone after a colon, and an `opening` counts only as the first word of a statement."""
     scope: int = MAX_SCOPE
     """How many tokens may lie between it and the mention."""
     is_weak: bool = False
     """An outer negation overrides it, as in "nothing to suggest"."""
+    is_hypothetical: bool = False
+    """It names a risk, a test or a precaution, and says nothing of what the patient has."""
 
 
 @dataclass
@@ -89,16 +94,18 @@ def normalised_tokens(text: str) -> list[str]:
     return [normalise_token(token) for token in TOKEN.findall(text)]
 
 
-def _expand_choices(pattern: str) -> set[str]:
+def expand_choices(pattern: str) -> set[str]:
+    """Every phrase that a pattern such as "(no|without) (any|) sign" stands for."""
     choice = _CHOICE.search(pattern)
     if not choice:
         return {pattern}
     before, after = pattern[: choice.start()], pattern[choice.end() :]
-    return set().union(*(_expand_choices(before + option + after) for option in choice[1].split("|")))
+    return set().union(*(expand_choices(before + option + after) for option in choice[1].split("|")))
 
 
 @cache
-def lexicon() -> TriggerLexicon:
+def lexicon(table: str = "triggers") -> TriggerLexicon:
+    """`table` is "triggers" or "changes"."""
     root = _TrieNode()
     lists: dict[str, set[str]] = {"fillers": set(), "unfinished": set(), "abbreviations": set()}
     for file in sorted((files(__package__) / "languages").iterdir(), key=lambda file: file.name):
@@ -106,12 +113,29 @@ def lexicon() -> TriggerLexicon:
         for name, known in lists.items():
             known.update(normalised_tokens(language[name]))
         choices = {name: f"({options})" for name, options in language["words"].items()}
-        for group in language["triggers"]:
+        for group in language[table]:
             patterns = group.pop("phrases")
             trigger = Trigger(**group)
-            for phrase in set().union(*(_expand_choices(pattern.format_map(choices)) for pattern in patterns)):
+            for phrase in set().union(*(expand_choices(pattern.format_map(choices)) for pattern in patterns)):
                 node = root
                 for word in normalised_tokens(phrase):
                     node = node.children.get(word) or node.children.setdefault(word, _TrieNode())
                 node.triggers.append(trigger)
+    _add_misspaced(root)
     return TriggerLexicon(root, **{name: frozenset(known) for name, known in lists.items()})
+
+
+def _add_misspaced(root: _TrieNode) -> None:
+    """Let a phrase begin with a space or an apostrophe lost or added: "negativefor", "didnt", "with out"."""
+    for word, node in [(word, node) for word, node in root.children.items() if word.isascii()]:
+        for second, grandchild in list(node.children.items()):
+            if len(word + second) >= _MIN_MISSPACED and (word + second).isalpha():
+                root.children.setdefault(normalise_token(word + second), grandchild)
+        if "'" in word:
+            root.children.setdefault(word.replace("'", ""), node)
+    for word, node in list(root.children.items()):
+        if len(word) >= _MIN_MISSPACED and any(one.category in ("negative", "uncertain") for one in node.triggers):
+            for cut in range(2, len(word) - 1):
+                # Only words of four letters or more have their l and i merged.
+                for head, tail in product(*({part, part.replace("i", "l")} for part in (word[:cut], word[cut:]))):
+                    root.children.setdefault(head, _TrieNode()).children.setdefault(tail, node)
