@@ -61,8 +61,8 @@ class RowFilter:
 
     def _words(self, words: TextTerm) -> Predicate:
         free = [column for column in self._columns.values() if column["is_free_text"]]
-        if not free or words.mode == "affirmed":
-            cause = "affirmed: does not work on a dataset" if free else "This dataset holds no text"
+        if not free or words.needs_assertions:
+            cause = f"{words.mode}: does not work on a dataset" if free else "This dataset holds no text"
             raise UserError(f"{cause}. Search its columns, as in split:test.")
         parts = [_pattern(word) for word in re.findall(r"[\w*]+", fold(words.text))]
         pattern = re.compile(r"(?<!\w)" + r"\W+".join(parts) + r"(?!\w)")

@@ -19,7 +19,7 @@ from chartsift.apps.search.query import facts
 from chartsift.apps.search.query.columns import COLUMNS
 from chartsift.apps.search.query.fields import Qualifier, field_named, field_names
 from chartsift.apps.search.query.parser import MAX_QUERY_LENGTH
-from chartsift.apps.search.query.syntax import SAME_DOCUMENT, QueryError, quoted
+from chartsift.apps.search.query.syntax import CHANGE_MODES, SAME_DOCUMENT, QueryError, quoted
 from chartsift.errors import UserError
 
 MAX_COMPLETIONS = 10
@@ -29,6 +29,7 @@ KEYWORDS = {
     "missing": "It has no value for a field",
     "affirmed": "A word that is not negated or uncertain",
     "exact": "A word in this spelling only",
+    **{mode: f"A finding that the text calls {change}" for mode, change in CHANGE_MODES.items()},
     "same": "All conditions hold in one document of a patient",
 }
 _CLOSED = r'"(?:\\.|[^"\\])*"'

@@ -71,7 +71,7 @@ class Search:
     def pending_documents(self) -> QuerySet[PendingDocument]:
         """The documents that are not indexed far enough for this query's words."""
         terms = (leaf for leaf, _ in leaves(self.tree) if isinstance(leaf, TextTerm))
-        words_only = all(term.mode != "affirmed" for term in terms)
+        words_only = not any(term.needs_assertions for term in terms)
         return indexing.pending_documents(self.member.project_id, words_only=words_only)
 
     def format(self, tree: Node) -> str:

@@ -15,7 +15,7 @@ from chartsift.apps.search.query.syntax import QueryError
 from chartsift.apps.search.results import find_documents
 from chartsift.jobs.worker import drain
 from chartsift.text.assertion import hyphenation
-from testing.factories import add_document
+from testing.factories import add_document, add_question
 
 # A query, texts that it finds, and texts that it must not find.
 CASES = [
@@ -80,6 +80,15 @@ CASES = [
         ["There is ede-\nma.", "A no-\ndule with edema."],
         ["No ede-\nma.", "ede-\nma was ruled out.", "With-\nout edema.", "Edema was ruled-\nout."],
     ),
+    ("affirmed:abscess", ["HISTORY: abscess.\nFINDINGS: A drain."], ["INDICATION: Abscess.\nFINDINGS: Normal."]),
+    (
+        "change.new:hematoma",
+        ["A new left hematoma.", "Possible new hema-\ntoma.", "Hematoma, new since May."],
+        ["No new hematoma.", "Stable hematoma. New drain.", "New drain with hematoma.", "Hematoma."],
+    ),
+    ('change.resolved:"renal cyst"', ["The renal cyst has resolved."], ["The renal cyst has not resolved."]),
+    ('"new renal mass"', ["A new renal mass."], []),
+    ("change.better:ascites", ["Decreased ascites, new ede-\nma."], ["Increased ascites."]),
     ("affirmed:기흉", ["기흉이 보임."], ["기흉은 없음."]),
 ]
 
@@ -235,3 +244,26 @@ def test_an_upgrade_folds_more_letters_and_reports_the_documents_until_then(proj
     assert [hit.document for hit in find_documents(Search(clinician, "edema")).rows] == [danish]
     drain()
     assert found(clinician, "soren") == found(clinician, "SØREN") == {danish.pk}
+
+
+def test_an_upgrade_marks_changes_and_reports_the_documents_until_then(project, clinician, monkeypatch):
+    document = add_document(project, "Worsening edema.")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(encoding.AssertionDetector, "changes", lambda *_: {})
+        drain()
+    connection.cursor().execute(migration("0011_index_changes").INDEX_AGAIN)
+    assert find_documents(Search(clinician, "change.worse:edema")).unsearched.unindexed == 1
+    assert found(clinician, "affirmed:edema") == {document.pk}
+    drain()
+    [snippet] = snippets(Search(clinician, "change.worse:edema"), [document.pk])[document.pk]
+    assert [part for part, is_marked in snippet.parts if is_marked] == ["edema"]
+
+
+def test_a_findings_key_searches_the_changes_of_its_terms_and_their_synonyms(project, clinician):
+    add_question(project, "heart", kind="finding", terms=["cardiomegaly", "myocardi-", "*"])
+    add_question(project, "resolved", "open", "closed")
+    texts = ("Stable cardiomegaly.", "Unchanged enlarged heart.", "Myocarditis is unchanged.", "New cardiomegaly.")
+    ids = [add_document(project, text).pk for text in texts]
+    drain()
+    assert found(clinician, "change.unchanged:heart") == set(ids[:3])
+    assert found(clinician, "resolved:open source:person") == set()

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.text.assertion.rules import LABELS, AssertionDetector
+from chartsift.text.tokens import WORD
 
 ENGLISH = {
     "negative": """
@@ -190,12 +191,122 @@ def test_past_and_relatives(marked, past, relative):
     assert (assertion.past, assertion.relative, assertion.present) == (past, relative, not (past or relative))
 
 
+FORMS_AND_LISTS = {
+    "negative": """
+        Negative for:\\n- ulcer\\n- polyp\\n- «stricture»
+        No evidence of:\\na) ulcer\\nb) «polyp»
+        The following are absent: ulcer, «polyp», stricture.
+        «Asthma»: N
+        Gout: Y  «Asthma»: N  Stroke: Y
+        «Asthma» ........ No
+        «Stent» ☐ Yes ☒ No
+        ☒ Gout ☐ «Asthma»
+        _X_ Gout\\n___ «Asthma»
+        Yes  No\\n☐ ☒ «Asthma»
+        (+) rash (-) «wheeze»
+        rash (+) «wheeze» (-)
+        +rash -«wheeze»
+        Withoutevidence of «ulcer».
+        Neg ative for «ulcer».
+        She doesnt have «wheeze».
+    """,
+    "positive": """
+        Negative for:\\n- ulcer\\n- polyp\\n\\n«Gastritis» in the antrum.
+        Negative for:\\n- ulcer\\nPositive for:\\n- «gastritis»
+        Gout: No  «Asthma»: Yes
+        ☒ Yes ☐ No «Stent»
+        ○ «Asthma»\\n○ Gout
+        -«wheeze»\\n-rash
+        Without drainage the «empyema» grew.
+        She does not take medication for «gout».
+        No significant change in the ulcer or the «polyp».
+        No rash, «wheeze» persists.
+    """,
+}
+
+
+@pytest.mark.parametrize(("marked", "label"), cases(FORMS_AND_LISTS))
+def test_forms_lists_signs_and_broken_triggers(marked, label):
+    assert [assertion_of(form).label for form in (marked, marked.replace("\\n", "\r\n"))] == [label] * 2
+
+
+@pytest.mark.parametrize(
+    ("marked", "hypothetical"),
+    [
+        ("INDICATION: «Appendicitis».\nFINDINGS: Normal.", True),
+        ("INDICATION: Pain.\nRIGHT LOWER QUADRANT: «Appendicitis».", False),
+        ("INDICATION: Pain.\nThere is «appendicitis».", False),
+        ("Due for «osteoporosis» screening.", True),
+        ("«Syphilis» serology was ordered.", True),
+        ("«Syphilis» serology was positive.", False),
+        ("Screening mammogram shows a «mass».", False),
+        ("Call if you develop a «fever».", True),
+        ("«Stent» ☐ Yes ☐ No", True),
+    ],
+)
+def test_an_indication_order_or_screening_is_not_a_finding(marked, hypothetical):
+    assertion = assertion_of(marked)
+    assert (assertion.hypothetical, assertion.present) == (hypothetical, not hypothetical)
+
+
+CHANGES = {
+    "new": """
+        A new 4 mm «nodule».
+        Interval development of «ascites».
+        «Ascites», new since May.
+        The «cyst» was not seen on the prior study.
+        Stable cyst and new «ascites».
+        새로운 «결절».
+    """,
+    "unchanged": """
+        Stable «cyst» and new ascites.
+        No significant change in the «cyst».
+        The «cyst», which is septated, is unchanged.
+        «Cyst»: stable.
+        The «cyst» has not grown.
+    """,
+    "better": """
+        Decreased «ascites».
+        The «mass» is slightly smaller.
+        The «mass» has decreased in size.
+        Near complete resolution of the «abscess».
+    """,
+    "worse": """
+        Worsening «ascites».
+        The «mass» has increased 3 mm.
+        Interval enlargement of the «mass».
+    """,
+    "resolved": """
+        The «abscess» has resolved.
+        Resolved «abscess».
+        The «stone» is no longer seen.
+    """,
+    "": """
+        No new «nodule».
+        Follow up to ensure resolution of the «abscess».
+        Return if the «pain» is worse.
+        There is a «cyst», and the aorta is stable.
+        Stable aorta. «Cyst».
+        The «cyst» is better seen on ultrasound.
+        Hemodynamically stable after «bleeding».
+    """,
+}
+
+
+@pytest.mark.parametrize(("marked", "change"), cases(CHANGES))
+def test_change(marked, change):
+    span = marked.index("«"), marked.index("»") - 1
+    detector = AssertionDetector(marked.replace("«", "").replace("»", ""))
+    assert detector.change_at(span) == detector.changes([span]).get(0, "") == change
+
+
 def test_the_trigger_is_given_in_code_points():
     text = "😀 İ pneumonia cannot be excluded"
     assert text[slice(*AssertionDetector(text).assertion_at((4, 13)).trigger)] == "cannot be excluded"
 
 
 PIECES = ["no", "not seen", "possible", "mass", ":", ",", "(", ")", "\n", ".", "?", "없음", "-", "and", "was", "İ", "’"]
+PIECES += ["☐", "☒", "Yes", "N", "\t", "+", "new", "stable", "negative for", "Indication"]
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
@@ -203,7 +314,10 @@ PIECES = ["no", "not seen", "possible", "mass", ":", ",", "(", ")", "\n", ".", "
 def test_any_span_is_classified_and_other_sentences_do_not_matter(pieces, data):
     text = " ".join(pieces)
     start = data.draw(st.integers(0, len(text)))
-    assert AssertionDetector(text).assertion_at((start, data.draw(st.integers(start, len(text))))).label in LABELS
+    detector, span = AssertionDetector(text), (start, data.draw(st.integers(start, len(text))))
+    assert detector.assertion_at(span).label in LABELS
+    words = [word.span() for word in WORD.finditer(text)]
+    assert detector.changes(words) == {at: one for at, word in enumerate(words) if (one := detector.change_at(word))}
     assert assertion_of(f"{text.replace('«', '').replace('»', '')} end. Large «mass» here.").label == "positive"
 
 

@@ -11,7 +11,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.comments import MAX_COMMENT_LENGTH
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Kind, Option
-from chartsift.apps.annotation.questions import editing, files, options, relabelling
+from chartsift.apps.annotation.questions import editing, files, finding_terms, options, relabelling
 from chartsift.apps.annotation.questions.definitions import definition_of, option_definition
 from chartsift.apps.annotation.questions.forms import (
     KINDS,
@@ -94,6 +94,17 @@ def question_detail(request: HttpRequest, member: Member, key: str) -> HttpRespo
         "revisions": question.revisions.select_related("created_by").order_by("-number")[:50],
     }
     return render(request, "questions/question.html", {**context, "question": question, "form": form, "adding": adding})
+
+
+@project_page(Right.MANAGE)
+def terms_page(request: HttpRequest, member: Member, key: str) -> HttpResponse:
+    question = finding_terms.get_finding(member, key)
+    if request.method == "POST":
+        finding_terms.add_terms(member, key, request.POST.getlist("terms"))
+        messages.success(request, "Added. Its model now looks for these terms too.")
+        return redirect(request.path)
+    context = {"question": question, "review": finding_terms.review_terms(member, key)}
+    return render(request, "questions/terms.html", context)
 
 
 @project_page(Right.MANAGE)

@@ -9,6 +9,7 @@ pages = [
     path("questions/<str:key>/", views.question_detail, name="question"),
     path("questions/<str:key>/rearrange/", views.move_or_retire, name="rearrange-question"),
     path("questions/<str:key>/send-back/", views.send_back, name="send-back"),
+    path("questions/<str:key>/terms/", views.terms_page, name="finding-terms"),
     path("questions/<str:key>/options/<int:option_id>/", views.option_detail, name="option"),
 ]
 api = [

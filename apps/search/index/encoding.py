@@ -38,9 +38,9 @@ class TextEncoder:
 
 
 def mark_assertions(sequence: str, text: str) -> str:
-    """Mark the words that are negated, uncertain, or about a relative."""
+    """Mark the words that are negated, uncertain, or about a relative, and those that have a change."""
     detector, words = AssertionDetector(text), list(map(re.Match.span, SIGNED_WORD.finditer(text)))
-    return sequences.with_unaffirmed(sequence, detector.unaffirmed(words))
+    return sequences.with_assertions(sequence, detector.unaffirmed(words), detector.changes(words))
 
 
 def _chunks(text: str) -> list[str]:

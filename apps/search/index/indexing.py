@@ -1,6 +1,6 @@
 """Keeps the word index up to date with the documents' text, in a background job.
 
-Negation detection, which only `affirmed:` needs, takes several times as long as everything else. So a large backlog
+Assertions, which only `affirmed:` and `change.` need, take several times as long as all else. So a large backlog
 is indexed in two passes: first the words of every document, then each document again with its assertions.
 """
 

@@ -1,9 +1,10 @@
 """Query expansion: from a word or phrase to the ids of its spellings, and to a condition on documents."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from itertools import chain
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 
 from django.db import connection
 from django.db.models import BooleanField, Case, F, Func, Q, Value, When
@@ -11,10 +12,12 @@ from django.db.models import BooleanField, Case, F, Func, Q, Value, When
 from chartsift.apps.search.index import sequences, word_forms
 from chartsift.apps.search.index.sequences import PhraseWord
 from chartsift.apps.search.models import IndexedWord
-from chartsift.apps.search.query.syntax import QueryError, TextTerm
+from chartsift.apps.search.query.syntax import CHANGE_MODES, QueryError, TextTerm
+from chartsift.ml.findings.lexicon import lexicon
 from chartsift.text.ocr_confusions import lookalike_key
 
 MAX_PHRASE_WORDS = 40
+MAX_FINDING_NAMES = 100
 MAX_WILDCARD_MATCHES = 1000
 MIN_WILDCARD_LETTERS = 2
 
@@ -33,19 +36,20 @@ SignedWords = tuple[tuple[str, str], ...]
 class ExpandedTerm:
     phrases: tuple[tuple[PhraseWord, ...], ...]
     """Alternatives. It is empty if no document has the words."""
-    only_affirmed: bool
+    term: TextTerm
 
     def patterns(self) -> list[str]:
-        return [sequences.pattern(phrase, only_affirmed=self.only_affirmed) for phrase in self.phrases]
+        only_affirmed, change = self.term.mode == "affirmed", CHANGE_MODES.get(self.term.mode, "")
+        return [sequences.pattern(phrase, only_affirmed=only_affirmed, change=change) for phrase in self.phrases]
 
     def condition(self) -> Q:
         """NULL for a document that is not indexed far enough to tell, so its negation leaves that document out too."""
         sequence = F("index_entry__sequence")
-        tested = Case(When(index_entry__has_assertions=True, then=sequence)) if self.only_affirmed else sequence
+        tested = Case(When(index_entry__has_assertions=True, then=sequence)) if self.term.needs_assertions else sequence
         found = Q()
         for phrase, pattern in zip(self.phrases, self.patterns(), strict=True):
             has_all = Q(*(_has_any(ids) for ids in dict.fromkeys(slot.ids for slot in phrase)))
-            if len(phrase) > 1 or phrase[0].sign or self.only_affirmed:
+            if len(phrase) > 1 or phrase[0].sign or self.term.needs_assertions:
                 # With the ~ operator instead, the planner would expect a single row.
                 has_all &= Q(Func(tested, Value(pattern), function="regexp_like", output_field=BooleanField()))
             found |= has_all
@@ -63,7 +67,23 @@ def expand_term(project_id: int, words: TextTerm) -> ExpandedTerm:
     ids = _variant_ids(project_id, [word for word in wanted if "*" not in word], is_exact)
     ids |= {word: _wildcard_ids(project_id, word, words) for word in wanted if "*" in word}
     phrases = [tuple(PhraseWord(ids[word], sign) for word, sign in way) for way in ways]
-    return ExpandedTerm(tuple(phrase for phrase in phrases if all(s.ids for s in phrase)), words.mode == "affirmed")
+    return ExpandedTerm(tuple(phrase for phrase in phrases if all(s.ids for s in phrase)), words)
+
+
+def expand_finding(project_id: int, words: TextTerm, terms: Sequence[str]) -> ExpandedTerm:
+    """The words, or any of a finding's terms, their synonyms and their forms."""
+    names = {words.text: None}
+    for term in terms:
+        if term.endswith(("-", "*")):
+            names[f"*{term.rstrip('-*')}*"] = None
+        else:
+            names |= dict.fromkeys(lexicon().spellings(term))
+    phrases: list[tuple[PhraseWord, ...]] = []
+    for name in islice(names, MAX_FINDING_NAMES):
+        # A term need not be a valid query.
+        with suppress(QueryError):
+            phrases += expand_term(project_id, replace(words, text=name)).phrases
+    return ExpandedTerm(tuple(dict.fromkeys(phrases)), words)
 
 
 def _split(written: SignedWords) -> SignedWords:

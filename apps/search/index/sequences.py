@@ -1,16 +1,21 @@
 """A document's words in order, as a string that a regular expression can search in PostgreSQL and in Python.
 
-Each word is an assertion mark, its id in hexadecimal, and its sign if it has one. A final mark ends the sequence.
+Each word is an assertion mark, its id in hexadecimal, its sign if it has one, and the initial of its change (such as N
+for new) if it has one. A final mark ends the sequence.
 A word that is hyphenated across lines precedes its parts, with a mark of its own: "=whole: first- second;".
 """
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from chartsift.text.assertion.changes import CHANGES
+
 AFFIRMED, UNAFFIRMED = " ", "!"
 _WHOLE_AFFIRMED, _WHOLE_UNAFFIRMED = "=", "~"
 _AFFIRMED_MARK, _ANY_MARK = "[ =]", "[ =!~]"
-_MARKS_AS_SPACES = str.maketrans("!=~:;+-", " " * 7)
+_INITIALS = {change: change[0].upper() for change in CHANGES}
+_ANY_CHANGE = f"[{''.join(_INITIALS.values())}]?"
+_MARKS_AS_SPACES = str.maketrans(dict.fromkeys(("!", "=", "~", ":", ";", "+", "-", *_INITIALS.values()), " "))
 _SKIPPED_WHOLE = "(?:[=~][0-9a-f]+:)?"
 
 
@@ -36,19 +41,26 @@ def with_whole_words(codes: list[str], whole_ids: Mapping[range, int]) -> str:
     return "".join(codes)
 
 
-def with_unaffirmed(sequence: str, positions: Iterable[int]) -> str:
-    """Change the marks of the words at these positions, in a sequence whose words are all affirmed."""
+def with_assertions(sequence: str, unaffirmed: Iterable[int], changes: Mapping[int, str]) -> str:
+    """Mark the words at these positions, in a sequence whose words are all affirmed."""
     before = sequence.split(AFFIRMED)
     marks = [AFFIRMED] * (len(before) - 1)
-    for position in positions:
+    for position, change in changes.items():
+        word, mark, whole = before[position + 1].partition(_WHOLE_AFFIRMED)
+        before[position + 1] = word + _INITIALS[change] + mark + whole
+    for position in unaffirmed:
         before[position] = before[position].replace(_WHOLE_AFFIRMED, _WHOLE_UNAFFIRMED)
         marks[position] = UNAFFIRMED
     return "".join(map(str.__add__, before, marks))
 
 
-def pattern(phrase: Sequence[PhraseWord], *, only_affirmed: bool) -> str:
-    """A phrase is affirmed if its first or last word is, as in "non-small cell" and "fever without source"."""
-    words = list(map(_word_pattern, phrase))
+def pattern(phrase: Sequence[PhraseWord], *, only_affirmed: bool = False, change: str = "") -> str:
+    """A phrase is affirmed if its first or last word is, as in "non-small cell" and "fever without source".
+
+    It has the change of its last word.
+    """
+    words = [_word_pattern(word) + _ANY_CHANGE for word in phrase[:-1]]
+    words.append(_word_pattern(phrase[-1]) + _INITIALS.get(change, _ANY_CHANGE))
     choices = (
         _SKIPPED_WHOLE.join((_AFFIRMED_MARK if at == affirmed else _ANY_MARK) + word for at, word in enumerate(words))
         for affirmed in (dict.fromkeys((0, len(words) - 1)) if only_affirmed else [-1])

@@ -11,12 +11,13 @@ from django.db.models import Exists, OuterRef, Q
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question
 from chartsift.apps.documents.models import DocumentQuerySet
-from chartsift.apps.search.index.lookup import ExpandedTerm, expand_term
+from chartsift.apps.search.index.lookup import ExpandedTerm, expand_finding, expand_term
 from chartsift.apps.search.query import facts
 from chartsift.apps.search.query.columns import BuiltinField
 from chartsift.apps.search.query.comparisons import any_of
 from chartsift.apps.search.query.fields import Qualifier, QueryField, field_named
 from chartsift.apps.search.query.syntax import (
+    CHANGE_MODES,
     And,
     Braces,
     Condition,
@@ -66,7 +67,11 @@ class Compiler:
 
     def expand(self, words: TextTerm) -> ExpandedTerm:
         if words not in self._expanded:
-            self._expanded[words] = expand_term(self.project_id, words)
+            question = self.form.question(words.text.casefold()) if words.mode in CHANGE_MODES else None
+            if question and question.kind == Kind.FINDING:
+                self._expanded[words] = expand_finding(self.project_id, words, question.terms or [question.name])
+            else:
+                self._expanded[words] = expand_term(self.project_id, words)
         return self._expanded[words]
 
     def fact_test(self, condition: Condition, *, is_negated: bool = False) -> Q:

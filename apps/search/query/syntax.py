@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from chartsift.errors import UserError
+from chartsift.text.assertion.changes import CHANGES
 
 QuerySpan = tuple[int, int]
 """Start and end in the query's text, in code points."""
 
 OPERATORS = ("and", "or", "not")
-WORD_MODES = ("affirmed", "exact")
+CHANGE_MODES = {f"change.{change}": change for change in CHANGES}
+"""With a prefix, since a question may have the key `resolved`."""
+WORD_MODES = ("affirmed", "exact", *CHANGE_MODES)
 _NEEDS_NO_QUOTES = re.compile(r"(?!-)(?!.*\.\.)[\w*+./%'-]+")
 
 
@@ -37,6 +40,10 @@ class TextTerm:
     text: str
     mode: str = ""
     at: QuerySpan = field(default=(0, 0), compare=False)
+
+    @property
+    def needs_assertions(self) -> bool:
+        return self.mode == "affirmed" or self.mode in CHANGE_MODES
 
 
 @dataclass(frozen=True)

@@ -157,6 +157,7 @@ def test_the_command_keeps_rows_and_labels_together_in_a_long_table(tmp_path, ca
         ("Right lower lobe pneu-\nmonia.", "positive", "pneu-\nmonia"),
         ("IMPRESSION: CON-\r\n   SOLI-\fDATION.", "positive", "CON-\r\n   SOLI-\fDATION"),
         ("Left air-\nspace opa\u00ad\ncities.", "positive", "air-\nspace opa\u00ad\ncities"),
+        ("An infiltra-\ntive process.", "positive", "infiltra-\ntive"),
         ("Community-\nacquired pneumonia.", "positive", "pneumonia"),
         ("An infiltrate-\nlike shadow.", "positive", "infiltrate"),
         ("Clear lungs, with-\nout pneumonia.", "negative", "pneumonia"),
@@ -170,3 +171,9 @@ def test_a_word_hyphenated_across_lines_is_read_whole(text, expected, evidence):
     [chosen] = FindingLearner(task).predict([item(text)])[0].chosen
     assert chosen.value == expected
     assert not evidence or evidence in [text[start:end] for start, end in chosen.evidence]
+
+
+def test_one_slip_or_two_doubtful_reports_do_not_silence_a_flag():
+    slips = reports("Stable pneumonia.", "negative", 1) + reports("Possible pneumonia.", "negative", 1)
+    learner = taught(USUAL + slips + reports("Pneumonia is suspected.", "negative", 1))
+    assert [answer(learner, text) for text in ("Stable pneumonia.", "Probable pneumonia.")] == ["positive", "uncertain"]

@@ -39,6 +39,10 @@ The first two are a little under the accuracy on chest X-ray reports, since othe
 """
 PRIOR_WEIGHT = 4
 """The prior counts as this many answers."""
+HEDGED_PRIOR_WEIGHT = 10
+"""Raters decide doubtful reports both ways, so it takes more answers to stop flagging them."""
+MIN_GAIN = 2
+"""What was learned replaces the rules once it gets this many more held-out answers right. One may be a slip."""
 
 _Labelled = tuple[Example, list[FindingMention]]
 
@@ -63,16 +67,13 @@ class FindingLearner:
         self._add_terms(self._highlighted_terms(examples))
         self._add_terms(self._implied_terms(examples))
         labelled = [(example, self._mentions(example.item)) for example in examples]
-        self._model = _train_classifier(labelled)
-        self._confusion = Counter()
-        groups = dict.fromkeys(example.item.group or example.item.id for example in examples)
-        fold_of = {group: number % FOLDS for number, group in enumerate(groups)}
-        folds = [fold_of[example.item.group or example.item.id] for example in examples]
-        for fold in range(FOLDS):
-            held = [one for one, own in zip(labelled, folds, strict=True) if own == fold]
-            model = _train_classifier([one for one, own in zip(labelled, folds, strict=True) if own != fold])
-            results = _outcomes(model, [mentions for _, mentions in held])
-            self._confusion.update(_confusion_key(v, answer_of(e)) for v, (e, _) in zip(results, held, strict=True))
+        rules, learned = MentionClassifier(OUTCOMES), _train_classifier(labelled)
+        results = _outcomes(rules, [mentions for _, mentions in labelled])
+        held_out = _cross_validate(labelled) if learned.weights else results
+        self._model = rules
+        if _count_right(held_out, examples) >= _count_right(results, examples) + MIN_GAIN:
+            self._model, results = learned, held_out
+        self._confusion = Counter(map(_confusion_key, results, map(answer_of, examples)))
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         results = _outcomes(self._model, [self._mentions(item) for item in items])
@@ -156,9 +157,10 @@ class FindingLearner:
         # A study that has no "not mentioned" counts silence as negative.
         expected = result.outcome if result.outcome in offered else NEGATIVE
         accuracy = PRIOR_ACCURACY[result.basis]
+        weight = HEDGED_PRIOR_WEIGHT if expected == UNCERTAIN else PRIOR_WEIGHT
         counts = {
             outcome: self._confusion[_confusion_key(result, outcome)]
-            + PRIOR_WEIGHT * (accuracy if outcome == expected else (1 - accuracy) / max(1, len(offered) - 1))
+            + weight * (accuracy if outcome == expected else (1 - accuracy) / max(1, len(offered) - 1))
             for outcome in offered
         }
         probabilities = {outcome: count / sum(counts.values()) for outcome, count in counts.items()}
@@ -182,6 +184,23 @@ def _train_classifier(labelled: Sequence[_Labelled]) -> MentionClassifier:
             labels.append(label)
             weights.append(example.weight)
     return train(OUTCOMES, features, labels, weights)
+
+
+def _cross_validate(labelled: Sequence[_Labelled]) -> list[ReportOutcome]:
+    groups = [example.item.group or example.item.id for example, _ in labelled]
+    fold_of = {group: number % FOLDS for number, group in enumerate(dict.fromkeys(groups))}
+    results: dict[int, ReportOutcome] = {}
+    for fold in range(FOLDS):
+        held = [n for n, group in enumerate(groups) if fold_of[group] == fold]
+        model = _train_classifier([one for one, group in zip(labelled, groups, strict=True) if fold_of[group] != fold])
+        results.update(zip(held, _outcomes(model, [labelled[n][1] for n in held]), strict=True))
+    return [results[n] for n in range(len(labelled))]
+
+
+def _count_right(results: Sequence[ReportOutcome], examples: Sequence[Example]) -> int:
+    """Teams differ on whether no mention is negative, which the confusion counts settle."""
+    pairs = ({result.outcome, answer_of(example)} for result, example in zip(results, examples, strict=True))
+    return sum(len(pair) == 1 or pair == {NEGATIVE, NOT_MENTIONED} for pair in pairs)
 
 
 def _probabilities(model: MentionClassifier, reports: Sequence[Sequence[FindingMention]]) -> list[Probabilities]:

@@ -51,6 +51,12 @@ class Lexicon:
         """The term first."""
         return list(dict.fromkeys((term, *self._names.get(self._key(term), ()))))
 
+    def spellings(self, term: str) -> list[str]:
+        """The term and its synonyms, with the forms of those that are one word."""
+        names = self.synonyms(term)
+        forms = (form for name in names if name.isalpha() for form in sorted(self.forms(name.lower())))
+        return [*names, *forms]
+
     def short_names(self, names: Iterable[str]) -> list[ShortName]:
         keys = set(map(self._key, names))
         return [short for short in self._short_names if self._key(short.name) in keys]

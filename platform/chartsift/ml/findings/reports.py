@@ -1,9 +1,9 @@
 """A report's words and mentions, with the rank of each mention's section."""
 
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from weakref import WeakValueDictionary
 
 from chartsift.ml.findings.lexicon import lexicon
@@ -21,6 +21,7 @@ RANKS = {
     **dict.fromkeys(("History", "Past history", "Family history", "Social history", "Recommendation"), BACKGROUND),
 }
 PHRASE_WEIGHT = 1.5
+MAX_KEPT_REPORTS, MAX_KEPT_CHARACTERS = 500, 1_000_000
 MIN_PREFIX, MIN_HEAD = 4, 6  # letters of a compound
 
 Parts = tuple[Span, ...]
@@ -110,15 +111,23 @@ class AnalysedReport:
         return FindingMention(MentionFeatures(span, rule_label, features), rank, evidence, change)
 
 
-_in_use: WeakValueDictionary[str, AnalysedReport] = WeakValueDictionary()
+class _SharedReports:
+    """Lets a form's findings share the analysis of a text. It keeps the latest batch, and whatever a learner holds."""
+
+    def __init__(self) -> None:
+        self._in_use: WeakValueDictionary[str, AnalysedReport] = WeakValueDictionary()
+        self._latest: deque[AnalysedReport] = deque()
+        self._characters = 0
+
+    def analyse(self, text: str) -> AnalysedReport:
+        if report := self._in_use.get(text):
+            return report
+        while self._latest and (self._characters > MAX_KEPT_CHARACTERS or len(self._latest) >= MAX_KEPT_REPORTS):
+            self._characters -= len(self._latest.popleft().detector.text)
+        report = self._in_use[text] = AnalysedReport(text)
+        self._latest.append(report)
+        self._characters += len(text)
+        return report
 
 
-def analyse(text: str) -> AnalysedReport:
-    """A form's findings are asked of a text in turn, or are trained on the same texts, so they share its analysis."""
-    return _in_use.get(text) or _analyse_anew(text)
-
-
-@lru_cache(maxsize=1)
-def _analyse_anew(text: str) -> AnalysedReport:
-    report = _in_use[text] = AnalysedReport(text)
-    return report
+analyse = _SharedReports().analyse

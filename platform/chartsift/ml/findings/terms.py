@@ -135,15 +135,15 @@ def _joins(gap: list[str]) -> bool:
             following = gap[at + 1] if at + 1 < len(gap) else "the"
             if others or following == "the" or (not at and not _is_content(following)):
                 return False
-        elif not _is_filler(word):
+        elif not is_filler(word):
             others.append(word)
     return len(others) <= 1 and all(map(_is_content, others))
 
 
-def _is_filler(word: str) -> bool:
+def is_filler(word: str) -> bool:
     is_adverb = word.endswith("ly") and not word.endswith("galy")
     return word in lexicon().between or word in lexicon().links or word[0].isdigit() or is_adverb
 
 
 def _is_content(word: str) -> bool:
-    return word.isalpha() and word not in lexicon().barriers and not _is_filler(word)
+    return word.isalpha() and word not in lexicon().barriers and not is_filler(word)

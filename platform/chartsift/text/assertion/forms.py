@@ -17,9 +17,11 @@ _ANSWERS = {
 _MEANING = re.compile("|".join(f"(?P<{label}>{words})" for label, words in _ANSWERS.items()), re.IGNORECASE)
 _ANSWER = rf"(?i:{'|'.join(_ANSWERS.values())})(?![\w/])"
 _EMPTY = r"[☐□○]|\[ {0,3}\]|\( {1,3}\)|(?<![^\r\n])_{2,4}(?= \w)"
-_BOX = rf"(?:{_EMPTY}|[☑☒●■]|\[[xX✓✔]\]|\([xX✓✔]\)|(?<!\w)_{1,3}[xX✓✔]_{1,3}(?!_))"
+_BOX = rf"(?:{_EMPTY}|[☑☒●■]|\[[xX✓✔]\]|\([xX✓✔]\)|(?<!\w)_{{1,3}}[xX✓✔]_{{1,3}}(?!_))"
 # An answer fills its cell: the line, a tab, a punctuation mark or the next question follows.
-_CELL_END = rf"(?= *+(?:[\t|,;]|\.(?!\s*\d)|\r?\n(?![a-z]+ [^\n:]*+(?!:))|\Z)| ++(?:\w+ ){{0,3}}\w+(?:[:?] *| {{2,}}){_ANSWER})"
+_CELL_END = (
+    rf"(?= *+(?:[\t|,;]|\.(?!\s*\d)|\r?\n(?![a-z]+ [^\n:]*+(?!:))|\Z)| ++(?:\w+ ){{0,3}}\w+(?:[:?] *| {{2,}}){_ANSWER})"
+)
 _WRITTEN = re.compile(
     rf"(?:[:?=\t|]++[ \t]*+|(?<=[\w)])(?: {{2,}}+| *+[._]{{3,}}+ *+| [-–] )(?=[A-Z]))(?P<answer>{_ANSWER}){_CELL_END}"
 )
@@ -118,7 +120,10 @@ def _ticked_answers(
     edges = [line.start(), *(edge for choice in choices for edge in choice.span()), line.end()]
     for number, choice in enumerate(choices):
         if choice["bare"]:
-            options = [(box.span(), box[0], head) for box, head in zip(_BOXES.finditer(text, *choice.span()), heads)]
+            options = [
+                (box.span(), box[0], head)
+                for box, head in zip(_BOXES.finditer(text, *choice.span()), heads, strict=False)
+            ]
         else:
             pattern = _BOX_FIRST if _BOXES.match(choice[0]) else _BOX_LAST
             options = [(one.span(), one["box"], one["answer"]) for one in pattern.finditer(text, *choice.span())]

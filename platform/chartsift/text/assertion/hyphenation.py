@@ -6,7 +6,6 @@ The text cannot tell "pneu-monia" from "non-small" there, so both the whole word
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cache
 
 from chartsift.text.assertion.triggers import lexicon
 from chartsift.text.tokens import WORD
@@ -44,8 +43,8 @@ def dehyphenate(text: str) -> tuple[str, dict[int, int]]:
     for parts in broken_words(text, words):
         start, end, whole = words[parts[0]].start(), words[parts[-1]].end(), whole_word(words, parts)
         # A real hyphen joins a trigger to a word: "non-invasive", "tumor-free". A line break may split one: "with-out".
-        has_trigger = words[parts[0]][1].lower() == "non" or words[parts[-1]][1].lower() in _trigger_words()
-        if has_trigger and whole.lower() not in _trigger_words():
+        has_trigger = words[parts[0]][1].lower() == "non" or words[parts[-1]][1].lower() in lexicon().words
+        if has_trigger and whole.lower() not in lexicon().words:
             joined = LINE_END_HYPHEN.sub(lambda line_end: " " * len(line_end[0]), text[start:end])
         else:
             joined, ends[start + len(whole)] = whole.ljust(end - start), end
@@ -63,12 +62,3 @@ def _continues(before: re.Match[str], line_end: re.Match[str], after: re.Match[s
 
 def _letters(word: re.Match[str]) -> str:
     return word[1].rstrip("\u00ad")
-
-
-@cache
-def _trigger_words() -> set[str]:
-    words, nodes = set[str](), [lexicon().root]
-    for node in nodes:
-        words.update(node.children)
-        nodes += node.children.values()
-    return words

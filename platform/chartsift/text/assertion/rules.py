@@ -100,7 +100,9 @@ class AssertionDetector:
         before, after = self._before(mention), self._after(mention)
         leading, trailing = self._leading(mention, before), self._trailing(mention, before, after)
         # "No effusion is present" is negative; "possible pneumonia was ruled out" is too.
-        overrules = trailing and (not leading or leading.trigger.is_hypothetical or trailing.trigger.category == NEGATIVE)
+        overrules = trailing and (
+            not leading or leading.trigger.is_hypothetical or trailing.trigger.category == NEGATIVE
+        )
         deciding = trailing if overrules else leading
         listed = _containing(self._lists, span[0])
         listed_as = listed.lead.trigger.category if listed else ""
@@ -297,15 +299,15 @@ class AssertionDetector:
         """Whether a later mention is in the trigger's scope."""
         if not _in_scope(match.trigger, between):
             return False
-        if match.first == mention.left and self._words[match.first] == "without":
-            # "Without surgery the abscess grew": the main clause has begun.
-            if any(word in _DETERMINERS and last not in _PREPOSITIONS for last, word in pairwise(between)):
-                return False
+        # "Without surgery the abscess grew": the main clause has begun.
+        opens = match.first == mention.left and self._words[match.first] == "without"
+        if opens and any(word in _DETERMINERS and last not in _PREPOSITIONS for last, word in pairwise(between)):
+            return False
         conjunctions = [word for word in between if word in _CONJUNCTIONS]
         verb_by = min(mention.right, mention.end + 2)
         if conjunctions[-1:] not in (["and"], [","]) or not self._has_verb(mention.end, verb_by):
             return True
-        # The mention is the subject of a new clause: "he had no fever, and pneumonia was found", "no rash, pain persists".
+        # It is the subject of a new clause: "he had no fever, and pneumonia was found", "no rash, pain persists".
         shares_verb = not _SEEN.isdisjoint(self._words[mention.end : verb_by + 2]) or len(conjunctions) > 1
         return shares_verb and not self._has_verb(mention.left, match.end)
 

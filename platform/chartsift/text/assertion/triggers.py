@@ -51,6 +51,8 @@ class _TrieNode:
 @dataclass(frozen=True)
 class TriggerLexicon:
     root: _TrieNode
+    words: frozenset[str]
+    """Those of all its phrases."""
     fillers: frozenset[str]
     unfinished: frozenset[str]
     abbreviations: frozenset[str]
@@ -106,7 +108,7 @@ def expand_choices(pattern: str) -> set[str]:
 @cache
 def lexicon(table: str = "triggers") -> TriggerLexicon:
     """`table` is "triggers" or "changes"."""
-    root = _TrieNode()
+    root, words = _TrieNode(), set[str]()
     lists: dict[str, set[str]] = {"fillers": set(), "unfinished": set(), "abbreviations": set()}
     for file in sorted((files(__package__) / "languages").iterdir(), key=lambda file: file.name):
         language = tomllib.loads(file.read_text(encoding="utf-8"))
@@ -119,10 +121,11 @@ def lexicon(table: str = "triggers") -> TriggerLexicon:
             for phrase in set().union(*(expand_choices(pattern.format_map(choices)) for pattern in patterns)):
                 node = root
                 for word in normalised_tokens(phrase):
+                    words.add(word)
                     node = node.children.get(word) or node.children.setdefault(word, _TrieNode())
                 node.triggers.append(trigger)
     _add_misspaced(root)
-    return TriggerLexicon(root, **{name: frozenset(known) for name, known in lists.items()})
+    return TriggerLexicon(root, frozenset(words), **{name: frozenset(known) for name, known in lists.items()})
 
 
 def _add_misspaced(root: _TrieNode) -> None:
