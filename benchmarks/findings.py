@@ -1,13 +1,16 @@
-"""Negation F1 and speed beside medspaCy and negspaCy, then the finding learner on pathology reports.
+"""Negation F1 and speed beside medspaCy and negspaCy, then the finding learner on X-ray and pathology reports.
 
-    python -m benchmarks.findings --data ../shared/data --peers PYTHON
+    python -m benchmarks.findings --data FOLDER --peers PYTHON
 
 PYTHON is the interpreter of another environment, with `medspacy` and `negspacy` installed. Times are processor
 seconds after loading, and include tokenising.
 
 The triggers were tuned on the first 70% of the rows, so F1 is scored on the case reports that come after those.
 
-The learner is asked whether any lymph node is involved, and judged by the cancer registry's counts.
+Ten findings are asked of each X-ray report, and judged by Open-i's coders, who marked few hedged findings as present.
+So only `positive` counts as found. The rules were tuned on the first half of the reports, and the second is scored.
+
+The learner is also asked whether any lymph node is involved, and judged by the cancer registry's counts.
 """
 
 import argparse
@@ -19,6 +22,13 @@ import time
 from pathlib import Path
 
 TUNED_SHARE = 0.7
+# The terms that a manager might type for each of the coders' labels.
+X_RAY_TERMS = {
+    "Cardiomegaly": ("cardiomegaly", "enlarged heart"),
+    "Effusion": ("pleural effusion",),
+    "Infiltration": ("infiltrate",),
+    **dict.fromkeys(("Atelectasis", "Nodule", "Emphysema", "Edema", "Pneumonia", "Consolidation", "Pneumothorax"), ()),
+}
 
 
 def chartsift():
@@ -79,6 +89,37 @@ def measure(name, rows):
     print(f"  negative, with the rows used for tuning: F1 {f1(pairs, 'negative'):.3f} on {len(pairs)} mentions")
 
 
+def x_ray_reports(rows):
+    from chartsift.ml.findings.learner import FindingLearner
+    from chartsift.ml.protocol import Example, Item, Task
+
+    reports = [(Item(row["id"], row["text"]), row["present"]) for row in rows]
+    held_out = reports[len(reports) // 2 :]
+    for count, quote in ((0, '"'), (0, ""), (100, "")):
+        learners = {}
+        for name, terms in X_RAY_TERMS.items():
+            terms = tuple(f"{quote}{term}{quote}" for term in terms or [name])
+            learners[name] = FindingLearner(Task(name, "finding", terms=terms))
+            learners[name].fit(
+                [Example(item, ("positive" if name in p else "negative",)) for item, p in reports[:count]]
+            )
+        start = time.process_time()
+        pairs = [
+            (learner.predict([item])[0].values[0], "positive" if name in present else "")
+            for item, present in held_out
+            for name, learner in learners.items()
+        ]
+        speed = len(held_out) / (time.process_time() - start)
+        present = [found for found, wanted in pairs if wanted]
+        missed = sum(found not in ("positive", "uncertain") for found in present) / len(present)
+        hedged = sum(found == "uncertain" for found, _ in pairs) / len(present)
+        print(
+            f"terms {'as typed' if quote else 'expanded'}, {count} answers: F1 {f1(pairs, 'positive'):.3f}, "
+            f"{missed:.1%} of {len(present)} present not flagged, {hedged:.2f} uncertain to each present, "
+            f"in {len(held_out)} reports at {speed:,.0f} a second"
+        )
+
+
 def refit(texts):
     """The answers follow a rule that the learner does not start with, so that it has something to fit."""
     from chartsift.ml.findings.learner import FindingLearner
@@ -130,6 +171,7 @@ def main():
     sys.stdout.flush()
     for peer in ("medspacy", "negspacy") if options.peers else ():
         subprocess.run([options.peers, "-P", __file__, "--data", options.data, "--only", peer], check=True)
+    x_ray_reports(load(options.data / "reports/chest-xray.jsonl.gz"))
     refit([row["text"] for row in load(options.data / "extract/breast.jsonl.gz")[:300]])
     for name in ("breast", "colon"):
         replay(name, load(options.data / f"extract/{name}.jsonl.gz"))

@@ -1,6 +1,6 @@
 """The writes of annotators, reviewers and those who set the questions."""
 
-from benchmarks.every_page.visitor import API, Visitor
+from benchmarks.every_page.visitor import API, PAGES, Visitor
 from chartsift.apps.annotation.models import Answer, Batch, Term
 
 
@@ -51,6 +51,8 @@ def edit_questions(send: Visitor, parts: dict) -> None:
     send.fill_in(f"questions/type/options/{parts['option_id']}/", name="Imaging")
     send.fill_in("questions/size/", help="The largest")
     send("PUT", "questions/size/", send("GET", "questions/size/") | {"help": "The longest side"})
+    send("GET", f"{PAGES}questions/pneumonia/terms/")
+    send.press("questions/pneumonia/terms/", terms="consolidation")
     send.press("questions/size/rearrange/", move="up")
     send("POST", "questions/type/merge/", {"option": "order", "into": "letter"})
     send("POST", "questions/type/send-back/", {"options": ["consent"]})

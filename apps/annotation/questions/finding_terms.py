@@ -18,7 +18,7 @@ from chartsift.errors import UserError
 from chartsift.parsers.questions import parse_definition
 
 # The page is computed on request, so that no patient's words are stored for it. These limits keep it to seconds.
-MAX_DOCUMENTS, MAX_CHARACTERS, MAX_TEXT_LENGTH = 2000, 600_000, 20_000
+MAX_DOCUMENTS, MAX_CHARACTERS, MAX_TEXT_LENGTH = 2000, 400_000, 20_000
 BATCH_SIZE = 100
 MAX_WORDINGS = 30
 CONTEXT = 60  # characters on each side of an example

@@ -128,7 +128,7 @@ def _are_one_phrase(report: AnalysedReport, parts: Parts, *, is_reordered: bool)
 
 def _joins(gap: list[str]) -> bool:
     """Whether two words of a name may have these between them."""
-    others = []
+    others: list[str] = []
     for at, word in enumerate(gap):
         if word in ("and", "or"):
             # "Pleural and pericardial effusions" and "the sixth and seventh ribs", but not "enlarged, and the heart".
