@@ -11,12 +11,13 @@ from chartsift.apps.annotation.labelling.api import LabellingView
 from chartsift.apps.annotation.models import Assignment
 from chartsift.apps.annotation.questions.editing import get_question
 from chartsift.apps.annotation.selections import read_selections
-from chartsift.apps.annotation.serializers import MAX_ID, MAX_VALUE_LENGTH, SpanSerializer, ValueSerializer
+from chartsift.apps.annotation.serializers import MAX_VALUE_LENGTH, SpanSerializer, ValueSerializer
 from chartsift.apps.annotation.validation import AnswerInput, InputParser, InputValue
 from chartsift.apps.annotation.workbench import assignment_tabs
 from chartsift.apps.annotation.workbench.empty_queue import REASONS, why_empty
 from chartsift.apps.annotation.workbench.evidence_search import find_evidence
 from chartsift.apps.documents.models import Document
+from chartsift.web.serializers import id_field
 
 
 class TabSerializer(serializers.Serializer[Any]):
@@ -61,7 +62,7 @@ class SelectionSerializer(serializers.Serializer[Any]):
 
 class EvidenceSearchSerializer(serializers.Serializer[Any]):
     value = serializers.CharField(max_length=MAX_VALUE_LENGTH, write_only=True)
-    document = serializers.IntegerField(min_value=1, max_value=MAX_ID, write_only=True)
+    document = id_field(write_only=True)
     page = serializers.IntegerField(allow_null=True, default=None, write_only=True, help_text="Its number.")
     spans = SpanSerializer(many=True, read_only=True)
 
