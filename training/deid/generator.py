@@ -16,9 +16,14 @@ from pathlib import Path
 from random import Random
 
 from chartsift.text.ocr_confusions import Resemblance, lookalikes
-from training.deid.grammar import OTHER, Grammar, Segment, capitalised
+from training.deid.grammar import OTHER, Grammar, Node, Segment, capitalised
 
-_PRONOUN = re.compile(r"\b(?:[Ss]?[Hh]e|him|[Hh]is|[Tt]hey|them|[Tt]he (?:man|woman|boy|girl|child|teacher))\b(?!')")
+# Words of an everyday sentence that an identifier can stand in for, and the rule that makes it.
+_REPLACEABLE = {
+    "name": (r"s?he|him|his|they|them|(?:the|my) (?:man|woman|boy|girl|child|teacher|doctor|son|friend)", "person"),
+    "place": (r"(?:the|this|our) (?:city|town|village|county|hospital|school|church|street|island|office)", "locality"),
+    "date": (r"yesterday|today|tomorrow|tonight|(?:last|next|this) (?:night|week|month|year|morning)", "when"),
+}
 _WORD = re.compile(r"\b[A-Za-z]{2,}\b")
 _MISREAD_PAIRS = {"m": "rn", "d": "cl", "w": "vv", ".": ",", ",": ".", ":": ";", "-": "~", "/": "1", "h": "li"}
 
@@ -30,16 +35,22 @@ def read_word_lists(file: Path) -> dict[str, list[str]]:
 class Generator:
     def __init__(self, word_lists: dict[str, list[str]]) -> None:
         self._lists = word_lists
-        self._with_pronoun = [text for text in self._lists["example"] if _PRONOUN.search(text)]
-        invented = {f"invented_{name}": partial(self._invented, name) for name in self._lists}
-        self.rules = Grammar(self._lists, {"example_with_name": self._example_with_name, **invented}).rules
+        functions: dict[str, Node] = {"spliced": self._spliced}
+        for name in word_lists:
+            functions[f"invented_{name}"] = partial(self._invented, name)
+            functions[f"spaced_{name}"] = partial(self._letter_by_letter, name, " ")
+            functions[f"spelled_{name}"] = partial(self._letter_by_letter, name, "-")
+        for kind, (words, rule) in _REPLACEABLE.items():
+            pattern = re.compile(rf"\b(?:{words})\b(?!')", re.IGNORECASE)
+            places = [place for text in word_lists["example"] for place in pattern.finditer(text)]
+            functions[f"example_with_{kind}"] = partial(self._example_with, places, rule)
+        self.rules = Grammar(word_lists, functions).rules
 
     def document(self, random: Random) -> list[Segment]:
-        runs = groupby(self.rules["text"](random), key=itemgetter(1))
-        segments = [("".join(text for text, _ in run), label) for label, run in runs]
+        segments = _joined(self.rules["text"](random))
         if random.random() < 0.3:
             segments = self._reworded(segments, random)
-        for probability, change in ((0.05, _unpunctuated), (0.12, _rewrapped), (0.2, _misread)):
+        for probability, change in ((0.05, _unpunctuated), (0.12, _rewrapped), (0.08, _broken), (0.25, _misread)):
             if random.random() < probability:
                 segments = change(segments, random)
         return _recased(segments, random)
@@ -49,11 +60,25 @@ class Generator:
         one, other = random.choices(self._lists[name], k=2)
         return [(one[: len(one) // 2 + 1] + other[len(other) // 2 :], OTHER)]
 
-    def _example_with_name(self, random: Random) -> list[Segment]:
-        text = random.choice(self._with_pronoun)
-        pronoun = random.choice(list(_PRONOUN.finditer(text)))
-        rest = ("'s" if pronoun[0].lower() == "his" else "") + text[pronoun.end() :]
-        return capitalised([(text[: pronoun.start()], OTHER), *self.rules["person"](random), (rest, OTHER)])
+    def _letter_by_letter(self, name: str, separator: str, random: Random) -> list[Segment]:
+        return [(separator.join(random.choice(self._lists[name]).upper()), OTHER)]
+
+    def _example_with(self, places: list[re.Match[str]], rule: str, random: Random) -> list[Segment]:
+        place = random.choice(places)
+        rest = ("'s" if place[0].lower() == "his" else "") + place.string[place.end() :]
+        return capitalised([(place.string[: place.start()], OTHER), *self.rules[rule](random), (rest, OTHER)])
+
+    def _spliced(self, random: Random) -> list[Segment]:
+        """Identifiers in the middle of a sentence, as when OCR reads a header, a stamp or a second column into it."""
+        segments = []
+        for text, label in _joined(self.rules["clean_paragraph"](random)):
+            gaps = [gap.start() for gap in re.finditer(r"\s", text)] if label == OTHER else []
+            if gaps:
+                at, edge = random.choice(gaps), random.choice(" \n")
+                segments += [(text[:at] + edge, OTHER), *self.rules["guest"](random)]
+                text = edge + text[at + 1 :]  # noqa: PLW2901
+            segments.append((text, label))
+        return segments
 
     def _reworded(self, segments: list[Segment], random: Random) -> list[Segment]:
         """Drops, adds and replaces ordinary words, so that the tagger cannot learn the templates by heart."""
@@ -67,6 +92,23 @@ class Generator:
             return random.choice(("", other, other, f"{other} {word[0]}", f"{word[0]} {other}", word[0].capitalize()))
 
         return [(_WORD.sub(change, text) if label == OTHER else text, label) for text, label in segments]
+
+
+def _joined(segments: list[Segment]) -> list[Segment]:
+    return [("".join(text for text, _ in run), label) for label, run in groupby(segments, key=itemgetter(1))]
+
+
+def _broken(segments: list[Segment], random: Random) -> list[Segment]:
+    """A line ends in the middle of a long word, address or number."""
+
+    def broken(word: re.Match[str], chance: float) -> str:
+        at, hyphen = random.randint(3, len(word[0]) - 3), "-" * word[0].isalpha()
+        return f"{word[0][:at]}{hyphen}\n{word[0][at:]}" if random.random() < chance else word[0]
+
+    return [
+        (re.sub(r"\S{7,}", partial(broken, chance=0.08 if label == OTHER else 0.4), text), label)
+        for text, label in segments
+    ]
 
 
 def _unpunctuated(segments: list[Segment], random: Random) -> list[Segment]:
@@ -93,8 +135,11 @@ def _misread(segments: list[Segment], random: Random) -> list[Segment]:
         options = (random.choice(alike), _MISREAD_PAIRS.get(character, ""), f"{character} ", typed, character * 2)
         return random.choices(options, (6, 2, 2, 2, 0.5))[0]
 
+    # Each run has a rate of its own, so that some short identifiers are misread more than once.
+    rates = [rate * random.choice((0.5, 1, 1, 3)) for _ in segments]
     return [
-        ("".join(misread(one) if random.random() < rate else one for one in text), label) for text, label in segments
+        ("".join(misread(one) if random.random() < own_rate else one for one in text), label)
+        for (text, label), own_rate in zip(segments, rates, strict=True)
     ]
 
 
