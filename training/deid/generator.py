@@ -18,9 +18,10 @@ from random import Random
 from chartsift.text.ocr_confusions import Resemblance, lookalikes
 from training.deid.grammar import OTHER, Grammar, Node, Segment, capitalised
 
+_PEOPLE = "man|woman|boy|girl|child|baby|teacher|student|doctor|patient|son|daughter|mother|father|friend|boss|author"
 # Words of an everyday sentence that an identifier can stand in for, and the rule that makes it.
 _REPLACEABLE = {
-    "name": (r"s?he|him|his|they|them|(?:the|my) (?:man|woman|boy|girl|child|teacher|doctor|son|friend)", "person"),
+    "name": (rf"s?he|him|his|they|them|me|us|(?:the|my|her|our) (?:{_PEOPLE})", "person"),
     "place": (r"(?:the|this|our) (?:city|town|village|county|hospital|school|church|street|island|office)", "locality"),
     "date": (r"yesterday|today|tomorrow|tonight|(?:last|next|this) (?:night|week|month|year|morning)", "when"),
 }
@@ -76,7 +77,7 @@ class Generator:
             if gaps:
                 at, edge = random.choice(gaps), random.choice(" \n")
                 segments += [(text[:at] + edge, OTHER), *self.rules["guest"](random)]
-                text = edge + text[at + 1 :]  # noqa: PLW2901
+                text = edge + text[at + 1 :]
             segments.append((text, label))
         return segments
 

@@ -24,7 +24,7 @@ from faker.config import AVAILABLE_LOCALES
 
 from chartsift.deid.lexicon import LEXICON_FILE, SURROGATE_WORDS_FILE, Listed
 from chartsift.text.folding import fold
-from chartsift.text.tokens import LETTERS
+from chartsift.text.tokens import HANGUL, LETTERS
 from training.deid.generator import Generator
 
 WordLists = dict[str, list[str]]
@@ -68,7 +68,7 @@ def person_names() -> WordLists:
             for name in filter(None, map(str.strip, names[:: 1 + len(names) // 1500])):
                 if is_latin(name):
                     lists[f"world_{kind}"].append(name.title() if name.isupper() else name)
-                elif re.fullmatch("[\u0370-\u04ff]+", name):
+                elif not re.search(f"[{HANGUL}]", name):  # Rules find Korean names.
                     lists[f"non_latin_{kind}"].append(name)
     return lists
 
