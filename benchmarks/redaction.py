@@ -23,7 +23,9 @@ from pathlib import Path
 
 from benchmarks.synthetic_identifiers import HALVES, Planter
 from chartsift.deid.known_identifiers import Known
-from chartsift.deid.redactor import Redactor
+from chartsift.deid.redactor import OFF, Redactor
+from chartsift.deid.replacements import replace as replace_spans
+from chartsift.deid.token_classifier import load_token_classifier
 
 REPORTS = ["classify/organ-system", "classify/chest-xray", "extract/case-reports"]
 REPORTS += ["extract/breast", "extract/colon", "extract/kidney"]
@@ -64,12 +66,18 @@ def planted_documents(options, is_english_only):
             yield Document(planted.text, marks, planted.known)
 
 
-def run_chartsift(sets, model):
-    redactor = Redactor(model)
-    redactor.redact("Call 404-555-0199 or a@example.org to warm up.")
+def run_chartsift(sets, model, instead=None):
+    redactor = Redactor(OFF if instead else model)
+    classifier = instead and load_token_classifier(instead)
+
+    def find(text, known):
+        tagged = classifier and [*redactor.tag([text])[0], *classifier.tag(text)]
+        return [one[:2] for one in replace_spans(text, redactor.find(text, known, tagged=tagged).spans).replacements]
+
+    find("Call 404-555-0199 or a@example.org to warm up.", Known())
     for documents in sets:
         started = time.process_time()
-        spans = [[one[:2] for one in redactor.redact(each.text, each.known).replacements] for each in documents]
+        spans = [find(each.text, each.known) for each in documents]
         yield spans, time.process_time() - started
 
 
@@ -113,9 +121,11 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--presidio", metavar="PYTHON", help="the interpreter of an environment that has Presidio")
     parser.add_argument("--half", choices=HALVES, default="held-out")
+    parser.add_argument("--sets", default="", metavar="PATTERN", help="only the sets whose names match")
     parser.add_argument("--reports", type=int, default=300)
     parser.add_argument("--noise", type=float, default=0.02, help="each character's chance of being open to misreading")
     parser.add_argument("--model", help="a value of CHARTSIFT_REDACTION_MODEL")
+    parser.add_argument("--instead", metavar="NAME", help="a token-classification model to run in place of the tagger")
     parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--show", action="store_true", help="print what ChartSift misses and what it loses")
     options = parser.parse_args()
@@ -127,7 +137,9 @@ def main():
     }
     shared["reports, English"] = [replace(one, known=Known()) for one in planted_documents(options, True)]
     sets = shared | {"reports, with Korean and the patient's details": list(planted_documents(options, False))}
-    results = {"ChartSift": dict(zip(sets, run_chartsift(sets.values(), options.model), strict=True))}
+    sets = {name: documents for name, documents in sets.items() if re.search(options.sets, name)}
+    shared = {name: documents for name, documents in shared.items() if name in sets}
+    results = {"ChartSift": dict(zip(sets, run_chartsift(sets.values(), options.model, options.instead), strict=True))}
     if options.presidio:
         results["Presidio"] = dict(zip(shared, run_presidio(shared.values(), options.presidio), strict=True))
     rows = [

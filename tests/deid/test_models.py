@@ -56,8 +56,8 @@ def test_an_operators_model_adds_whole_words_to_the_taggers_finds(own_model, mon
     )
 
 
-def test_an_operators_model_reads_past_its_window(own_model):
-    assert Redactor(str(own_model)).redact("the left " * 100 + "kidney").text.endswith("left [NAME]")
+def test_an_operators_model_reads_past_a_broken_character_and_its_window(own_model):
+    assert Redactor(str(own_model)).redact("\ud800 " + "the left " * 100 + "kidney").text.endswith("left [NAME]")
 
 
 @pytest.mark.parametrize("file", ["model.safetensors", "config.json", "tokenizer.json"])

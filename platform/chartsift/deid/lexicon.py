@@ -2,7 +2,7 @@
 
 import lzma
 from enum import IntFlag
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 MODEL_FOLDER = Path(__file__).with_name("model")
@@ -36,6 +36,7 @@ def is_listed(word: str, lists: Listed) -> bool:
     return bool(load_lexicon().get(word, 0) & lists.value)
 
 
+@lru_cache(100_000)
 def is_word(word: str) -> bool:
     """Whether a folded word is English, or medical and nobody's name."""
     return is_listed(word, Listed.ENGLISH) or load_lexicon().get(word) == Listed.MEDICAL

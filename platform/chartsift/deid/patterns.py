@@ -26,7 +26,8 @@ class Pattern:
 
 
 EXACT = [
-    Pattern("email", r"(?<![\w.+'-])[\w.+'-]{1,64}@[A-Za-z][\w-]{0,63}(?:\.[\w-]{2,63}){1,5}"),
+    # A line may end inside the domain.
+    Pattern("email", r"(?<![\w.+'-])[\w.+'-]{1,64}@(?:[\w.-]{0,63}\r?\n)?[A-Za-z][\w-]{0,63}(?:\.[\w-]{2,63}){1,5}"),
     Pattern("url", r"\b(?i:(?:https?|ftp)://|www\.)[!-~]{1,2000}(?<![.,;:)\]>?\"'])"),
     Pattern("id", rf"(?<![\d.])(?=[\d.]{{0,12}}\d\d)\d{{1,3}}(?:\.\d{{1,3}}){{3}}(?!\.?\d){_NO_UNIT}"),  # IP address
     Pattern("id", r"(?<![\d.-])\d{3}-\d\d-\d{4}(?!\d)"),

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from functools import cache
+from threading import Lock
 
 from chartsift.deid.replacements import MIN_SCORE, OLD_AGE, Span
 from chartsift.ml.hub import MissingWeightsError, split_name
@@ -37,6 +38,7 @@ class TokenClassifier:
             raise MissingWeightsError("its files could not be downloaded or read") from error
         if loaded["missing_keys"] or len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
             raise MissingWeightsError("it is not a trained token-classification model with a tokenizer")
+        self._tokenizer_lock = Lock()  # Each call sets the truncation, which two threads may not do at once.
         self._kinds = [_kind_of(label) for _, label in sorted(self._model.config.id2label.items())]
         positions = getattr(self._model.config, "max_position_embeddings", _MAX_WINDOW) - 2
         self._window = min(self._tokenizer.model_max_length, positions, _MAX_WINDOW)
@@ -47,14 +49,15 @@ class TokenClassifier:
         """Whole words that score at least `MIN_SCORE`."""
         import torch
 
-        windows = self._tokenizer(
-            text,
-            max_length=self._window,
-            stride=self._window // 8,
-            truncation=True,
-            return_overflowing_tokens=True,
-            return_offsets_mapping=True,
-        )
+        with self._tokenizer_lock:
+            windows = self._tokenizer(
+                text.encode(errors="replace").decode(),  # The tokenizer refuses a lone surrogate.
+                max_length=self._window,
+                stride=self._window // 8,
+                truncation=True,
+                return_overflowing_tokens=True,
+                return_offsets_mapping=True,
+            )
         is_identifier = torch.tensor([bool(kind) for kind in self._kinds])
         spans = []
         for ids, offsets in zip(windows["input_ids"], windows["offset_mapping"], strict=True):

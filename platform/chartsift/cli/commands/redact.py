@@ -12,11 +12,13 @@ import datetime as dt
 import hashlib
 import secrets
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chartsift.cli.output import print_rows, with_progress
+from chartsift.cores import usable_cores
 from chartsift.text.date_finder import past_date_in_order
 from chartsift.text.dates import ORDERS
 
@@ -53,16 +55,20 @@ def run(options: argparse.Namespace) -> int:
     )
     redactor, key = Redactor(options.model), secrets.token_bytes(32)
 
-    def lines() -> Iterator[dict[str, Any]]:
-        for row, known in with_progress(zip(rows, patients, strict=True), "Redacting", len(rows)):
-            text = "".join(_cells(row, "text"))
-            patient = repr(known.numbers or known.names or row["id"])
-            surrogates = _surrogates(key, patient, options.date_order) if options.surrogates else None
-            redacted = replace(text, redactor.find(text, known, project).spans, surrogates)
-            spans = [{"start": one.start, "end": one.end, "kind": one.kind} for one in redacted.replacements]
-            yield {"id": row["id"], "text": redacted.text, "spans": spans}
+    def line(row: Mapping[str, Any], known: Known) -> dict[str, Any]:
+        text = "".join(_cells(row, "text"))
+        patient = repr(known.numbers or known.names or row["id"])
+        surrogates = _surrogates(key, patient, options.date_order) if options.surrogates else None
+        redacted = replace(text, redactor.find(text, known, project).spans, surrogates)
+        spans = [{"start": one.start, "end": one.end, "kind": one.kind} for one in redacted.replacements]
+        return {"id": row["id"], "text": redacted.text, "spans": spans}
 
-    print_rows(lines(), ("id", "text"))
+    # Most of the time goes to the encoder, which releases the GIL.
+    pool = ThreadPoolExecutor(usable_cores())
+    try:
+        print_rows(with_progress(pool.map(line, rows, patients), "Redacting", len(rows)), ("id", "text"))
+    finally:
+        pool.shutdown(cancel_futures=True)
     return 0
 
 
