@@ -51,6 +51,7 @@ def parse(source: str) -> Node:
     if len(source) > MAX_LENGTH:
         raise UserError(f"A formula may have {MAX_LENGTH:,} characters at most.")
     parser = _Parser(source)
+    parser.take("=")  # as in a spreadsheet
     tree = parser.formula()
     parser.expect("end", "an operator, or the end of the formula")
     return tree
@@ -98,7 +99,10 @@ class _Parser:
             return token
         written = self.source[self.next.start : self.next.end]
         found = f"“{written[:40]}” is there" if written else "the formula ends"
-        raise error_at(self.source, self.next, f"It needs {wanted or f'“{type}”'}, but {found}.")
+        problem = f"It needs {wanted or f'“{type}”'}, but {found}."
+        if written == ",":
+            problem += " Write a decimal with a point, and a condition as: if … then … else …"
+        raise error_at(self.source, self.next, problem)
 
     def node(self, type: str, first: Node, *parts: Node) -> Node:
         depth = 1 + max(part.depth for part in parts)
@@ -145,6 +149,8 @@ class _Parser:
             unit = self.take("name") if is_unit(self.next.text) else None
             return replace(token, unit=unit.text, end=unit.end) if unit else token
         token = self.take("text") or self.expect("name", "a question's key, a number, or an option in quotes")
+        while token.type == "name" and (word := self.take("name")):  # a name of several words
+            token = replace(token, text=f"{token.text} {word.text}", end=word.end)
         return self.node("call", token, *self.arguments()) if (token.type, self.next.type) == ("name", "(") else token
 
     def arguments(self) -> list[Node]:
