@@ -14,7 +14,6 @@ from chartsift.apps.annotation.validation import range_violations
 
 WEAKEST_FIRST = (
     Fact.State.DISPUTED,
-    None,
     Fact.State.SUGGESTED,
     Fact.State.AUTO_ACCEPTED,
     *reversed(Fact.BY_PEOPLE),
@@ -79,17 +78,17 @@ def resolve_calculated(form: Form, subject: Subject, resolutions: Mapping[int, R
     reconciled, calculated = reconcile(form, {pk: one.marked_reply for pk, one in resolutions.items()}, {}), {}
     for question in questions:
         inputs, value = [resolutions[one.pk] for one in reconciled.inputs(question)], reconciled.calculated(question)
-        states = {one.state for one in inputs if one.state or one.people_needed}
+        states = {one.state for one in inputs}
         state = next((state for state in WEAKEST_FIRST if state in states), None)
+        # An input that nobody has seen yet may still change the value, so it can be a suggestion at most.
+        if state != Fact.State.DISPUTED and any(one.people_needed and not (one.state or one.counted) for one in inputs):
+            state = Fact.State.SUGGESTED if value and state in Fact.BY_MODEL else None
         if state == Fact.State.DISPUTED:
             calculated[question.pk] = Resolution(state)
-        elif value and states:
-            # Without a state, an input is still awaited, and may change the value.
-            state = state or Fact.State.SUGGESTED
-            calculated[question.pk] = Resolution(state, Reply(Status.GIVEN, (value,)), confidence=value.confidence)
         elif state:
-            confidence = min((one.confidence for one in inputs if one.confidence is not None), default=None)
-            calculated[question.pk] = Resolution(state, Reply(Status.NOT_STATED), confidence=confidence)
+            confidences = [one.confidence for one in (value, *inputs) if one and one.confidence is not None]
+            reply = Reply(Status.GIVEN, (value,)) if value else Reply(Status.NOT_STATED)
+            calculated[question.pk] = Resolution(state, reply, confidence=min(confidences, default=None))
     return calculated
 
 

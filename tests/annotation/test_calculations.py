@@ -68,7 +68,7 @@ def test_a_formula_follows_its_options_and_protects_its_inputs(document, manager
     renamed = {"key": "t2", "under": "", "option": {"name": "Big", "key": "big"}}
     assert api_as(manager).put(f"{API}questions/category/options/", renamed).status_code == 200
     assert facts_of(document)["large"] == ("one_person", ["yes"])
-    with pytest.raises(UserError, match="is retired"):
+    with pytest.raises(UserError, match="formula of Category uses it"):
         load(manager, "- {name: Size, kind: number, unit: mm, retired: yes}")
 
 
@@ -82,6 +82,21 @@ def test_what_rests_on_a_model_or_a_dispute_says_so(document, project, manager, 
     answer_next(annotator, size="25", category="T2")
     answer(manager, document, size="15", category="T1")
     assert facts_of(document)["large"][0] == "disputed"
+
+
+def test_a_value_waits_for_an_input_until_a_person_has_seen_that(document, project, manager):
+    set_labelling(project, overlap_share=1)
+    answer(manager, document, size="25", category="T2")
+    load(
+        manager,
+        """
+- {name: Depth, kind: number, unit: mm, required: no}
+- {name: Extent, kind: number, unit: mm, formula: "max(size, depth)"}
+""",
+    )
+    assert "extent" not in facts_of(document)
+    answer(manager, document, size="25", category="T2")
+    assert facts_of(document)["extent"] == ("one_person", ["25"])
 
 
 def test_neither_side_of_a_contradiction_is_accepted_without_a_person(document):

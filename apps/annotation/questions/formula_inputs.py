@@ -23,6 +23,8 @@ def follow_changed_inputs(before: Form, after: Form) -> None:
 def _replacements(before: Form, after: Form, question: Question) -> Iterator[tuple[Node, str]]:
     for reference in before.rules.formulas[question.key].references:
         old, new, written = before.by_key[reference.field], after.by_key[reference.field], reference.node.text
+        if new.is_retired:
+            raise question_error(new, "retired", f"The formula of {question.name} uses it. Change that first.")
         if old.unit != new.unit and new != question:
             problem = f"The formula of {question.name} reads it in {old.unit or 'no unit'}. Change both, or neither."
             raise question_error(new, "unit", problem)

@@ -216,7 +216,7 @@ class _Compiler:
         found = find_fields(self.fields, node.text)
         if not found:
             is_option = hint and hint.options_of and hint.options_of.find_options(node.text)
-            keys = [other.key for other in self.fields if not other.unavailable]
+            keys = [other.key for other in self.fields if not other.unavailable and other is not self.target]
             advice = "Put an option in quotes." if is_option else did_you_mean(node.text, keys)
             raise self.error(node, f"No question is called THIS. {advice}".strip())
         if len(found) > 1:
