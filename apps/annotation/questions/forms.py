@@ -29,7 +29,7 @@ KINDS = {
 FOR_KINDS = {part: kinds for part, _, kinds in ALLOWED_KINDS} | {"at_most": tuple(SORT_KEYS), "options": (Kind.CHOICE,)}
 FOR_KINDS |= dict.fromkeys(("formula", "also_asked"), RESULT_KINDS)
 FORMULA_EXAMPLES = {
-    Kind.NUMBER: "sum(nodes), max(size), or round(100 * positive / examined, 1)",
+    Kind.NUMBER: "sum(nodes), max(width, depth), or round(100 * positive / examined, 1)",
     Kind.CHOICE: 'if size <= 20 then "T1" if size <= 50 then "T2" else "T3"',
     Kind.DATE: "min(biopsy_date, surgery_date)",
 }

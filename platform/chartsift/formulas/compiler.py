@@ -28,6 +28,8 @@ class Trace:
     read: dict[str, list[FieldValue]] = field(default_factory=dict)
     outcomes: Collection[FieldOption] = ()
     """The options that the deciding table can give. It is empty if the result is not written out in a table."""
+    aggregates: dict[int, Any] = field(default_factory=dict)
+    """By their place in the formula. Each is worked out once, or nested ones would take exponential time."""
 
 
 @dataclass(frozen=True)
@@ -301,6 +303,8 @@ class _Compiler:
             source, self.repeated = next(iter(self.repeated), None), outer
             if function == "sum" and source and source.many:
                 raise self.error(part, "THIS keeps equal values only once. To add them, use a repeating group.")
+            if not source and len(node.parts) == 1:
+                raise self.error(part, f"THIS is one value. Give {function} several, or a repeating group's question.")
             rows[part] = self.rows_of(source), condition
             return value
 
@@ -312,6 +316,11 @@ class _Compiler:
             self.convert(node.parts[0], arguments[0], _NUMBER if function == "sum" else _TRUTH)
 
         def evaluate(trace: Trace) -> Any:
+            if node.start not in trace.aggregates:
+                trace.aggregates[node.start] = over_rows(trace)
+            return trace.aggregates[node.start]
+
+        def over_rows(trace: Trace) -> Any:
             values, has_rows = [], False
             for part, value in zip(node.parts, arguments, strict=True):
                 rows_in, condition = rows[part]

@@ -95,7 +95,7 @@ export class Cell {
   }
 
   isFromFormula(offer) {
-    return Boolean(this.#calculation?.value) && isSame(offer, this.#calculation.value);
+    return offer === this.#calculation?.value || (Boolean(this.#calculation?.is_used) && isSame(offer, this.#calculation.value));
   }
 
   get #isCalculated() {

@@ -7,7 +7,7 @@ import { small } from "./cell.js";
 import { FewOptions, ManyOptions } from "./choice.js";
 import { EvidenceOffer } from "./evidence_offer.js";
 import { Field } from "./field.js";
-import { Unchecked, isOnScreen } from "./unchecked.js";
+import { Unchecked } from "./unchecked.js";
 import { byId } from "./api.js";
 
 const cellKind = (question) => (!question.isChoice ? Field : question.isLong ? ManyOptions : FewOptions);
@@ -143,17 +143,21 @@ export class Form {
     this.hasPicked = this.active instanceof Field;
   }
 
-  // The sides or specimens for which the text gives different values.
+  // Each cell that holds one value, with what the model offers for it by side or specimen.
+  get #offersBySubject() {
+    const single = this.cells.filter(({ question }) => !question.group && !question.many);
+    return single.map((cell) => [cell, cell.offers.filter((offer) => offer.subject && !cell.isFromFormula(offer))]);
+  }
+
   get subjects() {
-    const offers = this.cells.filter(({ question }) => !question.group).flatMap((cell) => cell.offers.filter((offer) => offer.subject && !cell.isFromFormula(offer)));
-    return [...new Set(offers.map(({ subject }) => subject))];
+    return [...new Set(this.#offersBySubject.flatMap(([, offers]) => offers.map(({ subject }) => subject)))];
   }
 
   // Takes every value that is offered for this subject, as one change.
   takeSubject(subject) {
     const run = Symbol();
-    for (const cell of this.cells.filter(({ question }) => !question.group && !question.many)) {
-      const offer = cell.offers.find((one) => one.subject === subject && !cell.isFromFormula(one));
+    for (const [cell, offers] of this.#offersBySubject) {
+      const offer = offers.find((one) => one.subject === subject);
       if (offer) this.answers.set(cell.question, 0, [{ ...offer, by_model: true }], { run });
     }
   }
@@ -174,7 +178,7 @@ export class Form {
     this.unchecked.look();
     const [unchecked] = this.unchecked.cells;
     for (const question of this.questions.filter((one) => answers.applies(one))) {
-      if (question === unchecked?.question) return unchecked.focus(isOnScreen(unchecked) ? "nearest" : "start"), true;
+      if (question === unchecked?.question) return this.unchecked.show(unchecked), true;
       if (!question.required) continue;
       const row = question.group ? answers.emptyRow(question) : undefined;
       if (answers.isAnswered(question) && row === undefined) continue;

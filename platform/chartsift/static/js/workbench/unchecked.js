@@ -4,7 +4,7 @@ import { byId } from "./api.js";
 
 const READING_MILLISECONDS = 300;
 
-export function isOnScreen(cell) {
+function isOnScreen(cell) {
   const { top, bottom, height } = cell.body.getBoundingClientRect();
   const form = byId("form").getBoundingClientRect();
   const side = byId("form").parentElement.getBoundingClientRect();
@@ -34,6 +34,13 @@ export class Unchecked {
 
   visit(cell) {
     for (const record of [this.#seen, this.#visited]) record.set(cell, cell.signature);
+  }
+
+  // One that is off screen goes to the top, so that those below it come into view too.
+  show(cell) {
+    cell.focus(isOnScreen(cell) ? "nearest" : "start");
+    this.form.reveal(cell.spans[0]);
+    this.visit(cell);
   }
 
   // A doubtful value must have been the active one, since only that brings up its words in the document.
