@@ -9,7 +9,7 @@ def words(text, spans):
 
 
 def test_a_number_is_found_in_any_unit_and_as_the_largest_dimension():
-    text = "Aged 25. A mass of 2.5 x 1 cm, or 25mm, in 125 mm of tissue."
+    text = "Aged 25. Block #25 mm. A mass of 2.5 x 1 cm, or 25mm, in 125 mm of tissue."
     assert words(text, find_number(text, "25", "mm")) == ["2.5 x 1", "25"]
 
 
@@ -18,9 +18,9 @@ def test_a_date_is_found_in_any_spelling():
     assert words(text, find_date(text, "2025-03-03")) == ["3 March 2025", "03/03/2025"]
 
 
-@pytest.mark.parametrize(("name", "wanted"), [("T2", ["T2"]), ("N0", ["NO"]), ("T1", []), ("MX", ["Mx"])])
+@pytest.mark.parametrize(("name", "wanted"), [("T2", ["T 2"]), ("N0", ["NO"]), ("T1", []), ("MX", ["Mx"])])
 def test_a_code_is_found_among_others_and_not_in_a_word(name, wanted):
-    text = "NO invasion at T12. pT2NO pMx"
+    text = "NO invasion at T12. pT 2NO pMx"
     assert words(text, find_term(text, VocabularyEntry(name, name))) == wanted
 
 

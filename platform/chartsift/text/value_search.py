@@ -19,6 +19,7 @@ from chartsift.text.tokens import WORD, Span, folded_words
 STEM_LENGTH = 4
 HALF_DISTANCE = 25  # characters at which a word of the name counts half
 _CODE = re.compile(r"[A-Z]{1,2}[\dX]\S{0,5}")
+_NUMBERED = re.compile(r"(?:# ?|[^\W\d]-)$")  # as in "node #2" and "HER-2"
 _REST_OF_CLAUSE = re.compile(r"(?:[^.;\n]|\.\d){0,80}(?<=\w)(?!\w)")
 
 
@@ -26,6 +27,7 @@ def find_number(text: str, value: str, unit: str = "", dimensions: str = "") -> 
     """If the question has a unit, a bare number counts only where none is written with one."""
     wanted = Quantity.load(value)
     found = [one for one in find_quantities(text, unit) if one.value(unit, dimensions) == wanted]
+    found = [one for one in found if not _NUMBERED.search(text, max(one.start - 3, 0), one.start)]
     with_unit = [one for one in found if unit and one.parts[-1].unit]
     return [(one.start, one.end) for one in with_unit or found]
 
@@ -44,8 +46,8 @@ def find_term(text: str, wanted: VocabularyEntry, others: Iterable[VocabularyEnt
     yield from found or _find_similar(text, wanted)
     if _CODE.fullmatch(wanted.name):  # Codes are run together, as in pT2N0.
         rest = "".join(f"[{re.escape(lookalikes(c))}]" if c.isdigit() else re.escape(c) for c in wanted.name[1:])
-        for match in re.finditer(rf"{wanted.name[0]}(?i:{rest})(?!\d)", text):
-            if not match[0].isalpha() or text[match.start() - 1 : match.start()] in ("p", *"0123456789"):
+        for match in re.finditer(rf"{wanted.name[0]} ?(?i:{rest})(?!\d)", text):
+            if any(map(str.isdigit, match[0])) or text[match.start() - 1 : match.start()] in ("p", *"0123456789"):
                 yield match.span()
 
 
