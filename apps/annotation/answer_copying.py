@@ -24,20 +24,20 @@ def lock_documents(project_id: int, document_ids: Collection[int]) -> None:
     facts.lock_subjects(Subject.objects.filter(document__in=document_ids).values_list("pk", flat=True))
 
 
-def copy_answers(project_id: int, pieces: Sequence[DocumentPart], copies: CopiedRows) -> None:
+def copy_answers(project_id: int, parts: Sequence[DocumentPart], copies: CopiedRows) -> None:
     """A page keeps its answers. A document keeps its own only if it has the same pages as before."""
-    involved = {*copies.documents, *(source for piece in pieces for source in piece.sources)}
+    involved = {*copies.documents, *(source for part in parts for source in part.sources)}
     subjects = {(s.document_id, s.page_id): s for s in Subject.objects.filter(document__in=involved)}
     copy_of: dict[int, Subject] = {}
     derived: dict[int, list[int]] = defaultdict(list)
-    for piece, document in zip(pieces, copies.documents, strict=True):
-        pairs: list[tuple[int, int | None, int | None]] = [(source.pk, None, None) for source in piece.sources]
-        pairs += [(page.document_id, page.pk, copies.pages[page.pk].pk) for page in piece.pages]
+    for part, document in zip(parts, copies.documents, strict=True):
+        pairs: list[tuple[int, int | None, int | None]] = [(source.pk, None, None) for source in part.sources]
+        pairs += [(page.document_id, page.pk, copies.pages[page.pk].pk) for page in part.pages]
         for source_id, page_id, copy_id in pairs:
             old, new = subjects.get((source_id, page_id)), subjects.get((document.pk, copy_id))
             if old and new:
                 derived[old.pk].append(new.pk)
-                if page_id or piece.whole:
+                if page_id or part.whole:
                     copy_of[old.pk] = new
     seen = Exposure.objects.filter(subject__in=list(derived)).values_list("subject", "user")
     Exposure.objects.bulk_create(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 from django.db.models import Case, Exists, OuterRef, QuerySet, Value, When
 
 from chartsift.apps.annotation import facts, signals
@@ -13,6 +13,7 @@ from chartsift.apps.annotation.models.assignments import DEFAULT_PRIORITY
 from chartsift.apps.annotation.stem_rule import apply_stems
 from chartsift.apps.documents.models import Document
 from chartsift.jobs.queue import Priority, enqueue
+from chartsift.sql import execute
 
 CHUNK_SIZE = 500
 FIRST_CHUNK_SIZE = 20  # refreshed inline in a large project, so that the queue has work at once
@@ -70,8 +71,7 @@ def refresh_patients(project_id: int, patient_ids: Iterable[int], **_: Any) -> N
     if not any(question.level == Level.PATIENT for question in form.questions.values()):
         return
     ids = list(patient_ids)
-    with connection.cursor() as cursor:
-        cursor.execute(_ADD_PATIENTS, {**_overlap(settings), "patients": ids})
+    execute(_ADD_PATIENTS, {**_overlap(settings), "patients": ids})
     affected = Subject.objects.filter(patient__in=ids)
     _redraw_overlap(settings, affected)
     has_documents = Exists(Document.objects.filter(patient=OuterRef("patient")).current())
@@ -163,10 +163,9 @@ def lock_settings(project_id: int) -> LabellingSettings:
 
 def _insert(settings: LabellingSettings, form: Form, document_ids: Sequence[int]) -> None:
     shared: dict[str, Any] = {**_overlap(settings), "documents": list(document_ids)}
-    with connection.cursor() as cursor:
-        for level in (Level.DOCUMENT, Level.PAGE) if form.live(Level.PAGE) else (Level.DOCUMENT,):
-            own = {"for_pages": level == Level.PAGE, "has_slots": int(form.has_slots(level))}
-            cursor.execute(_ADD_SUBJECTS, {**shared, "level": level.value, **own})
+    for level in (Level.DOCUMENT, Level.PAGE) if form.live(Level.PAGE) else (Level.DOCUMENT,):
+        own = {"for_pages": level == Level.PAGE, "has_slots": int(form.has_slots(level))}
+        execute(_ADD_SUBJECTS, {**shared, "level": level.value, **own})
 
 
 def _refresh(form: Form, subjects: QuerySet[Subject]) -> None:

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from chartsift.apps.annotation import facts
 from chartsift.apps.annotation.answer_values import Reply, Value, serialize_reply, serialize_value
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Question, Source, Subject, Suggestion
 from chartsift.apps.documents.models import Page
+from chartsift.sql import execute
 
 CONFIDENCE_PLACES = 2
 PRIORITY_STEP = 0.002
@@ -48,19 +49,18 @@ def store_suggestions(question: Question, source: Source, by_subject: Mapping[in
 
 def set_priorities(priorities: Mapping[int, float]) -> None:
     """Priorities run from 0 to 1, and higher goes first. The evaluation sample keeps its random order."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """
-            WITH moved AS (
-                SELECT id, wanted.priority FROM annotation_subject subject
-                JOIN unnest(%s::bigint[], %s::float8[]) AS wanted(id, priority) USING (id)
-                WHERE NOT is_audit AND abs(subject.priority - wanted.priority) > %s
-                FOR NO KEY UPDATE OF subject SKIP LOCKED
-            )
-            UPDATE annotation_subject subject SET priority = moved.priority FROM moved WHERE subject.id = moved.id
-            """,
-            [list(priorities), [float(priority) for priority in priorities.values()], PRIORITY_STEP],
+    execute(
+        """
+        WITH moved AS (
+            SELECT id, wanted.priority FROM annotation_subject subject
+            JOIN unnest(%s::bigint[], %s::float8[]) AS wanted(id, priority) USING (id)
+            WHERE NOT is_audit AND abs(subject.priority - wanted.priority) > %s
+            FOR NO KEY UPDATE OF subject SKIP LOCKED
         )
+        UPDATE annotation_subject subject SET priority = moved.priority FROM moved WHERE subject.id = moved.id
+        """,
+        [list(priorities), [float(priority) for priority in priorities.values()], PRIORITY_STEP],
+    )
 
 
 def serialize_suggestion(form: Form, suggestion: Suggestion) -> dict[str, Any]:

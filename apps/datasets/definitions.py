@@ -103,4 +103,4 @@ def find_question(form: Form, key: str) -> Question:
     if question := form.question(key):
         return question
     problem = f"There is no question “{key}”. {did_you_mean(key, [question.key for question in form.live()])}"
-    raise UserError(problem, fields={"questions": problem})
+    raise UserError(problem, field="questions")

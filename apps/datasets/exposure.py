@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from django.db import connection, transaction
+from django.db import transaction
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.datasets.deidentification.pseudonyms import parse_row_id
 from chartsift.apps.datasets.models import Dataset
+from chartsift.sql import execute
 
 _SHOWN = """
     SELECT (said ->> 0)::bigint FROM shown, jsonb_array_elements(coalesce(facts, '[]') || coalesce(answers, '[]')) said
@@ -28,19 +29,18 @@ def record_exposure(member: Member, dataset: Dataset, row_ids: Sequence[str | in
     """For the rows with these released ids, or for all rows."""
     if not member.may(Right.LABEL) or dataset.seen_by.filter(pk=member.user_id).exists():
         return
-    with connection.cursor() as cursor:
-        cursor.execute(
-            f"""
-            WITH shown AS NOT MATERIALIZED (
-                SELECT * FROM datasets_datasetrow
-                WHERE dataset_id = %(dataset)s {"" if row_ids is None else "AND key = ANY(%(keys)s)"}
-            )
-            INSERT INTO annotation_exposure (subject_id, user_id)
-            SELECT id, %(user)s FROM annotation_subject
-            WHERE id IN ({_SHOWN} {_SEARCHED if dataset.sheet["search_uses_facts"] else ""})
-            ORDER BY id ON CONFLICT DO NOTHING
-            """,
-            {"dataset": dataset.pk, "keys": list(map(parse_row_id, row_ids or ())), "user": member.user_id},
+    execute(
+        f"""
+        WITH shown AS NOT MATERIALIZED (
+            SELECT * FROM datasets_datasetrow
+            WHERE dataset_id = %(dataset)s {"" if row_ids is None else "AND key = ANY(%(keys)s)"}
         )
+        INSERT INTO annotation_exposure (subject_id, user_id)
+        SELECT id, %(user)s FROM annotation_subject
+        WHERE id IN ({_SHOWN} {_SEARCHED if dataset.sheet["search_uses_facts"] else ""})
+        ORDER BY id ON CONFLICT DO NOTHING
+        """,
+        {"dataset": dataset.pk, "keys": list(map(parse_row_id, row_ids or ())), "user": member.user_id},
+    )
     if row_ids is None:
         dataset.seen_by.add(member.user_id)

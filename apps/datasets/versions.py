@@ -69,7 +69,7 @@ def create_dataset(
     for earlier in predecessors:
         if earlier.finds_more_since_erasure and query == earlier.query and not accepts_wider_search:
             problem = f"Since an erasure, this search finds more than it did for {earlier}. Change it, or accept that."
-            raise UserError(problem, fields={"accepts_wider_search": problem})
+            raise UserError(problem, field="accepts_wider_search")
     inherit_phrases(dataset, predecessors)
     dataset.erased = [Dataset.Erased.PHRASE] if any(one.erased_phrases for one in predecessors) else []
     dataset.query, dataset.description, dataset.choices = query, description, asdict(definition)
@@ -108,7 +108,7 @@ def release(member: Member, dataset_id: int, usernames: Sequence[str]) -> Datase
     chosen = dict(named.values_list("lowered", "user"))
     if unknown := sorted(wanted - chosen.keys()):
         problem = f"“{unknown[0]}” is not a researcher in this project. Give them that role under People."
-        raise UserError(problem, fields={"researchers": problem})
+        raise UserError(problem, field="researchers")
     dataset.readers.set(chosen.values())
     audit.record(member, "dataset.released", dataset, users=sorted(chosen.values()))
     return dataset

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.contrib.postgres.fields import ArrayField
-from django.db import connection
 from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet
 
 from chartsift.accounts import audit
@@ -27,6 +26,7 @@ from chartsift.apps.search.query.fields import name_of
 from chartsift.apps.search.query.syntax import And, Condition, Node, Not, Range, conjuncts
 from chartsift.apps.search.raw_sql import among, sql_of
 from chartsift.apps.search.results import MAX_COUNT, CappedCount
+from chartsift.sql import fetch_rows
 
 MAX_VALUES = 10
 MAX_PREFETCHED = 5 * MAX_COUNT
@@ -117,9 +117,7 @@ class _FacetCounter:
         tests = (self.search.compiler.on_documents(And((part, *self.qualifiers))) for part in ticked)
         holds = Func(*tests, template="ARRAY[%(expressions)s]", output_field=ArrayField(BooleanField()))
         sql, values = sql_of(self._documents(self._others(*ticked)).values_list("pk", holds))
-        with connection.cursor() as cursor:
-            cursor.execute(_NEAR_MISSES.format(sql), [*values, MAX_PREFETCHED])
-            by_miss = dict(cursor.fetchall())
+        by_miss = dict(fetch_rows(_NEAR_MISSES.format(sql), [*values, MAX_PREFETCHED]))
         if sum(map(len, by_miss.values())) < MAX_PREFETCHED:
             matches = self.known[self._others()] = by_miss.get(None, [])[: MAX_COUNT + 1]
             for number, part in enumerate(ticked, 1):

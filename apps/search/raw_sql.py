@@ -9,6 +9,8 @@ from django.db.models import BigIntegerField, BooleanField, ExpressionWrapper, F
 from django.db.models.functions import Cast
 from numpy.typing import NDArray
 
+from chartsift.sql import fetch_column
+
 Ids = NDArray[np.int64]
 ID_BITS = 36
 
@@ -29,10 +31,9 @@ def among(column: str, ids: Iterable[int]) -> Func:
 def fetch_ids(rows: QuerySet[Any, Any]) -> Ids:
     """One integer column, sent as bytes because 100,000 rows would take longer to receive than to find."""
     sql, values = sql_of(rows.order_by())
-    with connection.cursor() as cursor:
-        # Without OFFSET 0, PostgreSQL looks up each row's facts in turn, where it could hash them once.
-        cursor.execute(f"SELECT string_agg(int8send(id), '') FROM ({sql} OFFSET 0) found (id)", values)
-        return np.frombuffer(cursor.fetchone()[0] or b"", ">i8").astype(np.int64)
+    # Without OFFSET 0, PostgreSQL looks up each row's facts in turn, where it could hash them once.
+    [packed] = fetch_column(f"SELECT string_agg(int8send(id), '') FROM ({sql} OFFSET 0) found (id)", values)
+    return np.frombuffer(packed or b"", ">i8").astype(np.int64)
 
 
 def fetch_pairs(rows: QuerySet[Any, Any], value: Any, id_column: str) -> tuple[Ids, Ids]:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from django.db import connection
 from django.db.models import Count, F, OuterRef, QuerySet, Subquery, Window
 from django.db.models.functions import Coalesce, RowNumber
 
@@ -24,6 +23,7 @@ from chartsift.apps.search.ordering import Order
 from chartsift.apps.search.query.same_document import is_about_patient
 from chartsift.apps.search.query.syntax import Condition, Or, leaves
 from chartsift.apps.search.raw_sql import sql_of
+from chartsift.sql import execute, fetch_rows
 
 PAGE_SIZE = 25
 MAX_COUNT = 10_000
@@ -184,13 +184,11 @@ def _newest(search: Search, found: QuerySet[Any], before: int | None, size: int)
 
 def _count_and_newest(ids: QuerySet[Any, Any], before: int | None, most: int) -> tuple[int, list[int]]:
     sql, parameters = sql_of(ids)
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT count(*), (array_agg(id ORDER BY id DESC) FILTER (WHERE id < %s IS NOT FALSE))[1:%s]"
-            f" FROM ({sql} OFFSET 0) found (id)",
-            [before, most, *parameters],
-        )
-        number, newest = cursor.fetchone()
+    [(number, newest)] = fetch_rows(
+        "SELECT count(*), (array_agg(id ORDER BY id DESC) FILTER (WHERE id < %s IS NOT FALSE))[1:%s]"
+        f" FROM ({sql} OFFSET 0) found (id)",
+        [before, most, *parameters],
+    )
     return number, newest or []
 
 
@@ -203,10 +201,9 @@ def _scan_backwards(project_id: int, found: QuerySet[Any], before: int | None, m
 @contextmanager
 def _planned_without(*settings: str) -> Iterator[None]:
     """Turn off planner settings. Use it inside a transaction, which resets them after an error."""
-    with connection.cursor() as cursor:
-        cursor.execute("; ".join(f"SET LOCAL {name} = 0" for name in settings))
-        yield
-        cursor.execute("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in settings))
+    execute("; ".join(f"SET LOCAL {name} = 0" for name in settings))
+    yield
+    execute("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in settings))
 
 
 def _hits(search: Search, documents: Sequence[Document], reveal: bool, with_patients: bool = True) -> list[DocumentHit]:

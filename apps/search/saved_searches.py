@@ -92,7 +92,7 @@ def paste_list(member: Member, text: str) -> PastedList:
     ids = {pk for number in numbers if len(known[number]) == 1 for pk in known[number]}
     if not ids:
         problem = "None of these is the record number of one patient. Has a spreadsheet dropped leading zeros?"
-        raise UserError(problem, fields={"numbers": problem})
+        raise UserError(problem, field="numbers")
     pasted = PatientList.objects.create(project_id=member.project_id)
     pasted.patients.add(*ids)
     audit.record(member, "patient_list.created", pasted, patients=len(ids))

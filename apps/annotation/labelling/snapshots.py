@@ -27,8 +27,7 @@ class ScreenSnapshot:
         try:
             return cls(*_signer(member, assignment_id).unsign_object(signed))
         except BadSignature:
-            problem = "Send `shown` as it came with this item."
-            raise UserError(problem, fields={"shown": problem}) from None
+            raise UserError("Send `shown` as it came with this item.", field="shown") from None
 
 
 def _signer(member: Member, assignment_id: int) -> Signer:

@@ -64,8 +64,7 @@ def get_question(member: Member, key: str) -> Question:
 def create_question(member: Member, definition: Definition) -> Question:
     with editing_questions(member, "question.created"):
         if _existing(member, definition):
-            problem = "There is already a question with this key or name."
-            raise ConflictError(problem, fields={"name": problem})
+            raise ConflictError("There is already a question with this key or name.", field="name")
         [question] = write_questions(member, [definition])
     return get_question(member, question.key)
 

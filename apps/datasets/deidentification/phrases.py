@@ -38,7 +38,7 @@ def set_phrases(dataset: Dataset, phrases: Iterable[str]) -> None:
     tidied = list(dict.fromkeys(filter(None, (" ".join(phrase.split()) for phrase in phrases))))
     if len(tidied) > MAX_PHRASES or any(not 1 < len(phrase) <= MAX_PHRASE_LENGTH for phrase in tidied):
         problem = f"Give at most {MAX_PHRASES:,} phrases, each of 2 to {MAX_PHRASE_LENGTH} characters."
-        raise UserError(problem, fields={"phrases": problem})
+        raise UserError(problem, field="phrases")
     before, after = ({word_digest(dataset.project, one) for one in some} for some in (dataset.phrases, tidied))
     if before - after:
         # A check of an earlier draft bounds a later one only while no redaction has been taken back.

@@ -77,7 +77,7 @@ def start_check(member: Member, dataset_id: int, size: int = DEFAULT_SIZE) -> Da
     """A text gets one sample, of a size fixed in advance. Redrawing or stopping early would bias the bound."""
     dataset = versions.require_redacted(versions.lock_dataset(member, dataset_id))
     if not 0 < size <= MAX_SIZE:
-        raise UserError(problem := f"A sample has 1 to {MAX_SIZE:,} rows.", fields={"size": problem})
+        raise UserError(f"A sample has 1 to {MAX_SIZE:,} rows.", field="size")
     if not current_check(dataset):
         rows = dataset.sheet["rows"]
         positions = secrets.SystemRandom().sample(range(rows), min(size, rows))

@@ -18,6 +18,7 @@ from chartsift.apps.search.index.encoding import TextEncoder, mark_assertions
 from chartsift.apps.search.models import IndexedWord, IndexEntry, PendingDocument
 from chartsift.apps.search.raw_sql import among
 from chartsift.jobs.queue import Priority, enqueue
+from chartsift.sql import execute, fetch_rows
 from chartsift.text.ocr_confusions import lookalike_key
 
 JOB = "search.index"
@@ -30,11 +31,10 @@ SINGLE_PASS_SIZE = 200_000
 def queue_documents(project_id: int, document_ids: list[int], **_: object) -> None:
     """Runs inside an import's transaction, so it leaves the work to the job."""
     if document_ids:
-        with connection.cursor() as cursor:
-            cursor.execute(
-                "INSERT INTO search_pendingdocument (project_id, document_id) SELECT %s, unnest(%s::bigint[])",
-                [project_id, list(document_ids)],
-            )
+        execute(
+            "INSERT INTO search_pendingdocument (project_id, document_id) SELECT %s, unnest(%s::bigint[])",
+            [project_id, list(document_ids)],
+        )
         schedule_indexing(project_id)
 
 
@@ -69,23 +69,21 @@ def index_slice(project_id: int) -> int:
 def clean_up(*, quick: bool) -> None:
     """Free the space of replaced entries without waiting for autovacuum. Unless quick, refresh the statistics too."""
     if not connection.in_atomic_block:
-        with connection.cursor() as cursor:
-            options = "INDEX_CLEANUP OFF" if quick else "ANALYZE"
-            cursor.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE OFF, {options}) search_indexentry, search_pendingdocument")
-            if not quick:
-                cursor.execute("ANALYZE (SKIP_LOCKED) search_indexedword, documents_document")
+        options = "INDEX_CLEANUP OFF" if quick else "ANALYZE"
+        execute(f"VACUUM (SKIP_LOCKED, TRUNCATE OFF, {options}) search_indexentry, search_pendingdocument")
+        if not quick:
+            execute("ANALYZE (SKIP_LOCKED) search_indexedword, documents_document")
 
 
 def remove_unused_words(project_id: int) -> None:
     """For an erasure, once the patient's documents are deleted."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "DELETE FROM search_indexedword WHERE id IN ("
-            " SELECT id FROM search_indexedword WHERE project_id = %(project)s EXCEPT"
-            " SELECT DISTINCT unnest(words) FROM search_indexentry JOIN documents_document d ON d.id = document_id"
-            " WHERE d.project_id = %(project)s)",
-            {"project": project_id},
-        )
+    execute(
+        "DELETE FROM search_indexedword WHERE id IN ("
+        " SELECT id FROM search_indexedword WHERE project_id = %(project)s EXCEPT"
+        " SELECT DISTINCT unnest(words) FROM search_indexentry JOIN documents_document d ON d.id = document_id"
+        " WHERE d.project_id = %(project)s)",
+        {"project": project_id},
+    )
 
 
 def _next_slice(pending: QuerySet[PendingDocument], max_size: int, max_rows: int) -> tuple[dict[int, int | None], int]:
@@ -119,13 +117,12 @@ def _write_entries(project_id: int, document_ids: list[int], with_assertions: bo
 
 def _word_ids(project_id: int, words: Collection[str]) -> dict[str, int]:
     """Adds the words that are new."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT wanted, (SELECT id FROM search_indexedword WHERE project_id = %s AND text = wanted)"
-            " FROM string_to_table(%s, '|') wanted",
-            [project_id, "|".join(words)],
-        )
-        ids = dict(cursor.fetchall())
+    known = fetch_rows(
+        "SELECT wanted, (SELECT id FROM search_indexedword WHERE project_id = %s AND text = wanted)"
+        " FROM string_to_table(%s, '|') wanted",
+        [project_id, "|".join(words)],
+    )
+    ids = dict(known)
     new = sorted(word for word, pk in ids.items() if pk is None)
     ids.update(zip(new, new_ids(IndexedWord, len(new)), strict=True))
     rows = [

@@ -19,8 +19,7 @@ _NEEDS_NO_QUOTES = re.compile(r"(?!-)(?!.*\.\.)[\w*+./%'-]+")
 
 class QueryError(UserError):
     def __init__(self, problem: str, at: QuerySpan) -> None:
-        message = f"{problem} (At character {at[0] + 1} of the search.)"
-        super().__init__(message, fields={"q": message})
+        super().__init__(f"{problem} (At character {at[0] + 1} of the search.)", field="q")
         self.problem, self.at = problem, at
 
 

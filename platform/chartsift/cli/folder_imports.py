@@ -170,11 +170,8 @@ def workers() -> AbstractContextManager[None]:
 
 def _was_sent(member: Member, found: FoundFile) -> bool:
     """Whether an earlier run of the watcher sent it."""
-    return (
-        Upload.objects.visible_to(member)
-        .filter(sha256=sha256_of(found.path), name=uploads.clean_name(found.name))
-        .exists()
-    )
+    same_name = Upload.objects.visible_to(member).filter(name=uploads.clean_name(found.name))
+    return same_name.filter(sha256=sha256_of(found.path)).exists()
 
 
 @transaction.atomic

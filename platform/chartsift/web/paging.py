@@ -24,9 +24,9 @@ def parse_int(text: str | None) -> int | None:
     return int(text) if text and text.isascii() and text.isdigit() and len(text) < 19 else None
 
 
-def newest_first(request: HttpRequest, rows: QuerySet[Any], size: int = PAGE_SIZE) -> Listing:
+def newest_first(request: HttpRequest, rows: QuerySet[Any]) -> Listing:
     if before := parse_int(request.GET.get("before")):
         rows = rows.filter(pk__lt=before)
-    found = list(rows.order_by("-pk")[: size + 1])
-    rows_listed.send(None, request=request, rows=found[:size])
-    return Listing(found[:size], found[size - 1].pk if len(found) > size else None)
+    found = list(rows.order_by("-pk")[: PAGE_SIZE + 1])
+    rows_listed.send(None, request=request, rows=found[:PAGE_SIZE])
+    return Listing(found[:PAGE_SIZE], found[PAGE_SIZE - 1].pk if len(found) > PAGE_SIZE else None)

@@ -65,13 +65,9 @@ def _read(table: Path, separator: str | None) -> "Ratings":
         item, rater = (_WHOLE.sub(r"\1", normalise_characters(_text(row.get(name)))) for name in ("item", "rater"))
         if not (item and rater):
             raise UserError(f"Answer {number} of {table.name} has no {'rater' if item else 'item'}. Fill it in.")
-        parts = (
-            given
-            if isinstance(given, list)
-            else normalise_characters(written).split(normalise_characters(separator))
-            if separator
-            else None
-        )
+        parts = given if isinstance(given, list) else None
+        if parts is None and separator:
+            parts = normalise_characters(written).split(normalise_characters(separator))
         rows.append((item, rater, written if parts is None else frozenset(filter(None, map(_text, parts)))))
     if not rows:
         raise UserError(f"{table.name} holds no answers.")

@@ -40,7 +40,8 @@ def run(options: argparse.Namespace) -> int:
         for file, page in with_progress(read_files(expand_folders(options.files), reading, options.jobs), "Reading"):
             if isinstance(page, str | FailedPage):
                 failed = True
-                yield {"file": file, **({"error": page} if isinstance(page, str) else _failure(page))}
+                failure = {"error": page} if isinstance(page, str) else {"page": page.number, "error": page.error}
+                yield {"file": file, **failure}
                 continue
             row = {"file": file, "page": page.number, "text": page.text, "quality": page.quality}
             row |= {"blank": page.is_blank, "method": page.method}
@@ -49,7 +50,3 @@ def run(options: argparse.Namespace) -> int:
 
     print_rows(rows(), ["file", "page", "quality", "text", "error"])
     return int(failed)
-
-
-def _failure(page: FailedPage) -> dict[str, Any]:
-    return {"page": page.number, "error": page.error}

@@ -68,12 +68,8 @@ def run(options: argparse.Namespace) -> int:
                 model.fit(answered, [example.item for example in hidden])
             predictions = model.predict([item for _, item in readable], evidence=False)
             for (name, _), found in zip(readable, predictions, strict=True):
-                yield {
-                    "budget": budget,
-                    "id": name,
-                    "label": label_of(learner.task, found),
-                    "confidence": found.confidence,
-                }
+                label = label_of(learner.task, found)
+                yield {"budget": budget, "id": name, "label": label, "confidence": found.confidence}
 
     with threadpool_limits(1, "blas" if is_deep else None), use_all_cores():
         print_rows(lines(), ("budget", "id", "label", "confidence"))
