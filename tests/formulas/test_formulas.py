@@ -176,6 +176,7 @@ def test_one_organs_rules_are_not_applied_to_another(registry):
         ({"size": ("15", 0.9), "pt": ("T1", 0.6)}, (), {"size": "15", "pt": "T1"}),
         ({"nodes_positive": ("1", 0.9), "pn": ("N1mi", 0.6)}, (), {"pn": "N1mi"}),
         ({"nodes_positive": ("9", 0.6), "nodes_examined": ("4", 0.9)}, (), {"nodes_positive": None, "pn": None}),
+        ({"specimen_nodes": ("2", 0.9), "nodes_examined": ("9", 0.5)}, (), {"nodes_examined": "9"}),
         ({"size": ("2019", 0.9)}, (), {"size": None, "pt": None}),
     ],
 )

@@ -75,10 +75,10 @@ class FormRules:
             form = ConsistentForm(withdrawn=withdrawn)
             for one in self._order:
                 self._fill(form, one, given, is_settled=one.key in settled)
-            contradiction = next((c for c in self._contradictions(form, settled) if c[0] not in withdrawn), None)
-            if contradiction is None:
+            losers = next((c for c in self._contradictions(form, settled) if c.keys() - withdrawn.keys()), None)
+            if losers is None:
                 return form
-            withdrawn[contradiction[0]] = contradiction[1]
+            withdrawn |= losers
 
     def _compile(self, target: Field) -> Formula:
         try:
@@ -130,8 +130,8 @@ class FormRules:
         differs = bool(value and own) and _contradicts(load_value(target, own[0]), result, trace.outcomes)
         return Calculation(value, tuple(dict.fromkeys(inputs)), tuple(used), differs)
 
-    def _contradictions(self, form: ConsistentForm, settled: Collection[str]) -> Iterator[tuple[KeyedValue, str]]:
-        """Each suggested value to withdraw, and the key of the field that it contradicts."""
+    def _contradictions(self, form: ConsistentForm, settled: Collection[str]) -> Iterator[dict[KeyedValue, str]]:
+        """For each, the suggested values to withdraw, with the key of the field that they contradict."""
 
         def is_suggested(key: str) -> bool:
             return key not in settled and self.fields[key].is_asked
@@ -143,19 +143,19 @@ class FormRules:
                     (sign, FieldValue(limit)) for sign, limit in (("<", one.minimum), (">", one.maximum)) if limit
                 )
                 if any(compare(sign, load_value(one, value), load_value(one, limit)) for sign, limit in limits):
-                    yield (one.key, value), one.key
+                    yield {(one.key, value): one.key}
             for pair in self._beyond_limit(form, one):
                 if suggested := [(key, value) for key, value in pair if is_suggested(key)]:
                     weaker = min(suggested, key=lambda keyed: _confidence(keyed[1]))
-                    yield weaker, one.key if weaker == pair[1] else one.at_most
+                    yield {weaker: one.key if weaker == pair[1] else one.at_most}
         for key, calculation in form.calculations.items():
             if calculation.value and calculation.is_contradicted and is_suggested(key):
-                stated, deciding = form.values[key][0], calculation.used[-1:]
-                for source, value in deciding:
-                    rival = prod(_confidence(one) for other, one in calculation.used if other == source)
-                    if is_suggested(source) and _confidence(stated) >= rival:
-                        yield (source, value), key
-                yield (key, stated), (deciding[0][0] if deciding else calculation.inputs[-1])
+                stated, source = form.values[key][0], calculation.used[-1][0] if calculation.used else key
+                deciding = [keyed for keyed in calculation.used if keyed[0] == source]
+                # A model may have missed a row, so its rows never outweigh a stated value.
+                rival = 0 if self.fields[source].group else prod(_confidence(value) for _, value in deciding)
+                is_stronger = deciding and is_suggested(source) and _confidence(stated) >= rival
+                yield dict.fromkeys(deciding, key) if is_stronger else {(key, stated): source}
 
     def _beyond_limit(self, form: ConsistentForm, one: Field) -> Iterator[tuple[KeyedValue, KeyedValue]]:
         if other := self.fields.get(one.at_most):

@@ -100,13 +100,17 @@ class GroupLearner:
     def __init__(self, tasks: Sequence[Task], settings: Mapping[str, FieldSettings] | None = None) -> None:
         """`settings` are by task name."""
         self.learners = [FieldLearner(replace(task, many=False), (settings or {}).get(task.name)) for task in tasks]
-        self.divider = next(iter(DIVIDERS))
+        self.divider = ""
+        """Empty until an answer has a row. Without one, any numbered passage would pass for a row."""
         self._assignments: dict[tuple[GroupExample, str], _RowAssignment] = {}
 
     def fit(self, examples: Sequence[GroupExample]) -> None:
         current = set(examples)
         self._assignments = {key: assignment for key, assignment in self._assignments.items() if key[0] in current}
         judged = [example for example in examples if example.rows][:_DIVIDER_SAMPLE]
+        if not judged:
+            self.divider = ""
+            return
         self.divider = max(DIVIDERS, key=lambda divider: sum(self._place(example, divider).found for example in judged))
         passages = [passage for example in examples for passage in self._place(example, self.divider).passages]
         for column, learner in enumerate(self.learners):
@@ -114,7 +118,7 @@ class GroupLearner:
 
     def predict(self, items: Sequence[Item]) -> list[list[tuple[Prediction, ...]]]:
         """For each item, its rows in the order of the text, each with a prediction for each task."""
-        return [self._rows(item) for item in items]
+        return [self._rows(item) if self.divider else [] for item in items]
 
     def save(self, folder: Path) -> None:
         for column, learner in enumerate(self.learners):
