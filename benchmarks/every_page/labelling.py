@@ -9,12 +9,15 @@ def answer(send: Visitor, parts: dict) -> None:
     values = {"type": "lab", "pneumonia": "negative", "size": "5"}
     answers, version = {key: values[key] for key in values if key in item["questions"]}, {"version": item["version"]}
     send("PUT", f"{assignment}draft/", {**version, "draft_version": item["draft_version"], "draft": {}})
+    send("POST", f"{assignment}calculations/", {"shown": item["shown"], "answers": answers})
     send("POST", f"{assignment}answers/", {**version, "answers": answers, "want_next": True})
     send("POST", f"{assignment}undo/", {"version": item["version"] + 1})
     send("POST", f"{assignment}skip/")
     send("POST", f"{assignment}flag/", {"comment": "Unclear"})
     send("POST", "queue/take/", {"document": parts["document_id"]})
     send("POST", "questions/size/try-value/", {"value": "3 cm"})
+    send("POST", "questions/size/selection/", {"value": "3 cm"})
+    send("POST", "questions/size/find-evidence/", {"value": "3 cm", "document": parts["document_id"]})
 
 
 def review(send: Visitor, parts: dict) -> None:
