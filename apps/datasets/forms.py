@@ -10,6 +10,7 @@ from chartsift.apps.datasets.definitions import ColumnChoice, DatasetDefinition
 from chartsift.apps.datasets.deidentification import number_fields
 from chartsift.apps.datasets.deidentification.identifying_questions import has_identifying_options
 from chartsift.apps.datasets.serializers import MAX_DESCRIPTION_LENGTH
+from chartsift.apps.documents.models import ReadingSettings
 from chartsift.web.concurrency import EditForm
 
 _NUMBER_LISTS = {"ages": "An age", "years": "A calendar year", "plain_numbers": "Any other number"}
@@ -77,6 +78,8 @@ class DatasetForm(forms.Form):
             "test_percent": f"{definition.test_share * 100:g}",
         }
         super().__init__(data, initial=initial)
+        if ReadingSettings.of(member.project_id).day_first is None:
+            self.fields["replacement"].help_text += " A date like 3/4/21 gets a label until Settings has a date order."
         self.roles = number_fields.infer_roles(form, form.live())
         self.numbers = [question for question in form.live() if question.key in self.roles]
         for question in self.numbers:

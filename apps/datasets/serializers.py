@@ -93,7 +93,8 @@ class DatasetSerializer(serializers.ModelSerializer[Dataset]):
         fields += ["needs_redaction", "recheck", "etag"]
 
     def to_representation(self, instance: Dataset) -> dict[str, Any]:
-        withheld = {"query": "", "phrases": [], "erasure_notes": [], "researchers": [], "recheck": None, "etag": ""}
+        withheld: dict[str, Any] = {"query": "", "phrases": [], "erasure_notes": [], "researchers": []}
+        withheld |= {"recheck": None, "etag": ""}
         is_manager = self.context["view"].member.may(Right.MANAGE)
         return super().to_representation(instance) | ({} if is_manager else withheld)
 

@@ -199,3 +199,13 @@ def test_no_true_year_is_left_in_a_phrase_or_an_option(freeze, project, manager)
     assert {row["date"].year for row in rows} == {2018, 2019}
     assert all((row["year_quit"], row["year_born"]) == (f"about {row['date'].year}", None) for row in rows)
     assert freeze.api.get(freeze("Default")).data["recipe"]["questions"] == ["edition"]
+
+
+@pytest.mark.usefixtures("without_tagger")
+def test_the_text_loses_the_earlier_age_of_a_patient_who_reaches_90(freeze, project):
+    old, younger = (add_patient(project, born, born=born) for born in ("1931-01-01", "1932-01-01"))
+    text = "88 y, an 88-year-old, 88F, aged 88. Pulse 88. Son, 60 years old."
+    documents = [add_document(project, text, patient=one, clinical_date=dt.date(2019, 7, 1)) for one in (old, younger)]
+    add_document(project, patient=old, clinical_date=DAY)
+    first, second = rows_in_order(freeze, freeze(columns=["text"]), documents)
+    assert (first["text"], second["text"]) == (text.replace("88", "[REDACTED]", 4), text)

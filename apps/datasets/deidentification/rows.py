@@ -14,7 +14,7 @@ from chartsift.apps.datasets.deidentification import pseudonyms
 from chartsift.apps.datasets.deidentification.deidentifier import Deidentifier
 from chartsift.apps.datasets.deidentification.identifying_questions import is_of_kind
 from chartsift.apps.datasets.deidentification.known_identifiers import MIN_DIGITS, is_plain_wording
-from chartsift.apps.datasets.deidentification.marks import SUSPECT, RowMarks, text_digest
+from chartsift.apps.datasets.deidentification.marks import SUSPECT, Mark, RowMarks, text_digest
 from chartsift.apps.datasets.deidentification.phrases import word_key
 from chartsift.apps.datasets.snapshot import SnapshotRow
 from chartsift.apps.documents.text import JoinedText, ReadingSpan
@@ -27,6 +27,10 @@ from chartsift.text.dates import parse_date
 
 FIRST_YEAR, LAST_YEAR = 1800, 2200
 _OLD_AGE = re.compile(r"(?<![\d.])(9\d|1[0-2]\d)(?!\d)")
+_WRITTEN_AGE = re.compile(
+    r"(?i)(?P<label>\baged?\W{0,3})?(?<![\d.])(?P<age>\d\d)(?!\d)"
+    r"(?(label)|(?=[ /-]?(?:y(?:ears?|rs?|o)?[mf]?\b|[mf]\b|세)))"
+)
 _YEAR = re.compile(r"(?<!\d)(1[89]|20)\d\d(?!\d)")
 
 
@@ -117,9 +121,13 @@ class DeidentifiedRow(IdentifiedRow):
             return self.year(age)
         if abs(age) >= AGE_CAP * units_per_year:  # Days to birth are negative.
             return AGE_CAP * units_per_year * (-1 if age < 0 else 1)
-        # An earlier age and the time between two rows would add up to the age that was capped.
+        return None if self._reaches_age_cap else age
+
+    @property
+    def _reaches_age_cap(self) -> bool:
+        """If so, an earlier age and the time between two rows would add up to the age that was capped."""
         born, last_day = self.row.birth_date, self.row.last_day
-        return None if born and last_day and years_between(born, last_day) >= AGE_CAP else age
+        return bool(born and last_day and years_between(born, last_day) >= AGE_CAP)
 
     def number(self, value: float) -> float | None:
         is_long = value.is_integer() and value >= 10 ** (MIN_DIGITS - 1)
@@ -128,7 +136,8 @@ class DeidentifiedRow(IdentifiedRow):
     @cached_property
     def text(self) -> Redacted:
         is_released = self.deidentifier.definition.has_text
-        return self._redact(self.row.text, self._known[0], self._marked_ages_and_years(), is_released=is_released)
+        more = [*self._marked_ages_and_years(), *self._earlier_ages()]
+        return self._redact(self.row.text, self._known[0], more, is_released=is_released)
 
     def free_text(self, text: str, kind: str = "") -> str | None:
         if (text, kind) not in self._redacted:
@@ -177,6 +186,8 @@ class DeidentifiedRow(IdentifiedRow):
         written = None if value is None else str(value) if isinstance(value, dt.date) else f"{value:.15g}"
         if written != cell:
             self.removed.append(cell)
+        if written and isinstance(value, dt.date):  # Or else a reviewer would take it for a true date.
+            self.marks[text_digest(written)] = [Mark(0, len(written), "date", 0)]
         return written
 
     def _marked_ages_and_years(self) -> Iterator[Span]:
@@ -189,6 +200,14 @@ class DeidentifiedRow(IdentifiedRow):
                     for match in number.finditer(self.row.text, *place):
                         if match[0] in fact.text:
                             yield Span(*match.span(), kind)
+
+    def _earlier_ages(self) -> Iterator[Span]:
+        """What `age` withholds from the table also goes from the text."""
+        if self._reaches_age_cap and self.row.birth_date and self.row.day:
+            own = years_between(self.row.birth_date, self.row.day)
+            for match in _WRITTEN_AGE.finditer(self.row.text):
+                if abs(int(match["age"]) - own) <= 1 and int(match["age"]) < AGE_CAP:
+                    yield Span(*match.span("age"), "redacted")
 
     def _places(self, text: str) -> Iterator[Span]:
         """A town called Normal or Reading does not take "normal" or "reading" out of the text."""

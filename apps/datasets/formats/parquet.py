@@ -32,7 +32,8 @@ def read_batches(file: IO[bytes], columns: list[str] | None = None, start: int =
 
 def read_rows_at(file: IO[bytes], positions: Sequence[int], columns: list[str]) -> list[dict[str, Any]]:
     """In the order of `positions`. It reads only the row groups that hold one."""
-    table, found, start = pq.ParquetFile(file, page_checksum_verification=True), {}, 0
+    table, start = pq.ParquetFile(file, page_checksum_verification=True), 0
+    found: dict[int, dict[str, Any]] = {}
     for group in range(table.num_row_groups):
         end = start + table.metadata.row_group(group).num_rows
         if wanted := [position for position in positions if start <= position < end]:
