@@ -28,7 +28,7 @@ class PreparedSuggestion:
     prediction: Prediction
     """With its values in the form that `SuggestionBuilder.comparable` gives an answer's."""
     may_be_accepted: bool
-    """False if the model is unsure, the text hedges, or a value had to be left out."""
+    """False if the model is unsure, the text hedges or has several subjects, or a value had to be left out."""
 
 
 class SuggestionBuilder:
@@ -47,7 +47,9 @@ class SuggestionBuilder:
             values = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.chosen]
             others = [self._value(question, found, excerpt, row) for row, cell in cells for found in cell.runners_up]
             kept = distinct_values(question, filter(None, values))
-            is_acceptable &= all(value and (question.has_options or not value.is_uncertain) for value in values)
+            is_acceptable &= all(
+                value and not value.subject and (question.has_options or not value.is_uncertain) for value in values
+            )
             confidence = prediction.confidence if all(values) else 0.0
             # A finding has its own option for "not mentioned".
             is_silent = confidence >= NOT_STATED_CONFIDENCE and question.kind != Kind.FINDING
@@ -99,7 +101,9 @@ class SuggestionBuilder:
         value = self._parsed[question.pk, found.value]
         if value is None:
             return None
-        value = replace(value, row=row, confidence=found.confidence, is_uncertain=found.uncertain, raw="")
+        value = replace(
+            value, row=row, confidence=found.confidence, is_uncertain=found.uncertain, raw="", subject=found.subject
+        )
         if not excerpt or not found.evidence:
             return value
         start, end = found.evidence[0]

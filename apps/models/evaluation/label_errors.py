@@ -1,5 +1,6 @@
 """Fills the relabel queue: checks each training answer against a model that was not trained on it."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from django.db import transaction
@@ -62,6 +63,12 @@ def _out_of_fold(scope: ModelScope, name: str, labelled: Sequence[LabelledSubjec
 def _choose_method(scope: ModelScope, model: QuestionModel, labelled: Sequence[LabelledSubject]) -> None:
     """Choose between the whole text (as for a document's type) and mentions (as for a tumour's side)."""
     whole, mentions = (_out_of_fold(scope, name, labelled) for name in (DEFAULT, MENTIONS))
+    # Guessing the commonest answer where the text is silent is no reason to give up evidence.
+    usual = Counter(value for subject in labelled for value in subject.example.values).most_common(1)
+    whole = [
+        silent if not silent.chosen and guess.values == [value for value, _ in usual] else guess
+        for guess, silent in zip(whole, mentions, strict=True)
+    ]
     result = mcnemar(task_for(scope), [subject.example for subject in labelled], whole, mentions)
     better = model.Method.WHOLE if result["only_first"] > result["only_second"] else model.Method.MENTIONS
     if result["p"] < METHOD_SWITCH_P and better != model.better_method:

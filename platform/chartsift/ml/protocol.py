@@ -81,9 +81,11 @@ class Candidate:
     confidence: float
     evidence: tuple[Span, ...] = ()
     uncertain: bool = False
-    """The text itself hedges, as in "possible lymphoma"."""
+    """The text itself hedges, as in "possible lymphoma", or gives another value for another subject."""
     change: str = ""
     """Of a finding: new, worse, unchanged, better or resolved, where the text says so."""
+    subject: str = ""
+    """Its side, specimen or date, where the text gives different values for several."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ _ROMAN = {
 }
 _ONES = "|".join(word for word, number in NUMBER_WORDS.items() if 0 < number < 10)
 _WORD = "|".join(word for word in NUMBER_WORDS if word.isalpha())
-_BELOW_100 = rf"(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty[- ](?:{_ONES})|{_WORD})\b"
+_BELOW_100 = rf"(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty(?: ?- ?| )(?:{_ONES})|{_WORD})\b"
 _BELOW_1000 = rf"(?:{_BELOW_100}|a(?= hundred\b| thousand\b))(?:[- ]hundred\b(?:(?: and)?[- ]{_BELOW_100})?)?"
 _FRACTION_WORDS = {"half": (1, 2), "one half": (1, 2), "one third": (1, 3), "two thirds": (2, 3)}
 _FRACTION_WORDS |= {"one quarter": (1, 4), "three quarters": (3, 4)}

@@ -308,7 +308,9 @@ def test_unanswered_documents_show_what_a_measurement_implies():
     assert [found.chosen[0].value for found in learner.predict([report(2.45), report(9.45)])] == ["T1", "T2"]
 
 
-def test_a_text_past_the_limit_gets_no_suggestion():
-    learner, text = taught(SIZE, sizes()), sized("2 cm", "4 mm")
-    assert values(learner, text.ljust(learner_module.MAX_TEXT_LENGTH)) == ["20"]
-    assert values(learner, text.ljust(learner_module.MAX_TEXT_LENGTH + 1)) == []
+def test_a_very_long_text_is_learned_from_and_read():
+    filler = "Seen in the clinic, and well.\n" * 3500
+    learner = taught(SIZE, [*sizes(), (filler + sized("33 mm", "4 mm"), "33")])
+    text = filler * 2 + sized("2 cm", "4 mm") + "\n" + filler[:9000]
+    (found,) = suggestion(learner, text).chosen
+    assert (found.value, text[found.evidence[0][0] :][:4]) == ("20", "2 cm")

@@ -11,13 +11,15 @@ unknown. Or it has one column `fields`, such as {"Side": ["Left"], "Size": []}, 
 An optional column `spans` says where values stand: [{"field": "Side", "start": 4, "end": 8}]. An answer that cannot be
 read is named, and not learned.
 
-Each output line has id, fields, and details: each value's confidence and evidence, and whether it is uncertain.
+Each output line has id, fields, and details: each value's confidence and evidence, and whether it is uncertain. A
+field is empty unless the text supports a value. If the text has other values for another side, specimen or date, each
+value has a subject, and the others are in other_subjects.
 """
 
 import argparse
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
     from chartsift.ml.extraction.batch_prediction import predict_forms
     from chartsift.ml.extraction.form_rules import predict_rows
     from chartsift.ml.extraction.forms import read_form
-    from chartsift.ml.extraction.learner import MAX_TEXT_LENGTH, FieldLearner
+    from chartsift.ml.extraction.learner import FieldLearner
     from chartsift.ml.protocol import Item
     from chartsift.parsers.tables.reader import read_rows
 
@@ -73,9 +75,6 @@ def run(options: argparse.Namespace) -> int:
             by_deep.append(learner.predict(items))
     forms = zip(*by_deep, strict=True) if by_deep else predict_forms(learners, items, usable_cores())
     notices = [*dict.fromkeys(notice for learner in learners for notice in getattr(learner, "notices", ()))]
-    for item in dict.fromkeys([*items, *(example.item for known in examples.values() for example in known)]):
-        if len(item.text) > MAX_TEXT_LENGTH:
-            notices.append(f"{item.id}: The text has over {MAX_TEXT_LENGTH:,} characters, and was left out.")
     for notice in notices:
         print(notice, file=sys.stderr)
     print_rows(_lines(rows, [learner.task.name for learner in learners], forms, in_rows, rules), ("id", "fields"))
@@ -146,4 +145,9 @@ def _lines(
         predictions = {name: [prediction] for name, prediction in zip(names, form, strict=True)}
         details = fill_form(rules, predictions | {name: column[place] for name, column in in_rows.items()})
         fields = {name: [found["value"] for found in values] for name, values in details.items()}
-        yield {"id": row["id"], "fields": fields, "details": details}
+        others = {
+            name: [asdict(found) for found in prediction.runners_up if found.subject]
+            for name, prediction in zip(names, form, strict=True)
+        }
+        others = {name: found for name, found in others.items() if found}
+        yield {"id": row["id"], "fields": fields, "details": details, "other_subjects": others}

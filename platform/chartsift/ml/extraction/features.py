@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from chartsift.ml.extraction.counts import DENOMINATOR, NUMERATOR, counts_of, fraction_roles
 from chartsift.ml.extraction.layout import layout_of
 from chartsift.ml.extraction.mentions import MentionTable
-from chartsift.ml.extraction.name_features import name_features
-from chartsift.ml.extraction.numbers import date_spans, fraction_roles
+from chartsift.ml.extraction.name_features import Name, name_features
+from chartsift.ml.extraction.numbers import NEGATIONS, date_spans, ends_of_measurements
 from chartsift.ml.extraction.priors import DENSE_COLUMN
+from chartsift.ml.extraction.statements import statements_of
+from chartsift.ml.extraction.tick_boxes import TICKED, ticks_of
 from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, take_or_zero
 from chartsift.ml.extraction.word_embeddings import DIMENSIONS, word_embeddings, word_ids
 from chartsift.ml.protocol import Task
+from chartsift.text.quantities import Quantity
 
 _BITS = 20
 ROLES = np.array([0, 1, 2, 3, 3, 3, 3, 3])
@@ -27,6 +32,10 @@ _AFTER = np.array([0.5, 0.5, 0.4, 0.3, 0.2, 0.2])
 _SCALES = {"choice": 0.85, "text": 1.5, "code": 1.5}
 _DEFAULT_SCALE = 1.2
 _INSIDE = 5
+_LABEL_WORDS = 4
+_NEAR_WORDS = slice(len(_BEFORE) + len(_AFTER) + _LABEL_WORDS + 9)
+"""The columns of the sparse features that `_words_nearby` gives."""
+_ADDEND_REACH = 6
 _MIXER = np.int64(-7046029254386353131)
 
 
@@ -62,6 +71,10 @@ class FeatureRows:
             scores += embedding_scores(*self.embeddings(), weights)
         return scores
 
+    def word_scores(self, weights: Array) -> Array:
+        """The part of the scores that comes from the words around each mention."""
+        return np.einsum("ij,ij->i", weights[self.slots[:, _NEAR_WORDS]], self.scales[:, _NEAR_WORDS])
+
 
 def embedding_scores(vectors: Array, uses: csr_array, weights: Array) -> Array:
     return uses @ (vectors @ weights[EMBEDDING].reshape(DIMENSIONS, -1)).ravel()
@@ -84,29 +97,30 @@ def _combine(first: Array, *more: Array) -> Array:
     return first
 
 
-def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, name: Sequence[str]) -> FeatureRows:
+def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names: tuple[Name, ...]) -> FeatureRows:
     phrases = task.kind in ("text", "code")
     first, last = words.covering(mentions.start, mentions.end)
-    sparse = [*_context(words, first, last), *_place(words, first, last)]
+    sparse = [*_words_nearby(words, first, last), *_context(words, first, last), *_place(words, first, last)]
     sparse += (
         _wording(words, first, last)
         if phrases
-        else [("shape", 0.7, words.shape[first]), ("fraction", 1.0, fraction_roles(words)[first])]
+        else [("shape", 0.7, words.shape[first]), ("fraction", 1.0, fraction_roles(words)[first] + 1)]
     )
     sparse += [("reading", 1.0, _combine(mentions.match_type, mentions.detail) * (mentions.detail != hash_of("")))]
     dense = np.zeros((len(mentions), len(DENSE_COLUMN)), np.float32)
     dense[np.arange(len(mentions)), mentions.match_type] = 1
-    found = name_features(words, first, last, name) | _position_features(words, mentions, first, last)
+    found = name_features(words, first, last, names) | _position_features(words, mentions, first, last)
+    if task.kind == "choice":
+        found |= _option_features(words, mentions, task, last)
     if task.kind == "number":
-        amounts = np.array([float(key) for key in mentions.keys])
+        amounts = np.array([_midpoint(key) for key in mentions.keys])
         size = np.log2(1 + abs(amounts))[mentions.value]
         sparse += [(f"size {shift}", 0.6, ((size + shift) // 1.5 + 1).astype(np.int64)) for shift in (0, 0.5, 1)]
         found |= _rank_among_alike(amounts[mentions.value])
-        summed = mentions.match_type == DENSE_COLUMN["sum"]
-        found["part of a sum"] = np.isin(first, first[summed]) & ~summed
+        found |= _count_features(words, mentions, names, first) | _arithmetic(amounts[mentions.value], mentions)
         # Small whole numbers are all over any text.
         found["small and repeated"] = found["repeated"] * np.isin(amounts, range(1, 10))[mentions.value]
-        found["measurement"] = words.has_unit[last]
+        found["measurement"] = np.isin(mentions.end, ends_of_measurements(words))
     embedded = np.zeros((len(mentions), 0), np.int32)
     if phrases:
         embedded = take_or_zero(word_ids(words), np.column_stack([last, first - 1, last + 1, _inside(first, last)]))
@@ -135,23 +149,38 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, name:
 SparseFeature = tuple[str, float | Array, Array]
 
 
+def _words_nearby(words: TokenisedText, first: Array, last: Array) -> Iterator[SparseFeature]:
+    left, right = (take_or_zero(words.stem, side) for side in words.around(first, last, len(_BEFORE), len(_AFTER)))
+    start, end = statements_of(words).label[first].T
+    label = words.around(end, end - 1, _LABEL_WORDS, 0)[0]
+    layout = layout_of(words)
+    beside, above = (
+        (layout.beside[first], layout.above[first]) if layout else (np.full((len(first), n), -1) for n in (2, 3))
+    )
+    if not layout:
+        start_above, end_above = statements_of(words).heading[first].T
+        above = np.where((places := start_above[:, None] + np.arange(3)) < end_above[:, None], places, -1)
+    yield "before", _BEFORE, left
+    yield "after", _AFTER, right
+    yield "label", 0.5, take_or_zero(words.stem, label) * (label >= start[:, None])
+    yield "word before", 0.6, left[:, 0]
+    yield "word after", 0.5, right[:, 0]
+    yield "two words before", 0.5, _combine(left[:, 0], left[:, 1])
+    yield "two words after", 0.4, _combine(right[:, 0], right[:, 1])
+    yield "beside", 1.0, take_or_zero(words.stem, beside)
+    yield "above", np.array([1.0, 0.6, 0.6]), take_or_zero(words.stem, above)
+
+
 def _context(words: TokenisedText, first: Array, last: Array) -> Iterator[SparseFeature]:
     l1, l2, l3 = take_or_zero(words.stem, first[:, None] - [1, 2, 3]).T
     r1, r2, r3 = take_or_zero(words.stem, last[:, None] + [1, 2, 3]).T
-    left, right = (take_or_zero(words.stem, side) for side in words.around(first, last, len(_BEFORE), len(_AFTER)))
     kinds_before, kinds_after = (
         take_or_zero(words.char_class, first[:, None] - [1, 2]).T,
         take_or_zero(words.char_class, last[:, None] + [1, 2]).T,
     )
     edge_before = _combine(kinds_before[0], words.no_space_before[first], words.opens_line[first])
     edge_after = _combine(kinds_after[0], words.no_space_before[last + 1], words.opens_line[last + 1])
-    yield "before", _BEFORE, left
-    yield "after", _AFTER, right
     yield from [
-        ("word before", 0.6, left[:, 0]),
-        ("word after", 0.5, right[:, 0]),
-        ("two words before", 0.5, _combine(left[:, 0], left[:, 1])),
-        ("two words after", 0.4, _combine(right[:, 0], right[:, 1])),
         ("token before", 0.6, l1),
         ("token after", 0.6, r1),
         ("two before", 0.6, _combine(l1, l2)),
@@ -173,18 +202,7 @@ def _place(words: TokenisedText, first: Array, last: Array) -> Iterator[SparseFe
     yield "line", 0.5, np.log2(1 + words.line[first]).astype(np.int64) + 1
     yield "line opens with", 0.3, words.stem[line_opener] * (line_opener < first)
     layout = layout_of(words)
-    beside, above, cell = (
-        (
-            take_or_zero(words.stem, layout.beside[first]),
-            take_or_zero(words.stem, layout.above[first]),
-            layout.cell[first] + 1,
-        )
-        if layout
-        else (np.zeros((len(first), width), np.int64) for width in (2, 3, 1))
-    )
-    yield "beside", 1.0, beside
-    yield "above", np.array([1.0, 0.6, 0.6]), above
-    yield "cell", 0.7, cell
+    yield "cell", 0.7, layout.cell[first] + 1 if layout else np.zeros(len(first), np.int64)
 
 
 def _similarity_to_name(words: TokenisedText, first: Array, last: Array, title: str) -> Array:
@@ -247,7 +265,10 @@ def _position_features(words: TokenisedText, mentions: MentionTable, first: Arra
     )
     coded = np.isin(
         mentions.match_type,
-        [DENSE_COLUMN[match_type] for match_type in ("option", "broader than the option", "narrower than the option")],
+        [
+            DENSE_COLUMN[match_type]
+            for match_type in ("option", "lone code", "broader than the option", "narrower than the option")
+        ],
     )
     mark_before, mark_after = take_or_zero(words.exact, first - 1), take_or_zero(words.exact, last + 1)
     opens = words.opens_line[first] | (mark_before == hash_of("."))
@@ -260,9 +281,10 @@ def _position_features(words: TokenisedText, mentions: MentionTable, first: Arra
         "lateness": first / max(1, len(words.tokens)) - 0.5,
         "nearness to the top": 1 - np.log1p(first) / 4,
         "part of a word": joined & ~coded,
-        "part of a code": chained & ~coded & (fraction_roles(words)[first] < 2),
+        "part of a code": chained & ~coded & (fraction_roles(words)[first] == 0),
         "numbers an item": words.is_number[first] & (first == last) & (listed | (mark_before == hash_of("#"))),
         "whole line": words.opens_line[first] & words.opens_line[last + 1],
+        "ticked": ticks_of(words)[last] == TICKED,
         "after a colon": mark_before == hash_of(":"),
         "crosses lines": np.log2(1 + words.line[last] - words.line[first]),
     }
@@ -285,6 +307,64 @@ def _phrase_features(words: TokenisedText, first: Array, last: Array) -> dict[st
         "small word inside": count_inside(words.is_stop_word) > 0,
         "stop inside": count_inside(stops) > 0,
     }
+
+
+def _option_features(words: TokenisedText, mentions: MentionTable, task: Task, last: Array) -> dict[str, Array]:
+    """Of several grades the highest may count, and of two sides the one that is not followed by "no tumour"."""
+    places = {option.key: place for place, option in enumerate(task.options)}
+    place = np.array([places.get(key, -1) for key in mentions.keys], np.int64)[mentions.value]
+    stated = np.isin(mentions.match_type, [DENSE_COLUMN[way] for way in ("option", "numeral", "result of the name")])
+    negations = np.append(0, np.cumsum(words.is_one_of(NEGATIONS)))
+    return {
+        "last option": stated & (place == place[stated].max(initial=-1)) & (place > place[stated].min(initial=0xFFFF)),
+        "negation follows": negations.take(last + 16, mode="clip") > negations[last + 1],
+    }
+
+
+def _count_features(
+    words: TokenisedText, mentions: MentionTable, names: tuple[Name, ...], first: Array
+) -> dict[str, Array]:
+    counts = counts_of(words, names)
+    counted = np.zeros(len(words.tokens), bool)
+    for count in counts:
+        counted[count.first : count.last + 1] = True
+    is_total = np.isin(mentions.match_type, [DENSE_COLUMN["sum"], DENSE_COLUMN["other sum"]])
+    totals = set(zip(mentions.end[is_total].tolist(), mentions.value[is_total].tolist(), strict=True))
+    is_its_total = np.array([pair in totals for pair in zip(mentions.end, mentions.value, strict=True)], bool)
+    part = np.array([_midpoint(key) for key in mentions.keys])[mentions.value]
+    is_part = (counted[first] & (fraction_roles(words)[first] == NUMERATOR)) | (
+        mentions.match_type == DENSE_COLUMN["negation"]
+    )
+    role = np.where(counted[first], np.where(fraction_roles(words)[first] == NUMERATOR, NUMERATOR, DENOMINATOR), 0)
+    return {
+        "counts what is named": counted[first],
+        "numerator": (role if counts else fraction_roles(words)[first]) == NUMERATOR,
+        "denominator": (role if counts else fraction_roles(words)[first]) == DENOMINATOR,
+        "below another count": is_part & (part < max((count.part.value for count in counts if count.part), default=0)),
+        "part of a sum": np.isin(mentions.end, mentions.end[is_total]) & ~is_its_total,
+    }
+
+
+def _arithmetic(amounts: Array, mentions: MentionTable) -> dict[str, Array]:
+    """Whether a number is the sum of two near it, or one of such a pair. Small whole numbers add up by chance."""
+    rows = np.flatnonzero((mentions.match_type == DENSE_COLUMN["number"]) & (amounts > 0))
+    cents = (amounts[rows] * 100).round()
+    near = take_or_zero(
+        cents, np.arange(len(rows))[:, None] + [*range(-_ADDEND_REACH, 0), *range(1, _ADDEND_REACH + 1)]
+    )
+    one, other = (near[:, side] for side in np.triu_indices(near.shape[1], 1))
+    is_telling = (np.minimum(one, other) > 0) & (
+        (one % 100 != 0) | (other % 100 != 0) | (np.maximum(one, other) >= 2000)
+    )
+    return {
+        name: np.isin(amounts, amounts[rows[((result == cents[:, None]) & is_telling).any(1)]])
+        for name, result in (("sum of two others", one + other), ("one of two addends", abs(one - other)))
+    }
+
+
+@lru_cache(maxsize=100_000)
+def _midpoint(key: str) -> float:
+    return float(Quantity.load(key).midpoint)
 
 
 def _rank_among_alike(amounts: Array) -> dict[str, Array]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from chartsift.ml.extraction.counts import counts_of, find_totals
 from chartsift.ml.extraction.features import FeatureRows, mention_rows
 from chartsift.ml.extraction.mentions import NO_MENTIONS, MentionTable, ValueMention
-from chartsift.ml.extraction.name_features import name_stems
-from chartsift.ml.extraction.numbers import find_date_mentions, find_numbers
+from chartsift.ml.extraction.name_features import named_tokens, parse_names
+from chartsift.ml.extraction.numbers import find_date_mentions, find_negations, find_numbers
 from chartsift.ml.extraction.options import OptionFinder
 from chartsift.ml.extraction.phrases import find_phrases, phrase_key
 from chartsift.ml.extraction.tokens import TokenisedText
@@ -39,6 +40,7 @@ class ExtractionField:
         self.takes_phrases = task.kind in ("text", "code")
         self.seeded = {option.key: option for option in task.options}
         self._options = OptionFinder(task) if task.kind == "choice" else None
+        self.names = self._options.names if self._options else parse_names((task.name, *task.terms))
         self._terms = TermMatcher(
             VocabularyEntry(o.key, o.name, o.examples) for o in task.options if self.takes_phrases
         )
@@ -83,20 +85,28 @@ class ExtractionField:
             if (key := self.key_of(match.term.code))
         ]
         if self.task.kind == "number":
-            return NO_MENTIONS.plus([*find_numbers(words, self.task.unit), *known])
+            return NO_MENTIONS.plus([*self._find_numbers(words), *known])
         known += [
             ValueMention(match.start, match.end, _term_key(match.term.code), "term" if match.exact else "misread term")
             for match in (self._terms.find(text) if self.seeded else ())
         ]
         return (find_phrases(words) if self.settings.adaptive else NO_MENTIONS).overruled_by(known)
 
+    def _find_numbers(self, words: TokenisedText) -> list[ValueMention]:
+        named = named_tokens(words, self.names)
+        # The 125 of "CA 125" is no value.
+        in_name = set(words.start[named].tolist())
+        found = [mention for mention in find_numbers(words, self.task) if mention.start not in in_name]
+        if self.task.unit:
+            return found
+        return [*found, *find_totals(words, counts_of(words, self.names)), *find_negations(words, named)]
+
     def mentions_each(self, words: TokenisedText, values: Iterable[str | None]) -> list[bool]:
         keys = self.find(words).keys
         return [value is not None and self.key_of(value) in keys for value in values]
 
     def describe(self, words: TokenisedText, mentions: MentionTable) -> FeatureRows:
-        name = self._options.name if self._options else name_stems(self.task.name)
-        return mention_rows(words, mentions, self.task, name)
+        return mention_rows(words, mentions, self.task, self.names)
 
 
 def _term_key(code: str) -> str:

@@ -9,9 +9,10 @@ from typing import Any, Self
 import numpy as np
 
 from chartsift.ml.extraction.calibration import calibrate
-from chartsift.ml.extraction.document_similarity import DocumentVector, document_vector
+from chartsift.ml.extraction.evidence import has_context
 from chartsift.ml.extraction.field import ExtractionField, FieldSettings
-from chartsift.ml.extraction.model import FieldModel
+from chartsift.ml.extraction.long_texts import best_passages, is_long, shortened
+from chartsift.ml.extraction.model import DocumentVector, FieldModel
 from chartsift.ml.extraction.prediction import choose, find_candidates, predict, score_candidates, score_item
 from chartsift.ml.extraction.serialisation import load_model, save_model
 from chartsift.ml.extraction.summary import FieldSummary, context_words, known_terms
@@ -20,8 +21,6 @@ from chartsift.ml.extraction.training_examples import FieldExample, draw_sample,
 from chartsift.ml.extraction.word_embeddings import word_embeddings
 from chartsift.ml.protocol import Example, Item, Prediction, Task
 
-MAX_TEXT_LENGTH = 200_000
-"""In characters, about 70 pages. A longer text is neither learned from nor suggested for."""
 BATCH = 100
 _COMPARED = 200
 _CALIBRATED = 300
@@ -31,11 +30,8 @@ _REDRAWN = 1
 _MAX_PSEUDO_LABELLED = 200
 _MIN_PSEUDO_CONFIDENCE = 0.6
 _READ_FOR_CONTEXT = 30
+_JUDGED_FOR_CONTEXT, _MIN_SHARE_WITH_CONTEXT = 30, 0.9
 _QUICK_STEPS, _FULL_STEPS = 8, 40
-
-
-def _fits(item: Item) -> bool:
-    return len(item.text) <= MAX_TEXT_LENGTH
 
 
 class FieldLearner:
@@ -59,16 +55,16 @@ class FieldLearner:
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
         """Examples are compared by value. One whose values the field cannot hold is left out."""
-        wanted = dict.fromkeys(example for example in examples if example.weight > 0 and _fits(example.item))
-        gone = [entry for example, entry in self._entries.items() if example not in wanted]
+        wanted = dict.fromkeys(example for example in examples if example.weight > 0)
+        gone = {example: entry for example, entry in self._entries.items() if example not in wanted}
         field = self._model.field
         changed = (field.task, field.settings) != (self.task, self.settings)
         if changed or 2 * len(gone) >= len(self._entries):
             self._reset()
-            gone = []
-        for entry in gone:
-            self._remove(entry)
-        stale = {entry.batch for entry in gone}
+            gone = {}
+        for example in gone:
+            self._remove(example)
+        stale = {entry.batch for entry in gone.values()}
         new = (example for example in wanted if example not in self._entries)
         waiting = [example for example in new if not example.values or any(map(self.field.key_of, example.values))]
         several = len(waiting) > 2
@@ -93,18 +89,21 @@ class FieldLearner:
         """Self-training: unlabelled documents that state a value become examples for the similarity model."""
         model, answered = self._model, {example.item for example in self._entries}
         self._pseudo_labels = {}
-        for item in islice((item for item in pool if item not in answered and _fits(item)), _MAX_PSEUDO_LABELLED):
+        for item in islice((item for item in pool if item not in answered and not is_long(item)), _MAX_PSEUDO_LABELLED):
             scored = score_item(model, item)
             keys, confidence = choose(model, scored)
-            if keys and confidence >= _MIN_PSEUDO_CONFIDENCE and all(scored.ranked[key].evidence for key in keys):
-                self._pseudo_labels[item] = document_vector(tokenise_item(item)), keys
+            if keys and confidence >= _MIN_PSEUDO_CONFIDENCE and scored.stated.issuperset(keys):
+                self._pseudo_labels[item] = model.vector_of(tokenise_item(item)), keys
         self._refit(max(entry.batch for entry in self._entries.values()), 0, _FULL_STEPS)
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        return [
-            predict(self._model, score_item(self._model, item), evidence=evidence) if _fits(item) else Prediction((), 0)
-            for item in items
-        ]
+        return [self._predict(item, evidence) for item in items]
+
+    def _predict(self, item: Item, evidence: bool) -> Prediction:
+        if not is_long(item):
+            return predict(self._model, score_item(self._model, item), evidence=evidence)
+        excerpt = best_passages(self._model, item)
+        return excerpt.in_whole(predict(self._model, score_item(self._model, excerpt.item), evidence=evidence))
 
     @property
     def field(self) -> ExtractionField:
@@ -133,30 +132,34 @@ class FieldLearner:
         return self._saved_context or context_words(self._model, ((one.example.item, one.answer) for one in newest))
 
     def _add(self, examples: Sequence[Example], batch: int) -> None:
-        model, entries = self._model, []
-        for example in examples:
+        model, entries = self._model, {}
+        for given in examples:
+            example = shortened(model, given)
             answer = {key: value for value in example.values if (key := model.field.key_of(value)) is not None}
             entry, words = FieldExample(example, answer, batch, sampled_at=self._clock), tokenise_item(example.item)
             mentions, candidates = find_candidates(model, words)
             entry.sample = draw_sample(model, entry, mentions, candidates)
             if not entry.sample.right.any():
                 entry.unmentioned = frozenset(answer)
+            elif answer:
+                entry.had_context = bool(has_context(model, entry.sample.rows[entry.sample.right]).any())
             if len(self._entries) >= 2:
                 scored = score_candidates(model, words, mentions, candidates)
                 keys, confidence = choose(model, scored)
-                entry.value_points = [(found.confidence, key in answer) for key, found in scored.ranked.items()][:20]
+                entry.value_points = [
+                    (found.confidence, key in answer) for key, found in scored.ranked.items() if found.evidence
+                ][: 20 if self.task.many else 2]
                 entry.answer_points = [(confidence, set(keys) == set(answer))]
-            entries.append(entry)
-        for entry in entries:
-            self._entries[entry.example] = entry
+            entries[given] = entry
+        for given, entry in entries.items():
+            self._entries[given] = entry
             model.vocabulary.accept(entry.answer, as_terms=model.field.takes_phrases)
             model.answered += 1
             model.unmentioned.update(entry.unmentioned)
             model.unstated += not entry.answer
 
-    def _remove(self, entry: FieldExample) -> None:
-        model = self._model
-        del self._entries[entry.example]
+    def _remove(self, example: Example) -> None:
+        model, entry = self._model, self._entries.pop(example)
         model.vocabulary.withdraw(entry.answer)
         model.vocabulary.revise_passed_over(entry.passed_over, ())
         model.answered -= 1
@@ -167,14 +170,14 @@ class FieldLearner:
         """Returns leave-one-out similarity scores for the newest examples."""
         newest = list(self._entries.values())[-_COMPARED:]
         for entry in newest:
-            entry.vector = entry.vector or document_vector(tokenise_item(entry.example.item))
+            entry.vector = entry.vector or self._model.vector_of(tokenise_item(entry.example.item))
         answered = {entry.example.item for entry in self._entries.values()}
         known: list[tuple[DocumentVector, Collection[str]]] = [
             (entry.vector, entry.answer) for entry in newest if entry.vector
         ]
         known += [pseudo_labelled for item, pseudo_labelled in self._pseudo_labels.items() if item not in answered]
-        self._model.fit_similarity([vector for vector, _ in known], [answer for _, answer in known])
-        return dict(zip(newest, self._model.similarity.held_out, strict=False))
+        held_out = self._model.fit_similarity([vector for vector, _ in known], [answer for _, answer in known])
+        return dict(zip(newest, held_out, strict=False))
 
     def _refit(self, batch: int, redrawn: int, steps: int) -> None:
         model, self._clock = self._model, self._clock + 1
@@ -197,5 +200,7 @@ class FieldLearner:
         for entry in list(self._entries.values())[:-_MAX_CACHED]:
             entry.sample = entry.vector = None
         newest = list(self._entries.values())[-_CALIBRATED:]
+        contexts = [entry.had_context for entry in newest if entry.had_context is not None][-_JUDGED_FOR_CONTEXT:]
+        model.needs_context = sum(contexts) >= _MIN_SHARE_WITH_CONTEXT * len(contexts)
         model.value_calibration = calibrate([point for entry in newest for point in entry.value_points])
         model.answer_calibration = calibrate([point for entry in newest for point in entry.answer_points])

@@ -9,20 +9,21 @@ import numpy as np
 
 from chartsift.ml.extraction.accepted_values import AcceptedValues
 from chartsift.ml.extraction.calibration import PlattScaling
-from chartsift.ml.extraction.document_similarity import VIEWS, DocumentVector, KernelRidgeModel, targets_of
+from chartsift.ml.extraction.document_similarity import VIEWS, KernelRidgeModel, document_terms, targets_of
 from chartsift.ml.extraction.features import FeatureRows
 from chartsift.ml.extraction.field import ExtractionField, is_seeded
+from chartsift.ml.extraction.measurements import MeasurementModel, Measurements, fit_measurements, measurements_in
 from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE
 from chartsift.ml.extraction.priors import DENSE_COLUMN, FROM_ANSWERS
 from chartsift.ml.extraction.ranker import Ranker
-from chartsift.ml.extraction.tokens import Array
+from chartsift.ml.extraction.tokens import Array, TokenisedText
 from chartsift.text.quantities import Quantity
 
 _SIZES = 96
 _PATIENCE = 3
 _MAX_IMPLIED = 40
 _COMMON_SHARE = 0.1
-_VIEW_COLUMNS = [DENSE_COLUMN[view] for view in VIEWS]
+_VIEW_COLUMNS = [DENSE_COLUMN[view] for view in (*VIEWS, "similar measurements")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,14 @@ class Candidates:
     keys: list[str]
     value: Array
     rows: FeatureRows
+
+
+@dataclass(frozen=True, eq=False)
+class DocumentVector:
+    """What is kept of a document to learn the values that it implies."""
+
+    terms: Array
+    measurements: Measurements | None
 
 
 @lru_cache(maxsize=100_000)
@@ -72,6 +81,9 @@ class FieldModel:
         self.common: list[str] = []
         """The answers that may be implied."""
         self.similarity = KernelRidgeModel([], targets_of([], []))
+        self.measurements: MeasurementModel | None = None
+        self.needs_context = True
+        """Whether a number, a date or a new phrase is evidence only near the field's name or words learned from answers."""
         self._sizes: Array = np.zeros(_SIZES)
         self.value_calibration = PlattScaling()
         self.answer_calibration = PlattScaling()
@@ -91,7 +103,21 @@ class FieldModel:
     def _size_classes(self, keys: Iterable[str]) -> Array:
         return np.fromiter(map(_class_of_phrase if self.field.takes_phrases else _class_of_number, keys), int)
 
-    def fit_similarity(self, vectors: Sequence[DocumentVector], answers: Sequence[Collection[str]]) -> None:
+    def vector_of(self, words: TokenisedText) -> DocumentVector:
+        is_choice = self.field.task.kind == "choice"
+        return DocumentVector(document_terms(words), measurements_in(words) if is_choice else None)
+
+    def similarity_scores(self, words: TokenisedText) -> Array:
+        """By answer in `common` and view: how much likelier than usual the answer is."""
+        if not self.similarity.documents:
+            return np.zeros(())
+        scores = np.pad(self.similarity.predict(document_terms(words)), ((0, 0), (0, 1)))
+        if self.measurements:
+            scores[:, -1] = self.measurements.predict(words)
+        return scores
+
+    def fit_similarity(self, vectors: Sequence[DocumentVector], answers: Sequence[Collection[str]]) -> Array:
+        """Returns each document's `similarity_scores`, as they are when it is left out."""
         task, accepted = self.field.task, self.vocabulary.accepted
         self.count_sizes()
         if task.kind == "choice":
@@ -104,9 +130,11 @@ class FieldModel:
         self.common = common[:_MAX_IMPLIED] + [NOT_STATED] * (not task.many)
         if not common and not self.unstated:
             vectors, answers = [], []
-        self.similarity = KernelRidgeModel(
-            vectors, targets_of([answer or {NOT_STATED} for answer in answers], self.common)
-        )
+        targets = targets_of([answer or {NOT_STATED} for answer in answers], self.common)
+        self.similarity = KernelRidgeModel([vector.terms for vector in vectors], targets)
+        measured = [vector.measurements for vector in vectors if vector.measurements]
+        self.measurements, held_out = fit_measurements(measured, targets)
+        return np.concatenate([self.similarity.held_out, held_out[..., None]], -1)
 
     def add_answer_features(
         self,

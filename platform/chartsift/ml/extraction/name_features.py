@@ -1,69 +1,129 @@
-"""Features for the field's name appearing near a mention. They work before any training."""
+"""Where a text names a field, and features for a name near a mention. They work before any training."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from chartsift.ml.extraction.layout import layout_of
+from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText, hash_of, stem_of, take_or_zero
+from chartsift.text.quantities import is_unit
 from chartsift.text.tokens import LETTERS
 
 _REACH = 7
 _MIN_FUZZY_LENGTH = 5
+_ACROSS_STATEMENTS = 0.4
+_NAME_WORD = re.compile(rf"({LETTERS.pattern})(?:[- ]?(\d+))?")
+_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
+
+NameWord = tuple[str, str]
+"""A stem, and the digits that follow it in a name such as HER2 or CA 125."""
+Name = tuple[NameWord, ...]
 
 
-def name_stems(name: str) -> tuple[str, ...]:
-    words = LETTERS.findall(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name))
-    return tuple(dict.fromkeys(stem_of(word) for word in words if word not in STOP_WORDS))
+def parse_names(written: Iterable[str]) -> tuple[Name, ...]:
+    """Brackets hold another name or a unit, as in "Ejection fraction (EF)" and "Size (mm)"."""
+    parts = (part for name in written for part in (_BRACKETS.sub(" ", name), *_BRACKETS.findall(name)))
+    names = (_name_words(part) for part in parts if not any(map(is_unit, part.split("/"))))
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
-def named_tokens(words: TokenisedText, stems: Sequence[str]) -> Array:
-    """For each stem, which tokens spell it."""
-    named = np.zeros((len(stems), len(words.tokens)), bool)
-    for row, stem in zip(named, stems, strict=True):
-        max_edits = int(len(stem) >= _MIN_FUZZY_LENGTH)
-        for spelling, *_ in process.extract(stem, words.stems, scorer=OSA.distance, score_cutoff=max_edits, limit=None):
-            row |= words.stem == hash_of(spelling)
+def _name_words(name: str) -> Name:
+    found = _NAME_WORD.findall(re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name))
+    return tuple(dict.fromkeys((stem_of(word), digits) for word, digits in found if digits or word not in STOP_WORDS))
+
+
+@lru_cache(maxsize=8192)
+def tokens_of_word(words: TokenisedText, word: NameWord) -> Array:
+    """Which tokens spell the word, with its digits."""
+    (stem, digits), named = word, np.zeros(len(words.tokens), bool)
+    max_edits = int(len(stem) >= _MIN_FUZZY_LENGTH)
+    for spelling, *_ in process.extract(stem, words.stems, scorer=OSA.distance, score_cutoff=max_edits, limit=None):
+        named |= words.stem == hash_of(spelling)
+    for place in np.flatnonzero(named).tolist() if digits or len(stem) == 1 else ():
+        if not digits:
+            named[place] = words.tokens[place].isupper()
+        elif digits in (following := words.tokens[place + 1 : place + 3]) and following[0] in (digits, "-"):
+            named[place : place + 2 + following.index(digits)] = True
+        else:
+            named[place] = False
     return named
 
 
-def name_features(words: TokenisedText, first: Array, last: Array, stems: Sequence[str]) -> dict[str, Array]:
-    if not stems:
-        return {}
+def named_tokens(words: TokenisedText, names: Iterable[Name]) -> Array:
+    """Which tokens spell any word of any name."""
+    named = np.zeros(len(words.tokens), bool)
+    for word in {word for name in names for word in name}:
+        named |= tokens_of_word(words, word)
+    return named
+
+
+def find_names(words: TokenisedText, names: Iterable[Name]) -> list[tuple[int, int]]:
+    """The first and last token of each place where a whole name stands, in any order of its words."""
+    covered = np.zeros(len(words.tokens) + 1, bool)
+    for name in names:
+        rows = np.array([tokens_of_word(words, word) for word in name])
+        places = np.flatnonzero(rows.any(0))
+        for run in np.split(places, np.flatnonzero(np.diff(places) > 3) + 1):
+            if len(run) and rows[:, run].any(1).all():
+                # In "ER and ER" the words between are no part of the name.
+                covered[run if len(name) == 1 else slice(run[0], run[-1] + 1)] = True
+    edges = np.flatnonzero(np.diff(covered, prepend=False)).reshape(-1, 2)
+    return [(first, end - 1) for first, end in edges.tolist()]
+
+
+def name_features(words: TokenisedText, first: Array, last: Array, names: Sequence[Name]) -> dict[str, Array]:
+    """Each feature has its highest value over the field's names."""
     left, right = words.around(first, last, _REACH, _REACH)
-    nearness = 0.7 ** np.arange(_REACH)
-    numbers = np.concatenate([[0], np.cumsum(words.is_number)])
+    statements, layout = statements_of(words), layout_of(words)
+    own = statements.number[first][:, None]
+    near_left, near_right = (
+        0.7 ** np.arange(_REACH) * np.where(statements.number[side] == own, 1, _ACROSS_STATEMENTS)
+        for side in (left, right)
+    )
+    numbers = np.concatenate([[0], np.cumsum(words.is_number & ~named_tokens(words, names))])
     # A label applies only to the first number after it.
     unspent = numbers[first] == numbers[left[:, 0] + 1]
-    layout = layout_of(words)
+    label, heading = statements.label[first].T, statements.heading[first].T
+    is_next = numbers[first] == numbers[label[1]]
     on_page = (layout.beside[first], layout.above[first]) if layout else (np.full((len(first), 1), -1),) * 2
-    seen = []
-    for named in named_tokens(words, stems):
-        before, after, total = (
-            take_or_zero(named, left),
-            take_or_zero(named, right),
-            np.concatenate([[0], np.cumsum(named)]),
-        )
-        seen.append(
-            [
-                before[:, 0] & unspent,
-                (before * nearness).max(1) * (0.5 + 0.5 * unspent),
-                (after * nearness).max(1),
-                before[:, :5].any(1) | after[:, :5].any(1),
-                total[last + 1] > total[first],
-                *(take_or_zero(named, side).any(1) for side in on_page),
-            ]
-        )
-    just_before, before, after, nearby, inside, beside, above = np.array(seen, np.float32).transpose(1, 0, 2)
-    return {
-        "name just before": just_before.max(0) * nearby.mean(0),
-        "name before": before.mean(0),
-        "name after": after.mean(0),
-        "whole name nearby": nearby.min(0) * (len(stems) > 1),
-        "name inside": inside.max(0),
-        "name beside on the page": beside.mean(0),
-        "name above on the page": above.mean(0),
-    }
+
+    @lru_cache(maxsize=None)
+    def seen(word: NameWord) -> Array:
+        named = tokens_of_word(words, word)
+        if not named.any():
+            return np.zeros((9, len(first)), np.float32)
+        before, after = take_or_zero(named, left), take_or_zero(named, right)
+        total = np.concatenate([[0], np.cumsum(named)])
+        columns = [
+            before[:, 0] * unspent * near_left[:, 0],
+            (before * near_left).max(1) * (0.5 + 0.5 * unspent),
+            (after * near_right).max(1),
+            before[:, :5].any(1) | after[:, :5].any(1),
+            total[last + 1] > total[first],
+            *(take_or_zero(named, side).any(1) for side in on_page),
+            *(total[end] > total[start] for start, end in (label, heading)),
+        ]
+        return np.array(columns, np.float32)
+
+    found: dict[str, Array] = {}
+    for name in names:
+        just_before, before, after, nearby, inside, beside, above, labelled, headed = np.stack([*map(seen, name)], 1)
+        for feature, values in {
+            "name just before": just_before.max(0) * nearby.mean(0),
+            "name before": before.mean(0),
+            "name after": after.mean(0),
+            "whole name nearby": nearby.min(0) * (len(name) > 1),
+            "name inside": inside.max(0),
+            "name beside on the page": beside.mean(0),
+            "name above on the page": above.mean(0),
+            "name in the label": labelled.mean(0) ** 2 * np.where(is_next, 1, 0.3),
+            "name heads the column": headed.mean(0) ** 2,
+        }.items():
+            found[feature] = np.maximum(found.get(feature, 0), values)
+    is_named = found.get("name in the label", 0) + found.get("name heads the column", 0) > 0
+    return found | {"under another label": (label[1] > label[0]) & is_next & ~is_named}

@@ -3,11 +3,13 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from chartsift.ml.extraction.mentions import NOT_STATED, ValueMention, is_denied, token_mention
-from chartsift.ml.extraction.name_features import name_stems, named_tokens
+from chartsift.ml.extraction.name_features import find_names, named_tokens, parse_names
+from chartsift.ml.extraction.results import ResultFinder, takes_results
 from chartsift.ml.extraction.tokens import Array, TokenisedText, stem_of
 from chartsift.ml.protocol import Task
 from chartsift.text.ocr_confusions import lookalikes
@@ -22,7 +24,14 @@ _CODE = re.compile(r"[^\W\d_]{1,3} ?\d.{0,10}")
 # What may touch a code: a short prefix such as the p of pT2, or another code.
 _MAY_PRECEDE = re.compile(r"|[a-z]{1,3}|[PC]|[A-Za-z]{0,2}[A-Z]\d\w{0,8}|[a-z]{1,2}[A-Z][OlIXx]\w{0,8}|[A-Z]?[a-z]{3,}")
 _MAY_FOLLOW = re.compile(r"[a-zA-D]{0,2}(?:[a-z]?[A-Z][\dOXx]\w*)?")
-_FOLLOWS_A_CODE = re.compile(r"[A-Z] ?[\dlI]\w{0,2}\W+$")
+_AFTER_A_CODE = re.compile(
+    r"(?:\b[a-z]{0,2}[A-Z] ?\d|\b[a-z]{1,2}[A-Z][lIOXxi])\w{0,2}(?: ?\(\w{1,2}\))?[ ,;/.]{1,3}\Z"
+)
+_BEFORE_A_CODE = re.compile(r"(?: ?\([^()]{1,4}\))?[ ,;/]{1,3}[a-z]{0,2}[A-Z](?: ?\d[a-d]?|[XxO])\b(?<!NO|TO|SO|DO|GO)")
+_CODE_PREFIX = re.compile("[ary]?[pc]")
+_GOES_ON = re.compile(r"\s+[^\W\d]")
+_RANGE_MARKS = frozenset({"-", "–", "to"})
+_MAX_SHORT = 2
 _FEW = 8
 _NAME_REACH = 4
 Meanings = dict[str, list[tuple[str, str]]]
@@ -35,7 +44,7 @@ def _numerals(piece: str) -> set[str]:
     if number is None or number >= len(_ROMAN):
         return {piece}
     roman = _ROMAN[number]
-    misread = {roman.replace("i", "l"), roman.replace("i", "1"), roman[0] + roman[1:].replace("i", "l")}
+    misread = {roman.replace("i", "1"), *map("".join, product(*("ilj" if c == "i" else c for c in roman)))} - {"j"}
     return {str(number), roman, *misread, *(word for word, value in NUMBER_WORDS.items() if value == number)}
 
 
@@ -45,9 +54,12 @@ class OptionFinder:
         pieces = {option.key: tuple(_PIECE.findall(option.name.casefold())) for option in options}
         prefixes = Counter(parts[0] for parts in pieces.values() if len(parts) > 1 and parts[0].isalpha())
         self._prefix = next((word for word, count in prefixes.most_common(1) if count > max(1, len(options) / 2)), "")
-        self.name = tuple(dict.fromkeys(name_stems(task.name) + name_stems(self._prefix)))
-        """The field's name, and what most options begin with, such as the G of G1 and G2."""
-        self._own_name = name_stems(task.name) if len(options) <= _FEW else ()
+        self._own_names = parse_names((task.name, *task.terms))
+        self.names = tuple(dict.fromkeys(self._own_names + parse_names([self._prefix])))
+        """The field's names, and what most options begin with, such as the G of G1 and G2."""
+        self._code_prefix = task.name[0] if re.fullmatch("[a-z][A-Z]", task.name) else ""
+        """The p of pT, which tells it from cT."""
+        self._results = ResultFinder(options) if takes_results(options) else None
         self._keys = list(pieces)
         coded = {option.key for option in options if self._is_code(option.name)}
         self._names = TermMatcher(
@@ -93,27 +105,35 @@ class OptionFinder:
 
     def find(self, words: TokenisedText) -> Iterator[ValueMention]:
         """A denied option is a mention of "not stated"."""
-        for mention in self._find_options(words):
+        names = find_names(words, self._own_names) if len(self._keys) <= _FEW and not self._forms else []
+        if self._results:
+            yield from self._results.find(words, names)
+        for mention in () if self._results else self._find_options(words):
             if not is_denied(words, mention.start, mention.end):
                 yield mention
             elif mention.match_type == "option":
                 yield ValueMention(mention.start, mention.end, NOT_STATED, "denied option", mention.key)
-        yield from self._find_name(words)
+        # Answers may teach that the words around the name imply an option.
+        for first, last in names:
+            label = words.assertions.assertion_at((int(words.start[first]), int(words.end[last]))).label
+            yield from (token_mention(words, first, last, key, "field named", f"{label} {key}") for key in self._keys)
 
     def _find_options(self, words: TokenisedText) -> Iterator[ValueMention]:
         for match in self._names.find(words.item.text):
             if not match.name.isdigit():
-                yield ValueMention(match.start, match.end, match.term.code, "option", match.term.code)
-        named = named_tokens(words, self.name).sum(0) > 0
+                is_short = len(match.name) <= _MAX_SHORT and match.name.isascii() and match.name.isalpha()
+                match_type = "short option" if is_short or match.name.casefold() in _ROMAN else "option"
+                yield ValueMention(match.start, match.end, match.term.code, match_type, match.term.code)
+        named = named_tokens(words, self.names)
         yield from self._find_codes(words, named)
-        for place, token in enumerate(words.tokens):
-            lower = token.casefold()
+        for place, lower in enumerate(words.lower):
             for key, match_type in self._tokens.get(lower, ()):
-                if not match_type.startswith("numeral") or _follows_name(words, named, place):
+                if match_type.startswith("numeral") and not _follows_name(words, named, place):
+                    if match_type == "numeral" and not words.no_space_before[place] and not self._forms[_FEW:]:
+                        yield token_mention(words, place, place, key, "stray numeral")
+                elif match_type != "option cut short" or len(lower) > 1 or _is_initial(words, place):
                     yield token_mention(words, place, place, key, match_type, f"{lower} {key}")
-                elif match_type == "numeral":
-                    yield token_mention(words, place, place, key, "stray numeral")
-            if len(sharing := self._stems.get(stem_of(token), ())) <= _FEW:
+            if len(sharing := self._stems.get(stem_of(lower), ())) <= _FEW and not named[place]:
                 for key, match_type in sharing:
                     yield token_mention(
                         words, place, place, key, match_type if len(sharing) == 1 else "shared word", f"{lower} {key}"
@@ -133,31 +153,35 @@ class OptionFinder:
                 continue
             if before.isalpha() and len(before) > 3 and before[1:].islower() and written.isalpha():
                 continue
-            # With no digit in it, "No" is only a word, unless it stands where a code would.
-            if not any(map(str.isdigit, before + written + after)) and not before and len(parts) < 3:
-                place = int(words.covering(start, end)[0])
-                if after or not (_FOLLOWS_A_CODE.search(lead) or named[max(0, place - 3) : place].any()):
+            place = int(words.covering(start, end)[0])
+            is_labelled = named[max(0, place - 3) : place].any()
+            is_placed = before or after[1:] or _AFTER_A_CODE.search(lead) or _BEFORE_A_CODE.match(text, end)
+            # With no digit in it, "NO" or "To" is an ordinary word, unless it stands where a code would.
+            if not any(map(str.isdigit, before + written + after)) and not _CODE_PREFIX.fullmatch(before):
+                is_word = bool(before or after) or (_GOES_ON.match(text, end) and not _BEFORE_A_CODE.match(text, end))
+                if written.casefold() != "".join(parts) and (is_word or not (is_placed or is_labelled)):
                     continue
-            yield from (ValueMention(start, end, key, match_type, f"{parts} {key}") for key, match_type in meanings)
-
-    def _find_name(self, words: TokenisedText) -> Iterator[ValueMention]:
-        """Where the field is named, the words around it may imply any option: "Necrosis: not seen" is a No."""
-        if not self._own_name or self._forms:
-            return
-        named = named_tokens(words, self._own_name)
-        for last in np.flatnonzero(named[-1]).tolist():
-            first = max(0, last - len(named) + 1)
-            if named[:, max(0, first - 1) : last + 1].any(1).mean() > 0.5:
-                label = words.assertions.assertion_at((int(words.start[first]), int(words.end[last]))).label
-                yield from (
-                    token_mention(words, first, last, key, "field named", f"{label} {key}") for key in self._keys
-                )
+            is_other_kind = self._code_prefix and _CODE_PREFIX.fullmatch(before) and self._code_prefix not in before
+            is_lone = is_other_kind or not (is_placed or is_labelled)
+            for key, match_type in meanings:
+                lone = is_lone and match_type == "option"
+                yield ValueMention(start, end, key, "lone code" if lone else match_type, f"{parts} {key}")
 
 
 def _follows_name(words: TokenisedText, named: Array, place: int) -> bool:
+    """Whether a numeral is the first after the name, or ends a range. The 4 of "grade 2 of 4" is neither."""
     near = slice(max(0, place - _NAME_REACH), place)
     names = np.flatnonzero(named[near])
-    return len(names) > 0 and not words.is_number[near][names[-1] :].any()
+    if not len(names) or words.lower[place - 1] in ("/", "of") and not named[place - 2]:
+        return False
+    return words.lower[place - 1] in _RANGE_MARKS or not words.is_number[near][names[-1] + 1 :].any()
+
+
+def _is_initial(words: TokenisedText, place: int) -> bool:
+    """A capital that stands alone, as in "Side: L"."""
+    is_attached = words.no_space_before[place] and words.tokens[place - 1] not in ":("
+    is_followed = words.no_space_before[place + 1] and words.tokens[place + 1] not in ".,;)"
+    return words.tokens[place].isupper() and not is_attached and not is_followed
 
 
 def _code_pattern(parts: tuple[str, ...]) -> str:

@@ -1,11 +1,13 @@
 """Turns scored candidates into a calibrated prediction with evidence."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from math import prod
 
 import numpy as np
 
-from chartsift.ml.extraction.document_similarity import document_vector
+from chartsift.ml.extraction.evidence import implied_evidence, is_about_another, is_evidence, with_subjects
 from chartsift.ml.extraction.field import is_seeded
 from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE, MentionTable, is_denied
 from chartsift.ml.extraction.model import Candidates, FieldModel
@@ -29,6 +31,8 @@ class ScoredValues:
     """By key, likeliest first."""
     not_stated: float
     probabilities: dict[str, float]
+    stated: frozenset[str]
+    """The keys whose evidence is a mention, and does not merely imply them."""
 
 
 def find_candidates(model: FieldModel, words: TokenisedText) -> tuple[MentionTable, Candidates]:
@@ -36,16 +40,12 @@ def find_candidates(model: FieldModel, words: TokenisedText) -> tuple[MentionTab
     if model.field.settings.adaptive:
         mentions = mentions.overruled_by(model.vocabulary.misread_in(words.item.text))
     rows = model.field.describe(words, mentions)
-    return mentions, model.add_answer_features(mentions.keys, mentions.value, rows, _similarity_scores(model, words))
+    return mentions, model.add_answer_features(mentions.keys, mentions.value, rows, model.similarity_scores(words))
 
 
 def score_item(model: FieldModel, item: Item) -> ScoredValues:
     words = tokenise_item(item)
     return score_candidates(model, words, *find_candidates(model, words))
-
-
-def _similarity_scores(model: FieldModel, words: TokenisedText) -> Array:
-    return model.similarity.predict([document_vector(words)])[0] if model.similarity.vectors else np.zeros(())
 
 
 def score_candidates(
@@ -56,16 +56,21 @@ def score_candidates(
     if field.takes_phrases:
         _apply_negation(words, mentions, candidates, odds, 1 if many else odds.sum())
     _zero_negated_options(mentions, candidates, odds)
+    odds[: len(mentions)] *= ~is_about_another(field, words, mentions)
+    supports = is_evidence(model, mentions, candidates.rows[: len(mentions)])
+    implied = cache(partial(implied_evidence, model, words))
+    _keep_as_broad_as_the_text(mentions, candidates, odds, supports, implied)
     totals = np.bincount(candidates.value, odds, len(candidates.keys))
     probabilities = totals / (1 + totals if many else totals.sum())
     ranked: dict[str, Candidate] = {}
+    best: dict[str, int] = {}
     taken = np.zeros(len(words.item.text) + 1, bool)
     for value in sorted(np.flatnonzero(probabilities > _NEGLIGIBLE), key=lambda value: -probabilities[value]):
         key = candidates.keys[value]
         if key in (NOT_STATED, SOMETHING_ELSE) or not _may_offer(model, key):
             continue
         places = np.flatnonzero(
-            (mentions.value == value) & (odds[: len(mentions)] > totals[value] * _MIN_EVIDENCE_SHARE)
+            (mentions.value == value) & supports & (odds[: len(mentions)] > totals[value] * _MIN_EVIDENCE_SHARE)
         )
         places = places[np.argsort(-odds[places], kind="stable")]
         places = places[odds[places] > odds[places].max(initial=0) / 20]
@@ -78,12 +83,28 @@ def score_candidates(
             for place in places[free]:
                 taken[mentions.start[place] : mentions.end[place]] = True
         spans = tuple(dict.fromkeys((int(mentions.start[p]), int(mentions.end[p])) for p in places[:_MAX_EVIDENCE]))
-        hedged = all(words.assertions.assertion_at(span).label == "uncertain" for span in spans)
+        hedged = bool(spans) and all(words.assertions.assertion_at(span).label == "uncertain" for span in spans)
         doubtful = len(places) > 0 and (hedged or mentions.match_type[places[0]] in _GUESSED)
-        ranked[key] = Candidate(_value(model, key, words, spans), probability, spans, bool(doubtful))
+        if spans:
+            best[key] = int(places[0])
+        ranked[key] = Candidate(_value(model, key, words, spans), probability, spans or implied(key), bool(doubtful))
+    if not many:
+        ranked = with_subjects(model, words, mentions, candidates.rows, ranked, best)
     by_key = dict(zip(candidates.keys, probabilities.tolist(), strict=True)) if not field.takes_phrases else {}
     not_stated = 0.0 if many else float(probabilities[candidates.keys.index(NOT_STATED)])
-    return ScoredValues(dict(sorted(ranked.items(), key=lambda pair: -pair[1].confidence)), not_stated, by_key)
+    ranked = dict(sorted(ranked.items(), key=lambda pair: -pair[1].confidence))
+    return ScoredValues(ranked, not_stated, by_key, frozenset(best))
+
+
+def _keep_as_broad_as_the_text(
+    mentions: MentionTable, candidates: Candidates, odds: Array, supports: Array, implied: Callable[[str], object]
+) -> None:
+    """ "pT2" counts for T2, and for T2a only if something else in the text speaks for that."""
+    for place in np.flatnonzero(mentions.match_type == DENSE_COLUMN["broader than the option"]):
+        value = mentions.value[place]
+        if not supports[mentions.value == value].any() and not implied(candidates.keys[value]):
+            odds[np.flatnonzero(supports & (mentions.start == mentions.start[place]))[:1]] += odds[place]
+            odds[place] = 0
 
 
 def _apply_negation(
@@ -127,7 +148,9 @@ def _value(model: FieldModel, key: str, words: TokenisedText, spans: tuple[Span,
 def choose(model: FieldModel, scored: ScoredValues) -> tuple[list[str], float]:
     """The keys to fill in, and the uncalibrated probability that they are the whole answer."""
     least = model.field.settings.least_confidence
-    likely = [key for key, candidate in scored.ranked.items() if model.value_calibration(candidate.confidence) >= least]
+    likely = [
+        key for key, one in scored.ranked.items() if one.evidence and model.value_calibration(one.confidence) >= least
+    ]
     if model.field.task.many:
         probabilities = {key: model.value_calibration(candidate.confidence) for key, candidate in scored.ranked.items()}
         return likely, prod(

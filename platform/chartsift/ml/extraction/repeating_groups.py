@@ -5,21 +5,21 @@ The answers decide how documents are divided into passages. Each passage then ha
 
 import json
 import re
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from chartsift.ml.extraction.excerpts import Excerpt
 from chartsift.ml.extraction.field import FieldSettings
 from chartsift.ml.extraction.learner import FieldLearner
 from chartsift.ml.extraction.tokens import tokenise_item
-from chartsift.ml.protocol import Candidate, Example, Item, Prediction, Span, Task, WordBox
+from chartsift.ml.protocol import Example, Item, Prediction, Task
 
 _DIVIDER_SAMPLE = 10
 _MAX_EMPTY = 6
@@ -35,38 +35,6 @@ DIVIDERS = {
     "sentences": re.compile(r"(?<=[.!?])\s+(?![a-z\d])"),
     "clauses": re.compile(r"(?<=[.;])\s|\n"),
 }
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    """Spans of an item's text, as an item of their own."""
-
-    whole: Item
-    pieces: tuple[Span, ...]
-
-    @property
-    def item(self) -> Item:
-        text = "\n".join(self.whole.text[start:end] for start, end in self.pieces)
-        boxes = self._boxes if self.whole.boxes else None
-        return Item(f"{self.whole.id}{self.pieces}", text, self.whole.group, boxes=boxes)
-
-    @property
-    def _starts(self) -> list[int]:
-        return [0, *accumulate(end - start + 1 for start, end in self.pieces[:-1])]
-
-    def in_whole(self, span: Span) -> Span:
-        piece = bisect_right(self._starts, span[0]) - 1
-        shift = self.pieces[piece][0] - self._starts[piece]
-        return span[0] + shift, min(span[1] + shift, self.pieces[piece][1])
-
-    def _boxes(self) -> list[WordBox]:
-        boxes = self.whole.boxes() if self.whole.boxes else ()
-        return [
-            (box[0] - start + here, box[1] - start + here, *box[2:])
-            for (start, end), here in zip(self.pieces, self._starts, strict=True)
-            for box in boxes
-            if start <= box[0] < end
-        ]
 
 
 def divide(item: Item, divider: str) -> list[Excerpt]:
@@ -138,7 +106,7 @@ class GroupLearner:
         excerpts = divide(item, self.divider)
         columns = [learner.predict([excerpt.item for excerpt in excerpts]) for learner in self.learners]
         return [
-            tuple(_in_whole(cell, excerpt) for cell in row)
+            tuple(excerpt.in_whole(cell) for cell in row)
             for excerpt, *row in zip(excerpts, *columns, strict=True)
             if any(value.evidence and value.confidence >= _MIN_ROW_CONFIDENCE for cell in row for value in cell.chosen)
         ]
@@ -161,10 +129,3 @@ class GroupLearner:
                 [(items[p], example.rows[pairs[p]] if p in pairs else blank) for p in sorted([*pairs, *empty])],
             )
         return self._assignments[example, divider]
-
-
-def _in_whole(prediction: Prediction, excerpt: Excerpt) -> Prediction:
-    def moved(candidates: tuple[Candidate, ...]) -> tuple[Candidate, ...]:
-        return tuple(replace(found, evidence=tuple(map(excerpt.in_whole, found.evidence))) for found in candidates)
-
-    return replace(prediction, chosen=moved(prediction.chosen), runners_up=moved(prediction.runners_up))

@@ -1,6 +1,7 @@
 """A text as arrays of tokens, shared by all the fields of a form."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from chartsift.ml.protocol import Item
 from chartsift.text.assertion.rules import AssertionDetector
-from chartsift.text.quantities import NUMBER_WORDS, is_unit
+from chartsift.text.quantities import NUMBER_WORDS
 from chartsift.text.sections import find_sections
 from chartsift.text.tokens import TOKEN
 
@@ -99,15 +100,23 @@ class TokenisedText:
         return AssertionDetector(self.item.text)
 
     @cached_property
-    def is_stop_word(self) -> Array:
-        return np.isin(self.exact, [hash_of(word) for word in STOP_WORDS])
+    def lower(self) -> list[str]:
+        return [token.casefold() for token in self.tokens]
 
     @cached_property
-    def has_unit(self) -> Array:
-        return np.array(
-            [token != "in" and (token in ("x", "em") or is_unit(token)) for token in map(str.casefold, self.tokens[1:])]
-            + [False]
-        )
+    def is_stop_word(self) -> Array:
+        return self.is_one_of(STOP_WORDS)
+
+    def is_one_of(self, tokens: Iterable[str]) -> Array:
+        """Whatever the case."""
+        return np.isin(self.exact, [hash_of(token) for token in tokens])
+
+    def gap_before(self, place: int) -> str:
+        return self.item.text[self.end[place - 1] if place else 0 : self.start[place]]
+
+    def goes_on_after(self, place: int) -> bool:
+        """Whether a word follows in the same line and cell."""
+        return bool(self.is_word[place + 1 : place + 2].any()) and self.gap_before(place + 1) == " "
 
     def around(self, first: Array, last: Array, before: int, after: int) -> tuple[Array, Array]:
         """The tokens of the nearest words on each side, nearest first, with -1 past the ends of the text."""

@@ -7,11 +7,10 @@ import numpy as np
 from rapidfuzz import fuzz, process
 
 from chartsift.ml.extraction.calibration import CalibrationPoint
-from chartsift.ml.extraction.document_similarity import DocumentVector
 from chartsift.ml.extraction.features import FeatureRows
 from chartsift.ml.extraction.field import is_seeded
 from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE, MentionTable
-from chartsift.ml.extraction.model import Candidates, FieldModel
+from chartsift.ml.extraction.model import Candidates, DocumentVector, FieldModel
 from chartsift.ml.extraction.ranker import RankingGroups
 from chartsift.ml.extraction.tokens import Array, hash_of
 from chartsift.ml.protocol import Example
@@ -40,6 +39,8 @@ class FieldExample:
     """Values by key."""
     batch: int
     unmentioned: frozenset[str] = frozenset()
+    had_context: bool | None = None
+    """Whether the model of that time found the name or learned words near the value. None if it is not in the text."""
     vector: DocumentVector | None = None
     sample: CandidateSample | None = None
     sampled_at: int = 0
@@ -106,7 +107,7 @@ def ranking_groups(model: FieldModel, entries: Sequence[FieldExample], similarit
         right = np.concatenate([sample.right, np.array([key in answer for key in unmentioned], bool)]) * 1.0
         if not many:
             # Some answers match no candidate, and any answer may be a mistake.
-            right[unmentioned.index(SOMETHING_ELSE) - len(unmentioned)] = _LABEL_NOISE if right.any() else 1
+            right[unmentioned.index(SOMETHING_ELSE) - len(unmentioned)] = _by_chance(model, entry) if right.any() else 1
         group = candidates.value if many else np.zeros(len(right), np.int64)
         weight = np.full(len(candidates.keys) if many else 1, entry.example.weight)
         offset = np.concatenate([sample.offset, np.zeros(len(unmentioned))])
@@ -115,3 +116,11 @@ def ranking_groups(model: FieldModel, entries: Sequence[FieldExample], similarit
         count += len(weight)
     offset, group, right, weight = map(np.concatenate, zip(*parts, strict=True))
     return RankingGroups(FeatureRows.joined(rows), offset, group, right, weight, many)
+
+
+def _by_chance(model: FieldModel, entry: FieldExample) -> float:
+    """How likely the answer is if the text does not hold it. A common count such as 1 is in most texts by chance."""
+    if model.field.task.kind != "number":
+        return _LABEL_NOISE
+    others = max((model.vocabulary.accepted[key] - 1 for key in entry.answer), default=0)
+    return _LABEL_NOISE + others / (model.answered + 1)

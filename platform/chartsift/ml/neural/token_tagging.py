@@ -13,7 +13,6 @@ import numpy as np
 from chartsift.ml.classification.option_tree import OptionTree
 from chartsift.ml.extraction.calibration import PlattScaling, calibrate
 from chartsift.ml.extraction.field import ExtractionField, FieldSettings
-from chartsift.ml.extraction.learner import MAX_TEXT_LENGTH
 from chartsift.ml.extraction.mentions import MentionTable
 from chartsift.ml.extraction.tokens import tokenise_item
 from chartsift.ml.neural.batches import score
@@ -39,6 +38,7 @@ _START, _INSIDE = 1, 2
 _FILE = "tagger.json"
 _MIN_PROBABILITY = 0.02
 _MAX_VALUE_TOKENS = 100
+_MAX_EXAMPLE_LENGTH = 200_000
 _MULTI_VALUE_THRESHOLD = 0.35
 
 ScoredSpan = tuple[str, Span, float]
@@ -105,7 +105,7 @@ class FieldTagger(DeepLearner):
         """Add the spans to tag. An example whose values are not in its text is dropped: it would teach "no value"."""
         usable, met, right = [], Counter[str](), Counter[str]()
         for example in examples:
-            if example.weight <= 0 or len(example.item.text) > MAX_TEXT_LENGTH:
+            if example.weight <= 0 or len(example.item.text) > _MAX_EXAMPLE_LENGTH:
                 continue
             mentions = self._field.find(tokenise_item(example.item))
             holding = np.isin(mentions.value, [mentions.keys.get(key, -1) for key in self._keys(example)])
@@ -156,12 +156,7 @@ class FieldTagger(DeepLearner):
         found = []
         for item, tokens, scores in zip(items, texts, logits, strict=True):
             tags = tree.probabilities(scores.astype(float) * self.result.inverse_temperature, smoothing=0)
-            fits = len(item.text) <= MAX_TEXT_LENGTH
-            found.append(
-                self._choose(item.text, self._scored_spans(item, tokens, tags))
-                if fits
-                else self._untrained_prediction(tree)
-            )
+            found.append(self._choose(item.text, self._scored_spans(item, tokens, tags)))
         return found
 
     def _scored_spans(self, item: Item, tokens: TokenSequence, tags: np.ndarray) -> Iterator[ScoredSpan]:

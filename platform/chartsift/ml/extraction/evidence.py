@@ -1,0 +1,113 @@
+"""Which words of a text may stand as evidence for a value. A value without any is never filled in."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from chartsift.ml.extraction.features import FeatureRows
+from chartsift.ml.extraction.field import ExtractionField
+from chartsift.ml.extraction.mentions import MentionTable, is_denied
+from chartsift.ml.extraction.model import FieldModel
+from chartsift.ml.extraction.priors import DENSE_COLUMN, NAME_COLUMNS, PRIOR_MEAN
+from chartsift.ml.extraction.subjects import side_in, sides_of, subject_at
+from chartsift.ml.extraction.tick_boxes import EMPTY, ticks_of
+from chartsift.ml.extraction.tokens import Array, TokenisedText
+from chartsift.ml.protocol import Candidate, Span
+
+
+def _columns(match_types: str) -> list[int]:
+    return [DENSE_COLUMN[match_type.strip()] for match_type in match_types.split(",")]
+
+
+_SELF_EVIDENT = _columns(
+    """term, misread term, option, lone code, narrower than the option, numeral, result of the name,
+    result near the name, name asserted"""
+)
+_NEVER_EVIDENCE = _columns("broader than the option, numeral of a finer option, shared word, denied option")
+_NEED_LEARNED_WORDS = _columns("field named, stray result, stray numeral, reference range")
+_FRACTION = _columns("numerator, denominator")
+_TOTALS = _columns("sum, other sum")
+_MIN_NAME_SCORE, _MIN_WORD_SCORE = 0.5, 0.5
+_MAX_IMPLYING_WORDS = 3
+_MIN_RIVAL_SHARE = 0.15
+
+
+def _name_scores(rows: FeatureRows) -> Array:
+    return rows.dense[:, NAME_COLUMNS] @ PRIOR_MEAN[NAME_COLUMNS] + rows.dense[:, DENSE_COLUMN["counts what is named"]]
+
+
+def has_context(model: FieldModel, rows: FeatureRows) -> Array:
+    """Whether the field's name stands near each mention, or words that stood near earlier answers."""
+    weights = model.ranker.weights
+    learned = rows.word_scores(weights) + (rows.dense[:, _FRACTION] @ weights[_FRACTION]).clip(0) / 2
+    return (_name_scores(rows) >= _MIN_NAME_SCORE) | (learned >= _MIN_WORD_SCORE)
+
+
+def is_evidence(model: FieldModel, mentions: MentionTable, rows: FeatureRows) -> Array:
+    match_type, supports = mentions.match_type, np.isin(mentions.match_type, _SELF_EVIDENT)
+    if model.field.takes_phrases:
+        is_known = rows.dense[:, DENSE_COLUMN["accepted before"]] > 0
+        return supports | is_known | (model.field.task.many or not model.needs_context or has_context(model, rows))
+    supports |= has_context(model, rows)
+    if not model.needs_context and model.field.task.kind != "choice":
+        # A single digit is in any text.
+        is_digit = np.array([len(key) == 1 for key in mentions.keys], bool)[mentions.value]
+        supports |= ~is_digit
+    supports &= ~np.isin(match_type, _NEED_LEARNED_WORDS) | (rows.word_scores(model.ranker.weights) >= _MIN_WORD_SCORE)
+    # Only answers can show that the field is a count, which "none" may answer.
+    supports &= (match_type != DENSE_COLUMN["negation"]) | (model.vocabulary.accepted["0"] > 0)
+    return supports & ~np.isin(match_type, _NEVER_EVIDENCE)
+
+
+def is_about_another(field: ExtractionField, words: TokenisedText, mentions: MentionTable) -> Array:
+    """Whether a mention is beside an empty box, or of the other side than the field's name says."""
+    last = words.covering(mentions.start, mentions.end)[1]
+    is_other = ticks_of(words)[last] == EMPTY
+    if side := side_in(field.task.name):
+        is_other |= ~np.isin(sides_of(words)[last], (0, side))
+    return is_other
+
+
+def implied_evidence(model: FieldModel, words: TokenisedText, key: str) -> tuple[Span, ...]:
+    """The number or the words from which answers have shown a value to follow."""
+    if key not in model.common or not model.similarity.documents:
+        return ()
+    answer = model.common.index(key)
+    if model.measurements and (span := model.measurements.evidence(words, answer)):
+        return (span,)
+    spans = model.similarity.evidence(words, answer)[:_MAX_IMPLYING_WORDS]
+    return tuple(span for span in spans if not is_denied(words, *span))
+
+
+def with_subjects(
+    model: FieldModel,
+    words: TokenisedText,
+    mentions: MentionTable,
+    rows: FeatureRows,
+    ranked: dict[str, Candidate],
+    best: dict[str, int],
+) -> dict[str, Candidate]:
+    """Where the text gives another value for another side, specimen or date, name each one's subject and flag it.
+
+    `best` has each stated value's best mention, likeliest value first.
+    """
+    if len(best) < 2 or mentions.match_type[top := next(iter(best.values()))] in _TOTALS:
+        return ranked
+    named = _name_scores(rows[list(best.values())])
+    first, *others = best
+    rivals = [
+        key
+        for key, score in zip(others, named[1:], strict=True)
+        if mentions.match_type[best[key]] not in _TOTALS
+        and (
+            ranked[key].confidence >= _MIN_RIVAL_SHARE * ranked[first].confidence
+            or (score >= 0.9 * named[0] > 2 * _MIN_NAME_SCORE)
+        )
+    ]
+    own = subject_at(words, int(mentions.start[top])) if rivals else ()
+    for key in rivals:
+        other = subject_at(words, int(mentions.start[best[key]]))
+        differing = [pair for pair in zip(own, other, strict=True) if all(pair) and pair[0] != pair[1]]
+        for one, subject in zip((first, key), differing[0], strict=True) if differing else ():
+            ranked[one] = replace(ranked[one], uncertain=True, subject=ranked[one].subject or subject)
+    return ranked

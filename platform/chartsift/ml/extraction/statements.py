@@ -1,0 +1,97 @@
+"""The statements of a text (sentences, lines and table rows), and the label that each value stands under."""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+
+import numpy as np
+
+from chartsift.ml.extraction.tokens import Array, TokenisedText, take_or_zero
+
+_MAX_LABEL = 16
+_MAX_LONE_VALUE = 4
+"""Both in tokens."""
+_CELL_BORDER = re.compile(r"\t|\|")
+
+
+@dataclass(frozen=True, eq=False)
+class Statements:
+    """One row for each token. A range is a first token and the token after the last, and may be empty."""
+
+    number: Array
+    label: Array
+    """The range of "Tumour size" in "Tumour size: 2 cm", of a row's first cell, or of the line above a lone value."""
+    heading: Array
+    """The range of the cell that heads the token's column."""
+
+
+@lru_cache(maxsize=256)
+def statements_of(words: TokenisedText) -> Statements:
+    count, places = len(words.tokens), np.arange(len(words.tokens))
+    colon = words.is_one_of(":：=") & ~(take_or_zero(words.is_number, places - 1) & _digit_follows(words))
+    runs_on = np.array([token[0].islower() and token.islower() for token in words.tokens], bool)
+    after_stop = take_or_zero(words.is_one_of(".!?"), places - 1) & ~words.no_space_before[:-1]
+    unfinished = take_or_zero(colon | words.is_one_of(",") | (words.is_stop_word & runs_on), places - 1)
+    opens = (after_stop | (words.opens_line[:-1] & ~unfinished)) & ~runs_on
+    opens |= take_or_zero(words.is_one_of(";"), places - 1)
+    opens[:1] = True
+    number = np.cumsum(opens) - 1
+    bounds = np.append(np.flatnonzero(opens), count)
+    label, heading = np.zeros((2, count, 2), np.int64)
+    _label_lone_values(words, bounds, label)
+    _label_cells(words, label, heading)
+    earliest = 0
+    for at in np.flatnonzero(colon).tolist():
+        line_start = int(np.searchsorted(words.line, words.line[max(at - 1, 0)]))
+        first = max(bounds[number[at]], at - _MAX_LABEL)
+        if earliest > first:  # Two labels share the statement, so the first one's value lies between them.
+            value_end = np.flatnonzero(words.is_number[earliest : at - 1])
+            first = max(line_start, earliest + (int(value_end[0]) + 1 if len(value_end) else 0))
+        label[at + 1 : min(bounds[number[at] + 1], at + 4 * _MAX_LABEL)] = first, at
+        earliest = at + 1
+    return Statements(number, label, heading)
+
+
+def _digit_follows(words: TokenisedText) -> Array:
+    return take_or_zero(words.is_number, np.arange(len(words.tokens)) + 1) & words.no_space_before[1:]
+
+
+def _label_lone_values(words: TokenisedText, bounds: Array, label: Array) -> None:
+    """OCR often gives a column of labels and then the column of their values, which pair off from the end."""
+    lines = np.union1d(bounds, np.flatnonzero(words.opens_line))
+    numbers = np.diff(np.append(0, np.cumsum(words.is_number))[lines])
+    letters = np.diff(np.append(0, np.cumsum(words.is_word))[lines])
+    sizes = np.diff(lines)
+    is_value = (numbers > 0) & (letters <= 1) & (sizes <= _MAX_LONE_VALUE)
+    for line in np.flatnonzero((sizes[1:] <= _MAX_LONE_VALUE) & (sizes[:-1] <= _MAX_LABEL) & ~is_value[:-1]):
+        label[lines[line + 1] : lines[line + 2]] = lines[line : line + 2]
+    before = 0
+    for are_values, run in groupby(range(len(sizes)), is_value.__getitem__):
+        members = list(run)
+        if are_values and len(members) <= before:
+            for line in members:
+                label[lines[line] : lines[line + 1]] = lines[line - len(members) :][:2]
+        before = len(members)
+
+
+def _label_cells(words: TokenisedText, label: Array, heading: Array) -> None:
+    borders = np.array([found.start() for found in _CELL_BORDER.finditer(words.item.text)], np.int64)
+    if not len(borders):
+        return
+    passed, lines = np.searchsorted(borders, words.start, "right"), np.flatnonzero(words.opens_line)
+    header: dict[int, tuple[int, int]] = {}
+    for first, end in zip(lines[:-1].tolist(), lines[1:].tolist(), strict=True):
+        # A row may start with empty cells.
+        start = words.item.text.rfind("\n", words.end[first - 1] if first else 0, words.start[first])
+        columns = passed[first:end] - np.searchsorted(borders, start if start >= 0 or not first else words.start[first])
+        found, starts = np.unique(columns, return_index=True)
+        if len(found) < 2:
+            header = {}
+            continue
+        edges = [*(starts + first).tolist(), end]
+        cells = {int(column): (edges[n], edges[n + 1]) for n, column in enumerate(found)}
+        label[edges[1] : end] = edges[:2]
+        for column, cell in cells.items():
+            heading[slice(*cell)] = header.get(column, (0, 0))
+        header = header or cells

@@ -1,0 +1,80 @@
+"""Which side, specimen and date a place in a text is about."""
+
+import re
+from bisect import bisect_right
+from functools import lru_cache
+
+import numpy as np
+
+from chartsift.ml.extraction.numbers import find_date_mentions
+from chartsift.ml.extraction.statements import statements_of
+from chartsift.ml.extraction.tokens import Array, TokenisedText, take_or_zero
+from chartsift.text.tokens import folded_words
+
+SIDES = ("", "Left", "Right")
+_SIDE_WORDS = (("left", "lt"), ("right", "rt"))
+_SIDE_AFTER, _SIDE_BEFORE = 5, 400
+"""How many tokens after or before a value its side may stand."""
+_SPECIMEN = re.compile(
+    r"(?:^[ \t]*|(?<=[.:;] ))(?:(?P<noun>(?i:part|specimen|sample|tumou?r|lesion|mass|nodule|focus))[ ]#?"
+    r"(?P<named>[A-Z]|\d\d?)\b(?![.,]\d| ?[cm]m\b| ?x)|\(?(?P<bare>[A-Z]|\d\d?)(?:\)\.?|[.:])(?=[ \t]+[^\W\d]))",
+    re.MULTILINE,
+)
+
+
+def side_in(name: str) -> int:
+    """The index in `SIDES` of the one side that a name such as "Left kidney length" holds."""
+    found = [side for side, spellings in enumerate(_SIDE_WORDS, 1) if spellings[0] in folded_words(name)]
+    return found[0] if len(found) == 1 else 0
+
+
+@lru_cache(maxsize=256)
+def sides_of(words: TokenisedText) -> Array:
+    """For each token, an index in `SIDES`: from its column, else its own clause, else what went before."""
+    places, statements = np.arange(len(words.tokens)), statements_of(words)
+    said = sum(side * words.is_one_of(spellings) for side, spellings in enumerate(_SIDE_WORDS, 1))
+    named = np.flatnonzero(said)
+    following = np.searchsorted(named, places, "right")
+    before, after = (take_or_zero(named + 1, which) - 1 for which in (following - 1, following))
+    clause = statements.number + np.cumsum(words.is_one_of((",", "and")))
+    # "4 cm on the left" names its side last.
+    trails = (after >= 0) & (after - places <= _SIDE_AFTER) & (clause[after] == clause)
+    trails &= (before < 0) | (clause[before] != clause)
+    nearest = np.where(trails, after, np.where(places - before <= _SIDE_BEFORE, before, -1))
+    start, end = statements.heading.T
+    in_heading = take_or_zero(before + 1, end - 1) - 1
+    return take_or_zero(np.asarray(said), np.where(in_heading >= start, in_heading, nearest))
+
+
+@lru_cache(maxsize=256)
+def _specimens(words: TokenisedText) -> list[tuple[int, str]]:
+    return [
+        (found.start(), f"{(found['noun'] or 'part').capitalize()} {found['named'] or found['bare']}")
+        for found in _SPECIMEN.finditer(words.item.text)
+    ]
+
+
+@lru_cache(maxsize=256)
+def _dates(words: TokenisedText) -> list[tuple[int, int]]:
+    return sorted({(mention.start, mention.end) for mention in find_date_mentions(words, None)})
+
+
+def subject_at(words: TokenisedText, start: int) -> tuple[str, str, str]:
+    """The side, the specimen and the date as written. Any may be empty."""
+    token, statements = int(words.covering(start, start)[0]), statements_of(words)
+    specimens = _specimens(words)
+    specimen = bisect_right(specimens, start, key=lambda found: found[0])
+    heading = range(*statements.heading[token])
+    dates = [(int(words.covering(*span)[0]), span) for span in _dates(words)]
+    # The column's date, else the nearest in the statement, else the last one before.
+    in_statement = [date for date in dates if statements.number[date[0]] == statements.number[token]]
+    date = (
+        [date for date in dates if date[0] in heading]
+        or sorted(in_statement, key=lambda date: abs(date[0] - token))
+        or [date for date in dates if date[0] < token][-1:]
+    )
+    return (
+        SIDES[sides_of(words)[token]],
+        specimens[specimen - 1][1] if specimen else "",
+        words.item.text[slice(*date[0][1])] if date else "",
+    )

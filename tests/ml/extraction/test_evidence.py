@@ -1,0 +1,149 @@
+"""A value needs evidence, and belongs to its subject. Every record here is synthetic."""
+
+import json
+
+import numpy as np
+import pytest
+
+from chartsift.ml.extraction import serialisation
+from chartsift.ml.extraction.learner import FieldLearner
+from chartsift.ml.extraction.priors import DENSE_COLUMN
+from chartsift.ml.protocol import Example, Task, TaskOption
+from tests.ml.extraction.test_learner import SIZE, item, options, sized, sizes, suggestion, taught, values
+
+RESULTS = options("Positive", "Negative")
+ER = Task("ER", options=RESULTS, terms=("estrogen receptor",))
+PR = Task("PR", options=RESULTS, terms=("progesterone receptor",))
+HER2 = Task("HER2", options=(TaskOption("Positive", "Positive", examples=("3+", "amplified")), RESULTS[1]))
+MARGINS = Task("Margins", options=(TaskOption("Positive", "Positive", examples=("involved",)), RESULTS[1]))
+NECROSIS = Task("Necrosis", options=options("Yes", "No"))
+STAGE = Task("pT", options=options("T0", "T1", "T2", "T2a", "T2b"))
+NODAL = Task("pN", options=options("N0", "N1", "N1a"))
+SIDE = Task("Side", options=options("Left", "Right"))
+DRUGS = Task("Drugs", many=True, options=options("Insulin", "Statin", "Aspirin"))
+SODIUM = Task("Sodium", "number")
+LENGTH = Task("Tumour size", "number", unit="mm")
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "wanted"),
+    [
+        (ER, "ER: positive. PR: negative.", "Positive"),
+        (PR, "ER: positive. PR: negative.", "Negative"),
+        (PR, "ER positive PR negative", "Negative"),
+        (ER, "ER, PR and HER2 are negative.", "Negative"),
+        (PR, "The cells are positive for ER and PR, and negative for HER2.", "Positive"),
+        (HER2, "The cells are positive for ER and PR, and negative for HER2.", "Negative"),
+        (PR, "Known ER+/PR- cancer.", "Negative"),
+        (ER, "Estrogen receptor (clone 6F11):\nPositive, 90% of nuclei", "Positive"),
+        (HER2, "HER-2 by FISH: not amplified", "Negative"),
+        (HER2, "HER2 score 3+", "Positive"),
+        (HER2, "In her 3 nodes the stain was positive.", None),
+        (ER, "ER pending, HER2 negative.", None),
+        (ER, "ER:\nPR: positive", None),
+        (ER, "Sentinel node negative (n = 3).", None),
+        (MARGINS, "Aspirate positive. The margins are inked.", None),
+        (MARGINS, "Aspirate positive. Excised with negative margins.", "Negative"),
+        (MARGINS, "Margins involved by carcinoma: No", "Negative"),
+        (MARGINS, "The deep margin is not involved.", "Negative"),
+        (NECROSIS, "There is no necrosis.", "No"),
+        (NECROSIS, "Sheets of cells with focal necrosis.", "Yes"),
+        (NECROSIS, "Necrosis: ☐ Yes ☒ No", "No"),
+        (NECROSIS, "Necrosis: ☐ Yes ☐ No", None),
+        (NECROSIS, "Necrosis: unknown", None),
+        (STAGE, "Stage: pT2 pN0", "T2"),
+        (STAGE, "Clinically cT1, and now pT2b.", "T2b"),
+        (STAGE, "STAGE PT DEFERRED TO ADDENDUM. SENT TO THE LAB.", None),
+        (NODAL, "SKIN WITH NO LESION. T2 LESION, NO INVASION.", None),
+        (NODAL, "Stage pT2 NO MX", "N0"),
+        (SIDE, "Side: Left ☐ Right ☒", "Right"),
+        (SIDE, "___ Left\n_X_ Right", "Right"),
+        (SIDE, "Side: L", "Left"),
+        (SIDE, "Took 2 l of fluid.", None),
+        (DRUGS, "[ ] Insulin [x] Statin [ ] Aspirin", "Statin"),
+        (SODIUM, "Sodium [135-145] 128 mmol/L", "128"),
+        (SODIUM, "Sodium: <110 mmol/L", "<110"),
+        (SODIUM, "Potassium: 4.4 mmol/L", None),
+        (SODIUM, "Urea\tSodium\tChloride\n5.1\t139\t101", "139"),
+        (Task("CA 125", "number"), "CA 125: 41 U/mL", "41"),
+        (LENGTH, "Tumour size: 1.1 x 2.4 x 0.9 cm", "24"),
+        (LENGTH, "Tumour size: 8-12 mm", "8 to 12"),
+        (Task("Left kidney", "number", unit="cm"), "Right kidney: 10.2 cm. Left kidney: 11.4 cm.", "11.4"),
+        (Task("Left kidney", "number", unit="cm"), "Right kidney: 10.2 cm.", None),
+    ],
+)
+def test_before_any_answer_a_field_takes_only_what_the_text_says_of_it(task, text, wanted):
+    assert values(taught(task, []), text) == ([wanted] if wanted else [])
+
+
+@pytest.mark.parametrize(
+    ("task", "written", "value"),
+    [
+        (ER, "ER: positive", "Positive"),
+        (STAGE, "Stage pT2a", "T2a"),
+        (SODIUM, "Sodium: 140", "140"),
+        (Task("Discharged", "date"), "Discharged: 2 May 2024", "2024-05-02"),
+        (Task("Surgeon", "text"), "Surgeon: Okafor", "Okafor"),
+    ],
+)
+def test_the_commonest_answer_is_never_filled_in_without_evidence(task, written, value):
+    learner = taught(task, [(f"Visit {n}.\n{written}\nSigned.", value) for n in range(8)])
+    assert values(learner, "Visit 31.\nCulture: positive\nUrea: 12\nBorn: 3 June 1950\nSigned.") == []
+
+
+def test_a_value_is_no_more_specific_than_the_text():
+    learner = taught(STAGE, [(f"Case {n}. Stage pT2a.", "T2a") for n in range(10)])
+    assert values(learner, "Case 11. Stage pT2.") == ["T2"]
+
+
+def test_a_value_that_follows_from_a_size_has_that_size_as_its_evidence():
+    def report(size):
+        return f"Jar of 9 cm. The mass has a size of {size} cm, and lies 1 cm from the edge."
+
+    learner = taught(STAGE, [(report(n / 4), "T1" if n <= 12 else "T2") for n in range(4, 28)])
+    (found,) = suggestion(learner, text := report(1.6)).chosen
+    assert (found.value, text[slice(*found.evidence[0])]) == ("T1", "1.6 cm")
+    assert values(learner, "The mass lies near the edge.") == []
+
+
+def test_counts_are_added_once_and_only_for_what_the_field_counts():
+    def report(a, b):
+        return (
+            f"A. Tumour, score 2/3.\nB. One of {a} nodes is involved (1/{a}).\nC. {b} nodes are clear (0/{b}).\n"
+            f"Gross description: B. Three nodes. C. Two nodes."
+        )
+
+    learner = taught(Task("Nodes examined", "number"), [(report(n, n + 5), str(2 * n + 5)) for n in range(4, 9)])
+    assert values(learner, report(11, 20)) == ["31"]
+    assert values(learner, "Metastases in lymph nodes (II/XXII).") == ["22"]
+
+
+@pytest.mark.parametrize(
+    ("task", "text", "wanted"),
+    [
+        (LENGTH, "Left breast\nTumour size: 12 mm\nRight breast\nTumour size: 30 mm", {"Left": "12", "Right": "30"}),
+        (ER, "Tumour 1: ER positive.\nTumour 2: ER negative.", {"Tumour 1": "Positive", "Tumour 2": "Negative"}),
+        (SODIUM, "Test\t2024-05-01\t2024-05-03\nSodium\t131\t138", {"2024-05-01": "131", "2024-05-03": "138"}),
+    ],
+)
+def test_with_two_subjects_each_value_is_offered_with_its_own(task, text, wanted):
+    prediction = suggestion(taught(task, []), text)
+    offered = [found for found in prediction.chosen + prediction.runners_up if found.subject]
+    assert {found.subject: found.value for found in offered} == wanted
+    assert [found.uncertain for found in prediction.chosen] == [True]
+
+
+def test_a_model_saved_with_the_first_features_still_predicts(tmp_path):
+    learner = FieldLearner(SIZE)
+    learner.fit([Example(item(text), (value,)) for text, value in sizes()])
+    learner.save(tmp_path)
+    first = [" ".join(name.split()) for name in serialisation._FIRST_FEATURES.split(",")]
+    facts, arrays = json.loads((tmp_path / "field.json").read_text()), dict(np.load(tmp_path / "field.npz"))
+    weights = dict(zip(arrays["slots"].tolist(), arrays["weights"], strict=True))
+    saved = {slot: weights.get(DENSE_COLUMN.get(name), 0) for slot, name in enumerate(first)}
+    saved |= {s + len(first) - len(DENSE_COLUMN): w for s, w in weights.items() if s >= len(DENSE_COLUMN)}
+    kept = {name: arrays[name] for name in ("targets", "terms", "ends")}
+    np.savez(tmp_path / "field.npz", slots=list(saved), weights=list(saved.values()), **kept)
+    later = ("features", "needs_context", "measured")
+    (tmp_path / "field.json").write_text(json.dumps({name: part for name, part in facts.items() if name not in later}))
+    assert values(FieldLearner.load(tmp_path), sized("2 cm", "1 cm")) == ["20"]
