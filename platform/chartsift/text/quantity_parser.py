@@ -416,7 +416,7 @@ class _Reader:
         unit = found["unit"]
         if found["next"] and (unit + found["next"]).lower() == "mm hg":
             return unit + found["next"], found.end()
-        if not self.is_typed and len(unit) in (3, 4) and unit.lower() != "mrn" and not is_unit(unit):
+        if not self.is_typed and len(unit) in (2, 3, 4) and unit.lower() != "mrn" and not is_unit(unit):
             unit = _MISREAD_UNITS.get(ocr_name_key(unit.lower()), unit)
         is_label = "\n" in found["gap"] and (unit[0].isupper() or text.startswith(":", found.end("unit")))
         is_preposition = unit.lower() == "in" and not _INCHES_END.match(text, found.end("unit"))

@@ -11,7 +11,6 @@ import numpy as np
 from chartsift.ml.extraction.mentions import ValueMention
 from chartsift.ml.extraction.name_features import Name, tokens_of_word
 from chartsift.ml.extraction.numbers import quantities_in
-from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tokens import Array, TokenisedText
 from chartsift.ml.protocol import Span
 

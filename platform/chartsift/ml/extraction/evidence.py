@@ -9,6 +9,7 @@ from chartsift.ml.extraction.field import ExtractionField
 from chartsift.ml.extraction.mentions import MentionTable, is_denied
 from chartsift.ml.extraction.model import FieldModel
 from chartsift.ml.extraction.priors import DENSE_COLUMN, NAME_COLUMNS, PRIOR_MEAN
+from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.subjects import side_in, sides_of, subject_at
 from chartsift.ml.extraction.tick_boxes import EMPTY, ticks_of
 from chartsift.ml.extraction.tokens import Array, TokenisedText
@@ -94,6 +95,8 @@ def with_subjects(
     if len(best) < 2 or mentions.match_type[top := next(iter(best.values()))] in _TOTALS:
         return ranked
     named = _name_scores(rows[list(best.values())])
+    tokens = words.covering(mentions.start, mentions.end)[0]
+    labels = {key: statements_of(words).label[tokens[place]].tolist() for key, place in best.items()}
     first, *others = best
     rivals = [
         key
@@ -101,6 +104,7 @@ def with_subjects(
         if mentions.match_type[best[key]] not in _TOTALS
         and (
             ranked[key].confidence >= _MIN_RIVAL_SHARE * ranked[first].confidence
+            or (labels[key] == labels[first] and labels[key][1] > labels[key][0] and named[0] > _MIN_NAME_SCORE)
             or (score >= 0.9 * named[0] > 2 * _MIN_NAME_SCORE)
         )
     ]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from chartsift.ml.extraction.counts import counts_of, find_totals
+from chartsift.ml.extraction.counts import counts_in, counts_of, find_totals
 from chartsift.ml.extraction.features import FeatureRows, mention_rows
 from chartsift.ml.extraction.mentions import NO_MENTIONS, MentionTable, ValueMention
 from chartsift.ml.extraction.name_features import named_tokens, parse_names
@@ -99,7 +99,9 @@ class ExtractionField:
         found = [mention for mention in find_numbers(words, self.task) if mention.start not in in_name]
         if self.task.unit:
             return found
-        return [*found, *find_totals(words, counts_of(words, self.names)), *find_negations(words, named)]
+        # Where the text does not name what is counted, answers may still teach that its fractions add up.
+        counts = counts_of(words, self.names) if named.any() else [count for count in counts_in(words) if count.part]
+        return [*found, *find_totals(words, counts), *find_negations(words, named)]
 
     def mentions_each(self, words: TokenisedText, values: Iterable[str | None]) -> list[bool]:
         keys = self.find(words).keys

@@ -83,7 +83,7 @@ class FieldModel:
         self.similarity = KernelRidgeModel([], targets_of([], []))
         self.measurements: MeasurementModel | None = None
         self.needs_context = True
-        """Whether a number, a date or a new phrase is evidence only near the field's name or words learned from answers."""
+        """Whether a number, date or new phrase is evidence only near the name or words learned from answers."""
         self._sizes: Array = np.zeros(_SIZES)
         self.value_calibration = PlattScaling()
         self.answer_calibration = PlattScaling()

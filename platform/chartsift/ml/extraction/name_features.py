@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 from rapidfuzz import process
@@ -92,7 +92,7 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
     is_next = numbers[first] == numbers[label[1]]
     on_page = (layout.beside[first], layout.above[first]) if layout else (np.full((len(first), 1), -1),) * 2
 
-    @lru_cache(maxsize=None)
+    @cache
     def seen(word: NameWord) -> Array:
         named = tokens_of_word(words, word)
         if not named.any():

@@ -172,7 +172,7 @@ def _follows_name(words: TokenisedText, named: Array, place: int) -> bool:
     """Whether a numeral is the first after the name, or ends a range. The 4 of "grade 2 of 4" is neither."""
     near = slice(max(0, place - _NAME_REACH), place)
     names = np.flatnonzero(named[near])
-    if not len(names) or words.lower[place - 1] in ("/", "of") and not named[place - 2]:
+    if not len(names) or (words.lower[place - 1] in ("/", "of") and not named[place - 2]):
         return False
     return words.lower[place - 1] in _RANGE_MARKS or not words.is_number[near][names[-1] + 1 :].any()
 
