@@ -83,10 +83,12 @@ def _answer(member, assignment, values):
 def add_suggestion(document, question, value, confidence=0.9, is_accepted=False):
     options = form_of(document.project_id).find_options(question, value)
     reply = Reply(Status.GIVEN, (Value(option=options[0].pk) if options else Value(text=value),))
-    source = Source.named(document.project_id, Source.Type.MODEL, "test model")
-    store_suggestions(
-        question, source, {subject_of(document).pk: NewSuggestion(reply, confidence, is_accepted=is_accepted)}
-    )
+    store_suggestion(document, question, NewSuggestion(reply, confidence), is_accepted=is_accepted)
+
+
+def store_suggestion(document, question, suggestion, is_accepted=False):
+    source, subject = Source.named(document.project_id, Source.Type.MODEL, "test model"), subject_of(document)
+    store_suggestions([subject], [suggestion.row(subject.pk, question.pk, source.pk, is_accepted=is_accepted)])
 
 
 def subject_of(document, page=None):

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
+from operator import attrgetter
 from typing import Any
 
 from django.db.models import F, Q
@@ -12,11 +13,14 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Assignment, Fact, Kind, Level, Question, Subject, Suggestion
 from chartsift.apps.annotation.resolution import Resolution, Responses, resolve_calculated, resolve_questions
 from chartsift.apps.annotation.rollups import rollup_facts
+from chartsift.apps.documents.bulk_writes import copy_rows
+from chartsift.sql import execute
 from chartsift.text.quantities import Quantity
 
 INACTIVE_STATES = (Subject.State.HELD, Subject.State.EXCLUDED, Subject.State.SUPERSEDED)
 LEASED_OR_DONE = (Assignment.State.LEASED, Assignment.State.DONE)
 FACT_COLUMNS = [column.attname for column in Fact._meta.concrete_fields if not column.primary_key]
+_columns_of = attrgetter(*FACT_COLUMNS)
 
 
 def lock_subjects(subject_ids: Iterable[int], *, skip_busy: bool = False) -> list[Subject]:
@@ -92,7 +96,7 @@ def find_inconsistent(subjects: Sequence[Subject], form: Form) -> set[int]:
     responses, expected = load_responses(ids), list(rollup_facts(form, subjects))
     for subject in subjects:
         expected.extend(_subject_facts(form, subject, resolve_questions(form, subject, responses[subject.pk])))
-    balance = Counter(_fingerprint([getattr(fact, column) for column in FACT_COLUMNS]) for fact in expected)
+    balance = Counter(_fingerprint(_columns_of(fact)) for fact in expected)
     balance.subtract(map(_fingerprint, Fact.objects.filter(subject__in=ids).values_list(*FACT_COLUMNS)))
     return {row[FACT_COLUMNS.index("subject_id")] for row, surplus in balance.items() if surplus}
 
@@ -177,7 +181,7 @@ def _fingerprint(row: Sequence[Any]) -> tuple[Any, ...]:
 def _replace_facts(subject_ids: list[int], facts: list[Fact]) -> None:
     stored = Fact.objects.filter(subject__in=subject_ids).values_list("pk", *FACT_COLUMNS)
     outdated = {_fingerprint(row): pk for pk, *row in stored}
-    new = [fact for fact in facts if not outdated.pop(_fingerprint([getattr(fact, c) for c in FACT_COLUMNS]), None)]
+    new = [row for row in map(_columns_of, facts) if not (outdated and outdated.pop(_fingerprint(row), None))]
     if outdated:
-        Fact.objects.filter(pk__in=outdated.values()).delete()
-    Fact.objects.bulk_create(new, batch_size=2000)
+        execute("DELETE FROM annotation_fact WHERE id = ANY(%s)", [list(outdated.values())])
+    copy_rows(Fact, FACT_COLUMNS, new)

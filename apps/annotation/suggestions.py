@@ -1,21 +1,52 @@
 """Stores models' suggestions, and the queue priorities that active learning assigns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
-
-from django.db import transaction
 
 from chartsift.apps.annotation import facts
 from chartsift.apps.annotation.answer_values import Reply, Value, serialize_reply, serialize_value
 from chartsift.apps.annotation.form import Form
-from chartsift.apps.annotation.models import Question, Source, Subject, Suggestion
+from chartsift.apps.annotation.models import Subject, Suggestion
 from chartsift.apps.documents.models import Page
-from chartsift.sql import execute
+from chartsift.sql import execute, fetch_column
 
 CONFIDENCE_PLACES = 2
 PRIORITY_STEP = 0.002
-UPDATED_FIELDS = ["status", "values", "confidence", "runners_up", "is_accepted", "source"]
+
+# An auto-accepted value records the model version that accepted it, so there the source counts as a change.
+_STORE = """
+    WITH compared AS (
+        SELECT new.*, old.priority AS old_priority,
+            (old.status, old."values", old.confidence, old.runners_up, old.is_accepted)
+                IS DISTINCT FROM (new.status, new."values", new.confidence, new.runners_up, new.is_accepted)
+                OR (new.is_accepted AND old.source_id <> new.source_id) AS has_changed
+        FROM jsonb_populate_recordset(NULL::annotation_suggestion, %s) new
+        LEFT JOIN LATERAL (
+            SELECT * FROM annotation_suggestion
+            WHERE subject_id = new.subject_id AND question_id = new.question_id LIMIT 1
+        ) old ON true
+    ), written AS (
+        INSERT INTO annotation_suggestion
+            (subject_id, question_id, source_id, status, "values", confidence, runners_up, is_accepted, priority)
+        SELECT subject_id, question_id, source_id, status, "values", confidence, runners_up, is_accepted, priority
+        FROM compared WHERE has_changed OR abs(priority - old_priority) > %s
+        ON CONFLICT (subject_id, question_id) DO UPDATE SET
+            source_id = excluded.source_id, status = excluded.status, "values" = excluded."values",
+            confidence = excluded.confidence, runners_up = excluded.runners_up, is_accepted = excluded.is_accepted,
+            priority = excluded.priority
+    )
+    SELECT DISTINCT subject_id FROM compared WHERE has_changed
+"""
+_MARK_SCORED = """
+    UPDATE annotation_subject subject SET
+        priority = CASE WHEN is_audit THEN subject.priority ELSE coalesce(new.priority, subject.priority) END,
+        triage_revision = greatest(triage_revision, %(revision)s),
+        scored_revision = CASE WHEN %(is_triage)s THEN scored_revision ELSE greatest(scored_revision, %(revision)s) END
+    FROM unnest(%(ids)s::bigint[], %(priorities)s::float8[]) AS new(id, priority)
+    WHERE subject.id = new.id AND subject.id = ANY(%(ids)s::bigint[])
+"""
 
 
 @dataclass(frozen=True)
@@ -23,44 +54,40 @@ class NewSuggestion:
     reply: Reply
     confidence: float
     runners_up: tuple[Value, ...] = ()
-    is_accepted: bool = False
+
+    def row(
+        self, subject_id: int, question_id: int, source_id: int, *, priority: float = 0, is_accepted: bool = False
+    ) -> dict[str, Any]:
+        """The columns of a `Suggestion`, for `store_suggestions`."""
+        return {
+            "subject_id": subject_id,
+            "question_id": question_id,
+            "source_id": source_id,
+            "status": self.reply.status,
+            "values": _stored(self.reply.values),
+            "confidence": _rounded(self.confidence),
+            "runners_up": _stored(self.runners_up),
+            "is_accepted": is_accepted,
+            "priority": float(priority),
+        }
 
 
-@transaction.atomic
-def store_suggestions(question: Question, source: Source, by_subject: Mapping[int, NewSuggestion]) -> set[int]:
-    """Store the suggestions that changed. Locked subjects are skipped, and their ids returned.
+def store_suggestions(subjects: Sequence[Subject], rows: Sequence[dict[str, Any]]) -> None:
+    """Store the rows that changed, for any questions of these locked subjects, and update their facts once."""
+    accepted = {row["subject_id"] for row in rows if row["is_accepted"]}
+    if partly_read := _partly_read([subject for subject in subjects if subject.pk in accepted]):
+        rows = [row | {"is_accepted": False} if row["subject_id"] in partly_read else row for row in rows]
+    changed = set(fetch_column(_STORE, [json.dumps(rows), PRIORITY_STEP])) if rows else set()
+    facts.update_facts([subject for subject in subjects if subject.pk in changed])
 
-    The subjects stay locked until it ends, so pass a hundred or so at a time.
+
+def mark_scored(priorities: Mapping[int, float | None], revision: int, *, is_triage: bool = False) -> None:
+    """Record the models' revision on locked subjects, and their priorities: from 0 to 1, and higher goes first.
+
+    None leaves a priority as it is. The evaluation sample keeps its random order.
     """
-    subjects = facts.lock_subjects(by_subject, skip_busy=True)
-    stored = {s.subject_id: s for s in Suggestion.objects.filter(question=question, subject__in=subjects)}
-    changed, partly_read = {}, _partly_read([s for s in subjects if by_subject[s.pk].is_accepted])
-    for subject in subjects:
-        new, old = _row(subject.pk, question, source, by_subject[subject.pk]), stored.get(subject.pk)
-        new.is_accepted &= subject.pk not in partly_read
-        if old is None or _comparable(old) != _comparable(new):
-            changed[subject] = new
-    Suggestion.objects.bulk_create(
-        changed.values(), update_conflicts=True, unique_fields=["subject", "question"], update_fields=UPDATED_FIELDS
-    )
-    facts.update_facts(list(changed))
-    return set(by_subject) - {subject.pk for subject in subjects}
-
-
-def set_priorities(priorities: Mapping[int, float]) -> None:
-    """Priorities run from 0 to 1, and higher goes first. The evaluation sample keeps its random order."""
-    execute(
-        """
-        WITH moved AS (
-            SELECT id, wanted.priority FROM annotation_subject subject
-            JOIN unnest(%s::bigint[], %s::float8[]) AS wanted(id, priority) USING (id)
-            WHERE NOT is_audit AND abs(subject.priority - wanted.priority) > %s
-            FOR NO KEY UPDATE OF subject SKIP LOCKED
-        )
-        UPDATE annotation_subject subject SET priority = moved.priority FROM moved WHERE subject.id = moved.id
-        """,
-        [list(priorities), [float(priority) for priority in priorities.values()], PRIORITY_STEP],
-    )
+    values = {"ids": list(priorities), "priorities": list(priorities.values())}
+    execute(_MARK_SCORED, values | {"revision": revision, "is_triage": is_triage})
 
 
 def serialize_suggestion(form: Form, suggestion: Suggestion) -> dict[str, Any]:
@@ -76,27 +103,10 @@ def _partly_read(subjects: Sequence[Subject]) -> set[int]:
     return {subject.pk for subject in subjects if subject.document_id in damaged and not subject.page_id}
 
 
-def _row(subject_id: int, question: Question, source: Source, suggested: NewSuggestion) -> Suggestion:
-    def stored(values: tuple[Value, ...]) -> list[dict[str, Any]]:
-        return [replace(value, confidence=_rounded(value.confidence)).stored() for value in values]
-
-    return Suggestion(
-        subject_id=subject_id,
-        question_id=question.pk,
-        source_id=source.pk,
-        status=suggested.reply.status,
-        values=stored(suggested.reply.values),
-        confidence=_rounded(suggested.confidence) or 0,
-        runners_up=stored(suggested.runners_up),
-        is_accepted=suggested.is_accepted,
-    )
+def _stored(values: Iterable[Value]) -> list[dict[str, Any]]:
+    return [v.stored() | ({} if v.confidence is None else {"confidence": _rounded(v.confidence)}) for v in values]
 
 
-def _rounded(confidence: float | None) -> float | None:
+def _rounded(confidence: float) -> float:
     """Round so that a refit rewrites few rows. The result is never 1."""
-    return None if confidence is None else min(round(float(confidence), CONFIDENCE_PLACES), 0.99)
-
-
-def _comparable(row: Suggestion) -> tuple[object, ...]:
-    # An auto-accepted value records the model version that accepted it.
-    return row.status, row.values, row.confidence, row.runners_up, row.is_accepted and row.source_id
+    return min(round(float(confidence), CONFIDENCE_PLACES), 0.99)

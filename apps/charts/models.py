@@ -14,7 +14,7 @@ class TriageRule(models.Model):
         RAISE = "raise", "Put above the rest"
         FOLD = "fold", "Fold away"
 
-    project = models.ForeignKey(Project, models.PROTECT, related_name="+")
+    project = models.ForeignKey(Project, models.PROTECT, related_name="triage_rules")
     name = models.CharField(max_length=100)
     query = models.TextField()
     action = models.CharField(max_length=10, choices=Action.choices)

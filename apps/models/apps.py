@@ -13,4 +13,4 @@ class ModelsConfig(AppConfig):
         annotation.subjects_added.connect(schedule.after_new_subjects)
         annotation.form_changed.connect(goals.after_form_change)
         annotation.form_changed.connect(schedule.refresh_all)
-        documents.documents_reread.connect(schedule.refresh_all)
+        documents.documents_reread.connect(schedule.after_new_text)

@@ -1,6 +1,5 @@
 """Removes erased subjects' words from saved models, predictions and every worker's caches."""
 
-import os
 import sys
 from collections.abc import Collection
 from functools import partial
@@ -21,10 +20,12 @@ from chartsift.apps.models.models import (
     LabelError,
     LearningSettings,
     QuestionModel,
+    Snapshot,
     Training,
     TrainingFile,
     Version,
 )
+from chartsift.apps.models.scopes import lock_models
 from chartsift.apps.models.versions import MODEL_FOLDER, cache_folder, remove_versions
 from chartsift.jobs import queue
 from chartsift.jobs.models import Job
@@ -39,9 +40,9 @@ _purged_at: dict[int, int] = {}
 """By project, the erasure count at which this process last purged its caches."""
 
 
-def erasure_count(project_id: int) -> int:
-    """A number that grows with each erasure."""
-    return QuestionModel.objects.filter(question__project=project_id).aggregate(all=Sum("erasures"))["all"] or 0
+def erasure_counts(project_id: int) -> dict[int, int]:
+    """By model: a number that grows with each erasure."""
+    return dict(QuestionModel.objects.filter(question__project=project_id).values_list("pk", "erasures"))
 
 
 @transaction.atomic
@@ -52,8 +53,7 @@ def erase_from_models(project_id: int, subject_ids: Collection[int]) -> int:
     """
     if not subject_ids:
         return 0
-    rows = QuestionModel.objects.filter(question__project=project_id).order_by("pk")
-    models = list(rows.select_for_update(no_key=True, of=["self"]).values_list("pk", flat=True))
+    models = [model.pk for model in lock_models(QuestionModel.objects.filter(question__project=project_id))]
     QuestionModel.objects.filter(pk__in=models).update(erasures=F("erasures") + 1, checked_answers=0)
     affected = Version.objects.filter(model__in=models).exclude(file="").exclude(last_subject_id__lt=min(subject_ids))
     count, runs = affected.count(), Training.objects.filter(model__in=models).select_related("job").defer("snapshot")
@@ -72,6 +72,7 @@ def erase_from_models(project_id: int, subject_ids: Collection[int]) -> int:
 
     DeepPrediction.objects.filter(subject__in=subject_ids).delete()
     ExternalPrediction.objects.filter(subject__in=subject_ids).delete()
+    Snapshot.objects.filter(model__in=models).delete()
     LabelError.objects.filter(model__in=models).delete()
     LearningSettings.objects.filter(pk=project_id).update(corpus_statistics={})
     for name in _orphan_files(project_id):
@@ -98,8 +99,7 @@ def purge_worker_caches() -> None:
             # Not imported here, so that workers without models do not load the learning libraries.
             if model_cache := sys.modules.get("chartsift.apps.models.online.model_cache"):
                 model_cache.evict(project_id)
-            if os.environ.get("Q_CLUSTER_NAME") != "read":
-                _clear_vectors(project_id)
+            _clear_vectors(project_id)
             _purged_at[project_id] = erasures
 
 

@@ -1,10 +1,11 @@
 """Goals for automation: setting one, and withdrawing what it accepted."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from django.db import transaction
-from django.db.models import BigIntegerField, F
+from django.db.models import BigIntegerField, F, QuerySet
 from django.db.models.functions import Coalesce
 
 from chartsift.accounts import audit
@@ -14,21 +15,30 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Option, Suggestion
 from chartsift.apps.models import schedule
 from chartsift.apps.models.models import Goal, QuestionModel
-from chartsift.apps.models.scopes import ModelScope, managed_model, scopes_in
+from chartsift.apps.models.scopes import ModelScope, lock_models, managed_model, scopes_in
 from chartsift.errors import UserError
 
 BATCH_SIZE = 500
 
 
 def active_goal(scope: ModelScope) -> Goal | None:
-    goals = Goal.objects.filter(model=scope.question.pk, is_active=True).select_related("version__source")
-    return goals.defer("evidence", "version__evaluation", "version__learned").first()
+    return _active_goals([scope]).first()
+
+
+def proven_goals(scopes: Sequence[ModelScope]) -> dict[int, Goal]:
+    """By model: the goal, if a version has passed its test under the question's current meaning."""
+    meanings = {scope.question.pk: scope.meaning for scope in scopes}
+    passed = _active_goals(scopes).exclude(version=None)
+    return {goal.model_id: goal for goal in passed if goal.meaning == meanings[goal.model_id]}
 
 
 def proven_goal(scope: ModelScope) -> Goal | None:
-    """The goal, if a version has passed its test under the question's current meaning."""
-    goal = active_goal(scope)
-    return goal if goal and goal.version_id and goal.meaning == scope.meaning else None
+    return proven_goals([scope]).get(scope.question.pk)
+
+
+def _active_goals(scopes: Sequence[ModelScope]) -> QuerySet[Goal]:
+    goals = Goal.objects.filter(model__in=[scope.question.pk for scope in scopes], is_active=True)
+    return goals.select_related("version__source").defer("evidence", "version__evaluation", "version__learned")
 
 
 def min_answers(target: float, *, is_single_test: bool) -> int:
@@ -75,6 +85,8 @@ def set_goal(member: Member, key: str, *, target: float, option: str = "", is_si
     withdraw_acceptances(member.project_id)
     schedule.enqueue_job(schedule.SAVE_VERSIONS, member.project_id, model=model.pk)
     if goal.version_id:
+        # Its acceptances may have been withdrawn since the pool was last scored under it.
+        QuestionModel.objects.filter(pk=model.pk).update(setup_digest="")
         schedule.enqueue_job(schedule.SCORE_ALL, member.project_id)
     audit.record(member, "goal.set", scope.question, goal=target, option=goal.option_id, is_single_test=is_single_test)
     return goal
@@ -110,7 +122,7 @@ def revoke_and_test_again(goal: Goal, project_id: int, why: str) -> None:
 @transaction.atomic
 def after_form_change(project_id: int, **_: Any) -> None:
     models = QuestionModel.objects.filter(question__project=project_id)
-    if not list(models.order_by("pk").select_for_update(no_key=True, of=["self"]).values_list("pk")):
+    if not lock_models(models):
         return
     scopes = {scope.question.pk: scope for scope in scopes_in(form_of(project_id))}
     for goal in Goal.objects.filter(model__in=models).exclude(version=None):

@@ -69,6 +69,9 @@ class TextLoader:
             text.image = text.image or image
             text.pages.append(PageText(*page))
 
+    def length(self, subject_id: int) -> int:
+        return sum(len(page.text) for page in self._texts[subject_id].pages) if subject_id in self._texts else 0
+
     def excerpts(self, section: str) -> dict[int, SubjectText]:
         """By subject id, in the order given."""
         if section not in self._cut:

@@ -2,11 +2,13 @@
 
 import math
 import shutil
+import tarfile
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, is_dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Self
 
 from django.core.files import File
 from django.core.files.storage import default_storage
@@ -148,8 +150,9 @@ def save_version(
             default_storage.delete(stored["file"])
 
 
-def store_learner(scope: ModelScope, learner: Learner) -> dict[str, Any]:
-    """Save a learner to the storage, and return its version's columns."""
+@contextmanager
+def archived(learner: Learner) -> Iterator[Path]:
+    """The learner in a temporary tar file."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "model"
         folder.mkdir()
@@ -157,18 +160,26 @@ def store_learner(scope: ModelScope, learner: Learner) -> dict[str, Any]:
             learner.save(folder)
         else:
             save_learner(learner, folder)
-        archive = Path(shutil.make_archive(str(folder), "tar", folder))
-        with archive.open("rb") as content:
-            file = save_file(scope.project_id, MODEL_FOLDER, File(content), ".tar")
+        yield Path(shutil.make_archive(str(folder), "tar", folder))
+
+
+def store_learner(scope: ModelScope, learner: Learner) -> dict[str, Any]:
+    """Save a learner to the storage, and return its version's columns."""
+    with archived(learner) as archive, archive.open("rb") as content:
+        file = save_file(scope.project_id, MODEL_FOLDER, File(content), ".tar")
         return {"file": file, "size": archive.stat().st_size, "learned": _learned(scope, learner)}
 
 
 def load_stored_learner(scope: ModelScope, version: Version) -> Learner:
     """The learner in a version's file."""
-    with tempfile.TemporaryDirectory() as scratch, local_path(version.file) as archive:
-        folder = Path(scratch)
-        shutil.unpack_archive(archive, folder, format="tar", filter="data")
-        cache = cache_folder(scope.project_id)
+    with local_path(version.file) as path, path.open("rb") as archive:
+        return load_archive(scope, archive)
+
+
+def load_archive(scope: ModelScope, archive: IO[bytes]) -> Learner:
+    with tempfile.TemporaryDirectory() as scratch, tarfile.open(fileobj=archive) as tar:
+        tar.extractall(scratch, filter="data")
+        folder, cache = Path(scratch), cache_folder(scope.project_id)
         learner: Learner = RowLearner.load(folder) if scope.is_group else load_learner(folder, cache=cache)
     for question, one in _by_question(scope, learner):
         if question.kind == Kind.CODE and isinstance(one, FieldLearner):

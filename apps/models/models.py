@@ -21,6 +21,7 @@ class LearningSettings(models.Model):
     project = models.OneToOneField(Project, models.PROTECT, primary_key=True, related_name="+")
     learner = models.CharField(max_length=200, default=DEFAULT)  # for choices
     trains_deep = models.BooleanField(db_default=True, default=True)  # automatically
+    revision = models.PositiveIntegerField(db_default=0, default=0)  # the last that was given to a `QuestionModel`
     # By level: the map, the lengths and drift. It holds patients' words.
     corpus_statistics = models.JSONField(default=dict)
 
@@ -58,10 +59,24 @@ class QuestionModel(models.Model):
     comparison = models.JSONField(default=list)
     checked_answers = models.PositiveIntegerField(default=0)  # at the last search for label errors
 
+    # Subjects that were scored at an earlier revision are scored again. It rises when either digest changes.
+    revision = models.PositiveIntegerField(db_default=0, default=0)
+    setup_digest = models.CharField(max_length=32, db_default="", default="")  # the question, version and goal
+    training_digest = models.CharField(max_length=32, db_default="", default="")
+    is_triage = models.BooleanField(db_default=False, default=False)  # a triage rule depends on it
+
     @property
     def frozen(self) -> "Version | None":
         """The saved version that suggests, if the online learner does not."""
         return self.pinned or self.substitute
+
+
+class Snapshot(models.Model):
+    """An online learner as other workers load it, kept while they help with a backlog. It holds patients' words."""
+
+    model = models.OneToOneField(QuestionModel, models.CASCADE, primary_key=True, related_name="+")
+    revision = models.PositiveIntegerField()
+    archive = models.BinaryField()
 
 
 class Version(models.Model):

@@ -14,6 +14,7 @@ from chartsift.apps.annotation.answer_values import Reply, Value
 from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.models import Answer, Fact, Subject
 from chartsift.apps.models import goals, schedule
+from chartsift.apps.models.backlog import BacklogSizes
 from chartsift.apps.models.deep.auto_training import is_worth_trying
 from chartsift.apps.models.models import (
     MIN_EVALUATION_ANSWERS,
@@ -50,6 +51,7 @@ class TypingStep:
 class ModelReport:
     scope: ModelScope
     model: QuestionModel
+    backlog_sizes: BacklogSizes
 
     @property
     def key(self) -> str:
@@ -103,6 +105,10 @@ class ModelReport:
         if self.current and self.current.training and (error := self.current.training.prediction_error):
             notices.append(f"Version {self.current.number} cannot predict for new documents. {error}")
         return [notice for notice in notices if notice]
+
+    @property
+    def backlog(self) -> int:
+        return self.backlog_sizes.of(self.model, self.scope.question.level)
 
     @cached_property
     def offers_deep(self) -> bool:
@@ -217,11 +223,12 @@ class ModelReport:
 
 def list_reports(member: Member) -> list[ModelReport]:
     member.require(Right.MANAGE)
-    return [ModelReport(scope, model) for scope, model in project_models(member.project_id)]
+    sizes = BacklogSizes(member.project_id)
+    return [ModelReport(scope, model, sizes) for scope, model in project_models(member.project_id)]
 
 
 def get_report(member: Member, key: str) -> ModelReport:
-    return ModelReport(*managed_model(member, key))
+    return ModelReport(*managed_model(member, key), BacklogSizes(member.project_id))
 
 
 def public_metrics(evaluation: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,14 @@
 """Queues the models' jobs. A job that is already waiting is not queued again, so requests are debounced."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from django.db.models.functions import Now
+from django.db.models.functions import Least, Now
 
+from chartsift.apps.annotation.facts import lock_subjects
 from chartsift.apps.annotation.form import form_of
+from chartsift.apps.annotation.models import Subject
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue
 
@@ -15,11 +18,13 @@ LEARN, RESCORE, SCORE_NEW, SCORE_ALL, SAVE_VERSIONS = (
 )
 EVALUATE, COMPARE, WITHDRAW = (f"models.{name}" for name in ("study", "compare", "withdraw"))
 TRAIN, PREDICT = (f"models.{name}" for name in ("train", "forecast"))
+SCORE_SHARE = "models.score_share"
 PRIORITIES = {
     LEARN: Priority.URGENT,
     RESCORE: Priority.HIGH,
-    SCORE_NEW: Priority.NORMAL,
+    SCORE_NEW: Priority.URGENT,
     SCORE_ALL: Priority.LOW,
+    SCORE_SHARE: Priority.LOW,
     SAVE_VERSIONS: Priority.NORMAL,
     EVALUATE: Priority.HIGH,
     COMPARE: Priority.NORMAL,
@@ -42,11 +47,21 @@ def after_answers(project_id: int, **_: Any) -> None:
 
 def after_new_subjects(project_id: int, **_: Any) -> None:
     if form_of(project_id).live():
-        enqueue_job(SCORE_NEW, project_id, delay=0.5)
+        enqueue_job(SCORE_NEW, project_id)
+
+
+def after_new_text(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
+    # Always a new number, so that a worker that has scored the old text notices, and discards its result.
+    unscored = {column: Least(column, 0) - 1 for column in ("scored_revision", "triage_revision")}
+    locked = lock_subjects(Subject.objects.filter(document__in=document_ids).values_list("pk", flat=True))
+    Subject.objects.filter(pk__in=[subject.pk for subject in locked]).update(**unscored)
+    if form_of(project_id).live():
+        enqueue_job(SCORE_NEW, project_id)
+        enqueue_job(LEARN, project_id)
 
 
 def refresh_all(project_id: int, **_: Any) -> None:
-    """Refit, and rescore the whole pool."""
+    """Refit, and rescore the pool with the models that have changed."""
     if form_of(project_id).live():
         enqueue_job(LEARN, project_id)
         enqueue_job(SCORE_ALL, project_id, delay=1)

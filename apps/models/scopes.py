@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,6 +17,9 @@ from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Subjec
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.models import LearningSettings, QuestionModel
 from chartsift.ml.registry import DEFAULT
+from chartsift.sql import execute
+
+_LOCK = "SELECT {}(hashtextextended('model ' || id, 0)) FROM unnest(%s::bigint[]) id"
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,4 +141,16 @@ def managed_model(member: Member, key: str, *, lock: bool = False) -> tuple[Mode
 
 
 def lock_model(model_id: int) -> QuestionModel:
-    return QuestionModel.objects.select_for_update(no_key=True).defer("comparison").get(pk=model_id)
+    return lock_models(QuestionModel.objects.filter(pk=model_id))[0]
+
+
+def lock_models(models: QuerySet[QuestionModel]) -> list[QuestionModel]:
+    """Until the transaction ends, nobody else changes these models or writes their suggestions."""
+    locked = list(models.select_for_update(no_key=True, of=["self"]).defer("comparison").order_by("pk"))
+    execute(_LOCK.format("pg_advisory_xact_lock"), [[model.pk for model in locked]])
+    return locked
+
+
+def share_models(model_ids: Iterable[int]) -> None:
+    """Hold off `lock_models` until the transaction ends. Unlike shared row locks, these cannot starve it."""
+    execute(_LOCK.format("pg_advisory_xact_lock_shared"), [sorted(model_ids)])

@@ -70,6 +70,7 @@ def test_after_a_failure_the_last_version_suggests(project, kind, manager, train
     with monkeypatch.context() as broken:
         broken.setattr(ChoiceLearner, "fit", lambda *_: 1 / 0)
         label(kind, add_reports(project, 1, seed="more"))
+        drain()
         [document] = add_reports(project, 1, seed="pool")
         drain()
     assert "ZeroDivisionError" in get_report(manager, "type").notices[0]
@@ -182,7 +183,7 @@ def test_labelling_can_stop_when_doubling_the_answers_gains_little(judged, wrong
         evaluation = {"items": judged, "accuracy": {"value": 1 - wrong / judged}, "judged": range(judged)}
         return Version(learner="default", answers=answers, evaluation=evaluation | {"wrong": range(wrong)})
 
-    found = ModelReport(None, None)
+    found = ModelReport(None, None, None)
     vars(found)["versions"] = [version(100, wrong_before), version(150, judged), version(200, wrong_now)]
     assert found.advice.can_stop is can_stop
 

@@ -105,6 +105,7 @@ class Suggestion(models.Model):
     values = models.JSONField(default=list)
     confidence = models.FloatField()
     runners_up = models.JSONField(default=list)
+    priority = models.FloatField(db_default=0, default=0)  # from active learning; a subject's is the mean of these
     is_accepted = models.BooleanField(default=False)  # auto-accepted: above its model version's guaranteed threshold
 
     class Meta:

@@ -13,6 +13,7 @@ from chartsift.apps.annotation.models.leases import LeasedWork
 from chartsift.apps.annotation.models.questions import Level
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient
 
+_SCORED_STATES = Q(state__in=["waiting", "complete"])
 DEFAULT_PRIORITY = 0.5
 
 
@@ -75,6 +76,12 @@ class Subject(models.Model):
     batch = models.ForeignKey(Batch, models.SET_NULL, null=True, db_index=False, related_name="subjects")
     # The questions that were sent back for relabelling. Suggestions are not used for these.
     sent_back = ArrayField(models.BigIntegerField(), db_default=[], default=list)
+    # The revision of the models that its suggestions are from, for all questions and for those of triage rules.
+    # Below 1, its text has not been scored.
+    scored_revision = models.IntegerField(db_default=0, default=0)
+    triage_revision = models.IntegerField(db_default=0, default=0)
+
+    SCORED_STATES = _SCORED_STATES
 
     class Meta:
         constraints = [
@@ -96,6 +103,8 @@ class Subject(models.Model):
             models.Index(fields=["project", "state", "id"], condition=~Q(state="waiting"), name="subject_state"),
             models.Index(fields=["project"], condition=Q(is_check=True), name="subject_checks"),
             models.Index(fields=["batch"], condition=Q(batch__isnull=False), name="subject_batch"),
+            models.Index(fields=["project", "scored_revision", "-id"], condition=_SCORED_STATES, name="subject_scored"),
+            models.Index(fields=["project", "triage_revision", "-id"], condition=_SCORED_STATES, name="subject_triage"),
         ]
 
     def __str__(self) -> str:

@@ -89,6 +89,7 @@ class QuestionModelSerializer(serializers.Serializer[ModelReport]):
     audit_needed = serializers.IntegerField(help_text="Evaluation answers still needed before any figure is shown.")
     goal = GoalSerializer(allow_null=True)
     accepted = serializers.IntegerField()
+    backlog = serializers.IntegerField(help_text="Unlabelled items whose suggestion is missing or being updated.")
     advice = serializer_for(StoppingAdvice)()
     notices = serializers.ListField(child=serializers.CharField())
     method = serializers.CharField(source="model.method")

@@ -60,7 +60,7 @@ def store_predictions(
         DeepPrediction.objects.bulk_create(rows, ignore_conflicts=True)
         Training.objects.filter(pk=training.pk).exclude(prediction_error="").update(prediction_error="")
         if rows and is_in_use(training):
-            schedule.enqueue_job(schedule.RESCORE, project_id, subjects=list(excerpts))
+            schedule.enqueue_job(schedule.RESCORE, project_id, subjects=list(excerpts), model=training.model_id)
 
 
 def _subjects_to_predict(scope: ModelScope, training: Training) -> list[int]:

@@ -11,7 +11,7 @@ from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from chartsift.apps.annotation.models import Subject
-from chartsift.apps.models.erasure import erasure_count
+from chartsift.apps.models.erasure import erasure_counts
 from chartsift.apps.models.items import load_items, subject_id_of
 from chartsift.apps.models.models import LearningSettings
 from chartsift.ml.document_map import map_coordinates
@@ -37,7 +37,7 @@ def update_statistics(project_id: int, level: str) -> None:
         if all(abs(count - last[name]) <= (0 if is_old else GROWTH) * last[name] for name, count in counts.items()):
             return
 
-    erasures = erasure_count(project_id)
+    erasures = erasure_counts(project_id)
     sample = _items(project_id, subjects, MAX_DOCUMENTS)
     mapped = list({item.id: item for item in [*_items(project_id, answered, MAPPED), *sample[:MAPPED]]}.values())
     coordinates = map_coordinates(mapped)
@@ -51,7 +51,7 @@ def update_statistics(project_id: int, level: str) -> None:
     }
     with transaction.atomic():
         settings = LearningSettings.objects.select_for_update(no_key=True).get(pk=project_id)
-        if erasure_count(project_id) == erasures:
+        if erasure_counts(project_id) == erasures:
             settings.corpus_statistics[level] = found
             settings.save(update_fields=["corpus_statistics"])
 

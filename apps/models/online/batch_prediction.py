@@ -1,98 +1,92 @@
-"""Scores the whole pool, in short slices that resume from a checkpoint."""
+"""Works through the backlog of suggestions in short slices. The questions that triage rules depend on go first."""
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+import time
 
-from chartsift.apps.annotation.models import Subject, Suggestion
 from chartsift.apps.models import schedule
-from chartsift.apps.models.items import TextLoader, load_items
-from chartsift.apps.models.learners import POOL_SAMPLE_SIZE
-from chartsift.apps.models.online.model_cache import ModelCache, OnlineModel, TimeSlice, get_model_cache
-from chartsift.apps.models.online.prediction import MAX_BATCH_SIZE, score_batch
+from chartsift.apps.models.backlog import Backlog
+from chartsift.apps.models.online import parallel_prediction
+from chartsift.apps.models.online.model_cache import SLICE_SECONDS, ModelCache, TimeSlice, get_model_cache, warm_up
+from chartsift.apps.models.online.pool_sample import fit_on_pool_sample
+from chartsift.apps.models.online.prediction import score_backlog
+from chartsift.apps.models.online.revisions import publish_changes, triage_models
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
-from chartsift.ml.protocol import CachingLearner
 
-SAMPLE_GROWTH = 1.5
-WINDOW = 2000
+QUIET_SLICE_SECONDS = 0.8
+"""While nobody is labelling, only new documents wait for a slice to end."""
+RECOUNT_SECONDS = 3
+BACK_OFF_FACTOR, BACK_OFF_SECONDS = 2, 20
+"""While answers keep coming, passes over the pool take about a third of the time."""
 EVALUATION_DELAY_SECONDS = 300
 """Time for the rest of an upload to arrive, so that a goal's test is not spent on its first few documents."""
 
 
-def score_pool(job: Job, project_id: int) -> None:
-    """Score every undecided subject. A `SCORE_NEW` job scores only those without a suggestion."""
-    cache, timer = get_model_cache(project_id), TimeSlice()
+def score_new(job: Job, project_id: int) -> None:
+    """One slice for the newest documents, ahead of all other work. The rest is left to `score_pool`."""
+    cache = get_model_cache(project_id)
     if not cache.online_models:
         return
-    if not cache.warm_up(timer):
-        raise Continue
-    is_full_pass = job.kind == schedule.SCORE_ALL
-    if "after" not in job.payload:
-        _fit_on_pool_sample(cache, timer)
-        job.report(total=_subjects(cache).count())
-        job.checkpoint({"after": 0, "spent": 0})
+    timer = _time_slice(cache)
+    if not _score_for_triage(cache, timer):
+        warm_up(cache.online_models, timer)
+        publish_changes(cache)
+        score_backlog(cache, timer)
+    schedule.enqueue_job(schedule.SCORE_ALL, project_id, backlog_only=True)
+    if any(online.model.last_number for online in cache.online_models):
+        # Nobody may be labelling any more, yet new documents can drift, or give a goal something to accept.
+        schedule.enqueue_job(schedule.EVALUATE, project_id, delay=EVALUATION_DELAY_SECONDS, for_new_documents=True)
 
-    # A window of ids bounds the query, however few of them need scoring.
-    ahead = _subjects(cache).filter(pk__gt=job.payload["after"]).order_by("pk")
-    window = list(ahead.values_list("pk", flat=True)[:WINDOW])
-    if not window:
-        if is_full_pass:
-            cache.full_pass_seconds = job.payload["spent"]
-        elif any(online.model.last_number for online in cache.online_models):
-            # Nobody may be labelling any more, yet new documents can drift, or give a goal something to accept.
-            schedule.enqueue_job(schedule.EVALUATE, project_id, delay=EVALUATION_DELAY_SECONDS, for_new_documents=True)
+
+def score_pool(job: Job, project_id: int) -> None:
+    """Score the backlog. Unless the payload says `backlog_only`, first add to it the models that were retrained."""
+    cache = get_model_cache(project_id)
+    if not cache.online_models:
         return
-    wanted = _needing_scores(ahead.filter(pk__lte=window[-1]), is_full_pass)
-    ids = list(wanted.values_list("pk", flat=True)[: MAX_BATCH_SIZE + 1])
-    count = score_batch(cache, ids, timer) if ids else 0
-    reached = ids[count - 1] if count < len(ids) else window[-1]
-    job.checkpoint({"after": reached, "spent": job.payload["spent"] + timer.spent})
-    job.report(done=job.done + window.index(reached) + 1)
-    raise Continue
-
-
-def _subjects(cache: ModelCache) -> QuerySet[Subject]:
-    return Subject.objects.filter(
-        project=cache.project_id, level__in={s.scope.question.level for s in cache.online_models}
-    )
-
-
-def _needing_scores(subjects: QuerySet[Subject], is_full_pass: bool) -> QuerySet[Subject]:
-    suggested = Suggestion.objects.filter(subject=OuterRef("pk"))
-    if not is_full_pass:
-        return subjects.filter(~Exists(suggested), state=Subject.State.WAITING)
-    accepted = Q(Exists(suggested.filter(is_accepted=True)), state=Subject.State.COMPLETE)
-    return subjects.filter(Q(state=Subject.State.WAITING) | accepted)
-
-
-def _pool(online: OnlineModel) -> QuerySet[Subject]:
-    subjects = online.scope.subjects().filter(is_audit=False)
-    return subjects.exclude(state__in=[Subject.State.EXCLUDED, Subject.State.SUPERSEDED])
-
-
-def _needs_pool(online: OnlineModel) -> bool:
-    if not isinstance(online.learner, CachingLearner):
-        return False
-    return bool(online.sample_left) or _pool(online).count() > SAMPLE_GROWTH * online.pool_size
-
-
-def _fit_on_pool_sample(cache: ModelCache, timer: TimeSlice) -> None:
-    """Fit each learner's feature space on a stable random sample, after computing its embeddings."""
-    for online in cache.online_models:
-        if not _needs_pool(online):
-            continue
-        if not online.sample_left:
-            # Meanwhile, those who are labelling already get suggestions.
-            schedule.enqueue_job(schedule.RESCORE, cache.project_id)
-            pool = _pool(online)
-            online.sample = list(pool.order_by("overlap_draw").values_list("pk", flat=True)[:POOL_SAMPLE_SIZE])
-            online.sample_left, online.pool_size = list(online.sample), pool.count()
-        some = online.sample_left[: MAX_BATCH_SIZE // 2]
-        del online.sample_left[: cache.prepare(TextLoader(cache.project_id, some), some, timer)]
-        if not online.sample_left and online.learner:
-            items = load_items(cache.project_id, online.sample, online.scope.section)
-            with online.catching_errors():
-                online.fit(items)
-            online.has_changed = False
-            schedule.enqueue_job(schedule.RESCORE, cache.project_id)
-            schedule.enqueue_job(schedule.SCORE_ALL, cache.project_id)
+    timer = _time_slice(cache)
+    if _score_for_triage(cache, timer):
         raise Continue
+    warm_up(cache.online_models, timer)
+    if "started" not in job.payload:
+        fit_on_pool_sample(cache, timer)
+        is_full_pass = not job.payload.get("backlog_only") and not _backs_off(cache)
+        publish_changes(cache, retrained=cache.online_models if is_full_pass else ())
+        job.checkpoint({"started": time.time(), "counted": 0, "backlog_only": not is_full_pass})
+        raise Continue
+    publish_changes(cache)
+    scored = score_backlog(cache, timer)
+    backlog = Backlog.of(project_id, (online.model for online in cache.online_models)).subjects()
+    if not backlog.exists():
+        parallel_prediction.delete_snapshots(project_id)
+        if not job.payload["backlog_only"]:
+            cache.next_pass_at = time.time() + BACK_OFF_FACTOR * (time.time() - job.payload["started"])
+        return
+    if scored and time.time() - job.payload["counted"] > RECOUNT_SECONDS:
+        left = backlog.count()
+        total = max(job.total, job.done + left)
+        job.report(done=total - left, total=total)
+        is_short = left * timer.spent / scored < parallel_prediction.WORTH_SECONDS
+        if is_short or parallel_prediction.ask_for_help(cache):
+            job.checkpoint({"counted": time.time()})
+    # With nothing scored, what is left is locked by people or by other workers.
+    raise Continue(after=0 if scored else SLICE_SECONDS)
+
+
+def _backs_off(cache: ModelCache) -> bool:
+    """Postpones the pass while people label and the last one is recent."""
+    is_early = cache.is_labelling and cache.next_pass_at - time.time() > BACK_OFF_SECONDS
+    if is_early:
+        schedule.enqueue_job(schedule.SCORE_ALL, cache.project_id, delay=BACK_OFF_SECONDS)
+    return is_early
+
+
+def _time_slice(cache: ModelCache) -> TimeSlice:
+    return TimeSlice(SLICE_SECONDS if cache.is_labelling else QUIET_SLICE_SECONDS)
+
+
+def _score_for_triage(cache: ModelCache, timer: TimeSlice) -> int:
+    """This waits neither for the other models nor for the pool's sample."""
+    if not (models := triage_models(cache)):
+        return 0
+    warm_up(models, timer)
+    publish_changes(cache)
+    return score_backlog(cache, timer, is_triage=True)

@@ -1,8 +1,9 @@
 """The worker's in-memory models. They can all be rebuilt from the database."""
 
 import logging
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -20,9 +21,10 @@ from chartsift.apps.models.learners import (
 )
 from chartsift.apps.models.loading import load_version
 from chartsift.apps.models.models import QuestionModel, Version
-from chartsift.apps.models.scopes import ModelScope, project_models
+from chartsift.apps.models.scopes import ModelScope, digest, project_models
 from chartsift.apps.models.training_examples import Fingerprint, LabelledSubject, load_labelled, training_subjects
 from chartsift.errors import UserError
+from chartsift.jobs.queue import Continue
 from chartsift.ml.protocol import CachingLearner, Item, Learner
 from chartsift.ml.registry import DEFAULT
 
@@ -30,8 +32,11 @@ logger = logging.getLogger(__name__)
 
 SLICE_SECONDS = 0.15
 PREPARE_BATCH_SIZE = 4
+MIN_BATCH_SIZE = 8
+"""Below this, a slice would be mostly overhead."""
 FIT_BATCH_SIZE = 25
 IDLE_SECONDS = 3600
+LABELLING_SECONDS = 120
 
 
 class TimeSlice:
@@ -59,7 +64,9 @@ class OnlineModel:
         self.is_ready = False
         """It has caught up at least once, so it may suggest."""
         self.has_changed = False
-        """It has been refitted since the pool was last queued for rescoring."""
+        """It has been refitted since the items that people hold were last rescored."""
+        self.spec_digest = digest(repr(spec))
+        self._fitted_digest = ""
         self.pool_size = 0
         """How many subjects its `sample` was drawn from."""
         self.sample: list[int] = []
@@ -73,6 +80,24 @@ class OnlineModel:
     @property
     def has_failed(self) -> bool:
         return self._failed_on is not None
+
+    @property
+    def is_impaired(self) -> bool:
+        """Whether its predictions in this process must not be stored."""
+        return False
+
+    @property
+    def training_digest(self) -> str:
+        """What the learner was fitted on, or nothing if a saved version suggests in its place."""
+        return "" if self.has_failed or self.serving_version() else self._fitted_digest
+
+    def serving_version(self) -> Version | None:
+        """After a failure, the last version that worked suggests."""
+        version = self.model.frozen
+        if not version and self.has_failed:
+            saved = self.model.versions.filter(learner__startswith=DEFAULT)
+            version = self.model.best or saved.order_by("number").last()
+        return version if version and version.layout == self.scope.layout else None
 
     def catch_up(self, timer: TimeSlice) -> bool:
         """Train on what has changed. Returns False if more is left for another time slice."""
@@ -96,9 +121,12 @@ class OnlineModel:
         assert self.learner
         self.learner.fit([subject.example for subject in self.labelled.values()], pool)
         self._is_fitted = self.has_changed = True
+        # Hashes of integers, unlike that of None, are the same after a restart.
+        examples = sum(hash((pk, *(part or 0 for part in mark))) for pk, mark in self._fingerprints.items())
+        self._fitted_digest = digest([examples, [] if self.sample_left else self.sample])
         if not self._waiting:
             self.is_ready = True
-            self._save_state(answers=len(self.labelled), notices=list(getattr(self.learner, "notices", [])), error="")
+            self.save_state(answers=len(self.labelled), notices=list(getattr(self.learner, "notices", [])), error="")
 
     def load(self, version: Version) -> Learner:
         if version.pk not in self._loaded:
@@ -116,13 +144,13 @@ class OnlineModel:
                 raise
             self._failed_on = self._current_fingerprints()
             self.learner, self.labelled, self._fingerprints, self._waiting = None, {}, {}, {}
-            self.is_ready, self._is_fitted, self.pool_size, self.sample_left = False, False, 0, []
+            self.is_ready, self._is_fitted, self.pool_size, self.sample, self.sample_left = False, False, 0, [], []
             self.record_failure(error)
 
     def record_failure(self, error: Exception) -> None:
         logger.error("The learner of question %s failed.", self.model.pk, exc_info=error)
         unexpected = f"Learning met an unexpected {type(error).__name__}. The server's log says where."
-        self._save_state(error=str(error) if isinstance(error, UserError) else unexpected)
+        self.save_state(error=str(error) if isinstance(error, UserError) else unexpected)
 
     def _current_fingerprints(self) -> dict[int, Fingerprint]:
         fingerprints = training_subjects(self.scope, self.model.learns_from_id)
@@ -153,7 +181,7 @@ class OnlineModel:
         self._is_fitted = False
         return labelled
 
-    def _save_state(self, **state: object) -> None:
+    def save_state(self, **state: object) -> None:
         if any(getattr(self.model, name) != value for name, value in state.items()):
             QuestionModel.objects.filter(pk=self.model.pk).update(**state)
             vars(self.model).update(state)
@@ -168,61 +196,77 @@ class ModelCache:
     used_at: float = 0
     reading: tuple[object, ...] = ()
     """The settings that decide how dates and sections are read."""
-    batch_size: int = PREPARE_BATCH_SIZE
+    batch_size: int = MIN_BATCH_SIZE
     """How many subjects can be scored in a slice."""
-    full_pass_seconds: float = 0
-    """How long the last pass over the pool took."""
+    next_pass_at: float = 0
+    """While people label, new answers do not start a pass over the pool before this time."""
+    source_ids: dict[str, int] = field(default_factory=dict)
+    answered_at: float = -math.inf
+    """When the last answer was learned, on the monotonic clock."""
 
-    def warm_up(self, timer: TimeSlice) -> bool:
-        """Whether every model has been fitted. Background work tolerates one that is an answer behind."""
-        return all(online.is_ready or online.catch_up(timer) for online in self.online_models)
-
-    def prepare(self, texts: TextLoader, subject_ids: Sequence[int], timer: TimeSlice) -> int:
-        """Compute slow features for as many of these subjects as time allows, and return how many."""
-        caching = [(s, s.learner) for s in self.online_models if isinstance(s.learner, CachingLearner)]
-        for start in range(0, len(subject_ids), PREPARE_BATCH_SIZE):
-            if start and timer.is_over:
-                return start
-            for online, learner in caching:
-                excerpts = texts.excerpts(online.scope.section)
-                some = subject_ids[start : start + PREPARE_BATCH_SIZE]
-                with online.catching_errors():
-                    learner.prepare([excerpts[pk].item for pk in some if pk in excerpts])
-        return len(subject_ids)
+    @property
+    def is_labelling(self) -> bool:
+        return time.monotonic() - self.answered_at < LABELLING_SECONDS
 
 
-_caches: dict[int, ModelCache] = {}
+def warm_up(models: Iterable[OnlineModel], timer: TimeSlice) -> None:
+    """Fit the models that have never been fitted, or raise `Continue` once time is up.
+
+    Background work tolerates a model that is an answer behind.
+    """
+    for count, online in enumerate(one for one in models if not one.is_ready and not one.has_failed):
+        if (count and timer.is_over) or not online.catch_up(timer):
+            raise Continue
 
 
-def get_model_cache(project_id: int) -> ModelCache:
+def prepare_features(models: Iterable[OnlineModel], texts: TextLoader, ids: Sequence[int], timer: TimeSlice) -> int:
+    """Compute slow features for as many of these subjects as time allows, and return how many."""
+    caching = [(online, online.learner) for online in models if isinstance(online.learner, CachingLearner)]
+    for start in range(0, len(ids), MIN_BATCH_SIZE):
+        if start and timer.is_over:
+            return start
+        for online, learner in caching:
+            excerpts = texts.excerpts(online.scope.section)
+            with online.catching_errors():
+                learner.prepare([excerpts[pk].item for pk in ids[start : start + MIN_BATCH_SIZE] if pk in excerpts])
+    return len(ids)
+
+
+_caches: dict[tuple[int, type[OnlineModel]], ModelCache] = {}
+
+
+def get_model_cache(project_id: int, kind: type[OnlineModel] = OnlineModel) -> ModelCache:
     """The project's cache, with a model for each scope of the current form."""
     now = time.monotonic()
-    for idle in [pk for pk, cache in _caches.items() if now - cache.used_at > IDLE_SECONDS]:
+    for idle in [key for key, cache in _caches.items() if now - cache.used_at > IDLE_SECONDS]:
         del _caches[idle]
-    cache = _caches.setdefault(project_id, ModelCache(project_id))
+    cache = _caches.setdefault((project_id, kind), ModelCache(project_id))
     settings = ReadingSettings.of(project_id)
     reading = (settings.day_first, settings.headings)
     known = {online.model.pk: online for online in cache.online_models if reading == cache.reading}
     cache.online_models = [
-        _reuse_or_create(scope, model, known.get(model.pk)) for scope, model in project_models(project_id)
+        _reuse_or_create(kind, scope, model, known.get(model.pk)) for scope, model in project_models(project_id)
     ]
     cache.used_at, cache.reading = now, reading
     return cache
 
 
-def evict(project_id: int) -> None:
-    _caches.pop(project_id, None)
+def evict(project_id: int, kind: type[OnlineModel] | None = None) -> None:
+    for key in [key for key in _caches if key[0] == project_id and kind in (None, key[1])]:
+        del _caches[key]
 
 
-def _reuse_or_create(scope: ModelScope, model: QuestionModel, known: OnlineModel | None) -> OnlineModel:
+def _reuse_or_create(
+    kind: type[OnlineModel], scope: ModelScope, model: QuestionModel, known: OnlineModel | None
+) -> OnlineModel:
     name = MENTIONS if scope.reads_mentions(model) else DEFAULT
     is_same = known and (known.spec.name, known.model.learns_from_id) == (name, model.learns_from_id)
     if not known or not is_same or known.model.erasures != model.erasures or _blocks_a_restored_term(known):
-        return OnlineModel(scope, model, spec_for(scope, name))
+        return kind(scope, model, spec_for(scope, name))
     if known.scope.form.version != scope.form.version:
         spec = spec_for(scope, name)
         if spec != known.spec or scope.meaning != known.scope.meaning or model.learns_from_id:
-            return OnlineModel(scope, model, spec)
+            return kind(scope, model, spec)
     else:
         scope = known.scope
     known.scope, known.model = scope, model

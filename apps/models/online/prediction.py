@@ -1,140 +1,198 @@
-"""Writes suggestions and queue priorities for some subjects."""
+"""Scores a batch of subjects with every model that they need, and writes the result in one transaction."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Collection, Sequence
 from statistics import fmean
-from typing import cast
+from typing import Any, cast
 
 from django.db import transaction
 
 from chartsift.apps.annotation import facts, suggestions
-from chartsift.apps.annotation.models import Fact, LabellingSettings, Source, Status, Subject
+from chartsift.apps.annotation.models import Fact, LabellingSettings, Source, Status, Subject, Suggestion
 from chartsift.apps.models import schedule
 from chartsift.apps.models.acceptance import accepts
+from chartsift.apps.models.backlog import Backlog, is_outdated
 from chartsift.apps.models.deep.serving import DeepVersion
-from chartsift.apps.models.goals import proven_goal
+from chartsift.apps.models.erasure import erasure_counts
+from chartsift.apps.models.goals import proven_goals
 from chartsift.apps.models.items import SubjectText, TextLoader
-from chartsift.apps.models.models import Goal, Version
-from chartsift.apps.models.online.model_cache import ModelCache, OnlineModel, TimeSlice
-from chartsift.apps.models.scopes import lock_model
-from chartsift.apps.models.suggestion_builder import PreparedSuggestion, SuggestionBuilder
+from chartsift.apps.models.models import Goal
+from chartsift.apps.models.online.model_cache import (
+    MIN_BATCH_SIZE,
+    ModelCache,
+    OnlineModel,
+    TimeSlice,
+    prepare_features,
+)
+from chartsift.apps.models.scopes import share_models
+from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.ml.active_learning import predict_with_priorities
-from chartsift.ml.registry import DEFAULT
 
 MAX_BATCH_SIZE = 200
+LONG_TEXT = 100_000
+"""Characters. Such a text takes a slice by itself."""
 BUSY_SECONDS = 2
 
 
 class BatchScorer:
-    """Scores a batch of subjects with each model, skipping the questions that people have answered."""
+    """Skips the questions that people have answered, and those whose suggestion is current, unless they are `forced`.
 
-    def __init__(self, project_id: int, subject_ids: Sequence[int]) -> None:
-        self.project_id, self.subject_ids = project_id, list(subject_ids)
-        self.texts = TextLoader(project_id, subject_ids)
-        self._levels = dict(Subject.objects.filter(pk__in=subject_ids).values_list("pk", "level"))
-        decided = Fact.objects.filter(subject__in=subject_ids).exclude(state__in=Fact.BY_MODEL)
+    Every model must have been warmed up or, with `is_triage`, those that triage rules depend on.
+    """
+
+    def __init__(
+        self,
+        cache: ModelCache,
+        subject_ids: Sequence[int],
+        *,
+        forced: Collection[OnlineModel] = (),
+        is_triage: bool = False,
+        skips_long_texts: bool = False,
+    ) -> None:
+        self.cache, self.ids = cache, list(subject_ids)
+        self.forced, self.is_triage, self.skips_long_texts = forced, is_triage, skips_long_texts
+        self.models = [online for online in cache.online_models if online.model.is_triage or not is_triage]
+        self.busy: set[int] = set()
+        """Those that were locked, or that changed while they were scored."""
+
+        # Subjects are read before their texts, so that a text that changes in between is noticed.
+        self._subjects = Subject.objects.in_bulk(self.ids)
+        self._texts = TextLoader(cache.project_id, self.ids)
+        decided = Fact.objects.filter(subject__in=self.ids).exclude(state__in=Fact.BY_MODEL)
         self._decided = {
             (pk, question): state in Fact.BY_PEOPLE and status == Status.GIVEN
             for pk, question, state, status in decided.values_list("subject", "question", "state", "status")
         }
         """Whether people gave it a value."""
-        self._priorities: dict[int, list[float]] = defaultdict(list)
-        self._busy: set[int] = set()
+        stored = Suggestion.objects.filter(subject__in=self.ids).values_list("subject", "question", "priority")
+        self._priorities = {(pk, question): priority for pk, question, priority in stored}
+        self._goals = proven_goals([online.scope for online in self.models])
+        self._rows: list[dict[str, Any]] = []
 
-    def score(self, online: OnlineModel) -> None:
-        scope = online.scope
-        excerpts = self.texts.excerpts(scope.section)
-        wanted = [
+    def run(self, timer: TimeSlice | None = None) -> int:
+        """Score the first of the subjects, as many as fit in the time slice, and return how many."""
+        if not self.ids or not self.models:
+            return len(self.ids)
+        count = self._count_within(timer) if timer else len(self.ids)
+        ids = [pk for pk in self.ids[:count] if pk in self._subjects]
+        if self.skips_long_texts:
+            ids = [pk for pk in ids if self._texts.length(pk) < LONG_TEXT]
+        scoring = TimeSlice()
+        for online in self.models:
+            if (excerpts := self._wanted(online, ids)) and (online.is_ready or online.serving_version()):
+                with online.catching_errors():
+                    self._score(online, excerpts)
+        self._write(ids)
+        if timer:
+            affordable = min(int(count * timer.seconds / scoring.spent), 2 * self.cache.batch_size, MAX_BATCH_SIZE)
+            self.cache.batch_size = max(affordable, MIN_BATCH_SIZE)
+        if self.busy and self.forced:
+            schedule.enqueue_job(
+                schedule.RESCORE, self.cache.project_id, delay=BUSY_SECONDS, subjects=sorted(self.busy)
+            )
+        return count
+
+    def _count_within(self, timer: TimeSlice) -> int:
+        ids = self.ids
+        if not self.skips_long_texts:
+            ids = ids[: next((at or 1 for at, pk in enumerate(ids) if self._texts.length(pk) >= LONG_TEXT), None)]
+        needed = [online for online in self.models if self._wanted(online, ids)]
+        return prepare_features(needed, self._texts, ids, TimeSlice(timer.seconds / 2))
+
+    def _is_open(self, online: OnlineModel, pk: int) -> bool:
+        answered = [self._decided.get((pk, question.pk)) for question in online.scope.questions]
+        # The model numbers a group's rows its own way, so they would not pair with rows that people gave.
+        return self._subjects[pk].level == online.scope.question.level and None in answered and not any(answered)
+
+    def _wanted(self, online: OnlineModel, ids: Sequence[int]) -> list[SubjectText]:
+        excerpts, is_forced = self._texts.excerpts(online.scope.section), online in self.forced
+        return [
             excerpts[pk]
-            for pk in self.subject_ids
+            for pk in ids
             if pk in excerpts
-            and self._levels[pk] == scope.question.level
-            and any((pk, question.pk) not in self._decided for question in scope.questions)
-            # The model numbers a group's rows its own way, so they would not pair with rows that people gave.
-            and not any(self._decided.get((pk, question.pk)) for question in scope.questions)
+            and (subject := self._subjects.get(pk))
+            and (
+                is_forced
+                or is_outdated(online.model, subject.scored_revision, subject.triage_revision)
+                or (pk, online.model.pk) not in self._priorities
+            )
+            and self._is_open(online, pk)
         ]
-        version = _serving_version(online)
-        if wanted and (version or online.is_ready):
-            with online.catching_errors():
-                self._score(online, version, wanted)
 
-    def finish(self) -> None:
-        """Store each subject's priority: the mean over its questions."""
-        suggestions.set_priorities({pk: fmean(priorities) for pk, priorities in self._priorities.items()})
-        if self._busy:
-            schedule.enqueue_job(schedule.RESCORE, self.project_id, delay=BUSY_SECONDS, subjects=sorted(self._busy))
-
-    def _score(self, online: OnlineModel, version: Version | None, excerpts: list[SubjectText]) -> None:
-        scope, items = online.scope, [excerpt.item for excerpt in excerpts]
+    def _score(self, online: OnlineModel, excerpts: list[SubjectText]) -> None:
+        scope, version, items = online.scope, online.serving_version(), [excerpt.item for excerpt in excerpts]
         learner = online.load(version) if version else online.learner
         assert learner
-        builder, prepared, source_name = SuggestionBuilder(scope), {}, f"{scope.question.key}, learning"
+        builder, source_name = SuggestionBuilder(scope), f"{scope.question.key}, learning"
         predicted, priorities = zip(*predict_with_priorities(learner, items, evidence=True), strict=True)
         deep = online.model.deep
         if not version and deep and deep.meaning == scope.meaning:
             predicted = tuple(cast(DeepVersion, online.load(deep)).predict_with_online(items, predicted))
             source_name += f" with version {deep.number}"
-        for excerpt, found, priority in zip(excerpts, predicted, priorities, strict=True):
-            prepared[excerpt.subject_id] = builder.propose(found, excerpt)
-            self._priorities[excerpt.subject_id].append(priority)
+        prepared = candidates = list(map(builder.propose, predicted, excerpts))
+        goal = self._goals.get(online.model.pk)
+        if goal and goal.version and goal.version != version:
+            candidates = list(map(builder.propose, online.load(goal.version).predict(items), excerpts))
+        source_id = version.source_id if version else self._source_id(source_name)
 
-        accepted: dict[int, PreparedSuggestion] = {}
-        if (goal := proven_goal(scope)) and goal.version:
-            candidates = prepared
-            if goal.version != version:
-                predictions = zip(excerpts, online.load(goal.version).predict(items), strict=True)
-                candidates = {excerpt.subject_id: builder.propose(found, excerpt) for excerpt, found in predictions}
-            accepted = {pk: suggestion for pk, suggestion in candidates.items() if accepts(scope, goal, suggestion)}
-        source = version.source if version else Source.named(self.project_id, Source.Type.MODEL, source_name)
-        self._write(online, source, prepared, goal, accepted)
+        for excerpt, priority, suggested, candidate in zip(excerpts, priorities, prepared, candidates, strict=True):
+            accepting = goal.version if goal and accepts(scope, goal, candidate) else None
+            chosen, by = (candidate, accepting.source_id) if accepting else (suggested, source_id)
+            self._priorities[excerpt.subject_id, online.model.pk] = priority
+            self._rows += [
+                one.row(excerpt.subject_id, question_id, by, priority=priority, is_accepted=bool(accepting))
+                for question_id, one in chosen.suggested.items()
+            ]
+
+    def _source_id(self, name: str) -> int:
+        if name not in self.cache.source_ids:
+            self.cache.source_ids[name] = Source.named(self.cache.project_id, Source.Type.MODEL, name).pk
+        return self.cache.source_ids[name]
 
     @transaction.atomic
-    def _write(
-        self,
-        online: OnlineModel,
-        source: Source,
-        prepared: dict[int, PreparedSuggestion],
-        goal: Goal | None,
-        accepted: dict[int, PreparedSuggestion],
-    ) -> None:
-        scope = online.scope
-        # Changing the form or revoking a threshold takes this lock too, and so sees what is written here.
-        if lock_model(scope.question.pk).erasures != online.model.erasures:
+    def _write(self, ids: Sequence[int]) -> None:
+        # An erasure, a change of form and a revoked threshold all lock the models, and so see what is written here.
+        share_models(online.model.pk for online in self.models)
+        if self._is_stale():
+            self.busy.update(ids)
             return
-        if LabellingSettings.of(self.project_id).form_version != scope.form.version:
-            return
-        current = proven_goal(scope) if accepted else None
-        if not (goal and current and (current.version_id, current.threshold) == (goal.version_id, goal.threshold)):
-            accepted = {}
-        # A group's rows are written whole or not at all.
-        free = {subject.pk for subject in facts.lock_subjects(prepared, skip_busy=True)}
-        self._busy |= prepared.keys() - free
-        for question in scope.questions:
-            if plain := {pk: prepared[pk].suggested[question.pk] for pk in free - accepted.keys()}:
-                suggestions.store_suggestions(question, source, plain)
-            if goal and goal.version and (sure := free & accepted.keys()):
-                rows = {pk: replace(accepted[pk].suggested[question.pk], is_accepted=True) for pk in sure}
-                suggestions.store_suggestions(question, goal.version.source, rows)
+        # Another worker may have scored a subject with newer models, or its text may have changed.
+        free = [
+            s for s in facts.lock_subjects(ids, skip_busy=True) if _revisions(s) == _revisions(self._subjects[s.pk])
+        ]
+        self.busy = set(ids) - {subject.pk for subject in free}
+        suggestions.store_suggestions(free, [row for row in self._rows if row["subject_id"] not in self.busy])
+        revision = max(online.model.revision for online in self.models)
+        suggestions.mark_scored({s.pk: self._priority(s.pk) for s in free}, revision, is_triage=self.is_triage)
+
+    def _is_stale(self) -> bool:
+        project_id, scopes = self.cache.project_id, [online.scope for online in self.models]
+        erasures = erasure_counts(project_id)
+        return (
+            any(one.is_impaired or erasures.get(one.model.pk) != one.model.erasures for one in self.models)
+            or LabellingSettings.of(project_id).form_version != scopes[0].form.version
+            or bool(self._goals and _thresholds(proven_goals(scopes)) != _thresholds(self._goals))
+        )
+
+    def _priority(self, pk: int) -> float | None:
+        """The mean over the subject's open questions."""
+        known = [online for online in self.cache.online_models if (pk, online.model.pk) in self._priorities]
+        priorities = [self._priorities[pk, online.model.pk] for online in known if self._is_open(online, pk)]
+        return fmean(priorities) if priorities else None
 
 
-def score_batch(cache: ModelCache, subject_ids: Sequence[int], timer: TimeSlice) -> int:
-    """Score as many of these subjects as fit in the time slice, and return how many."""
-    scorer = BatchScorer(cache.project_id, subject_ids[: cache.batch_size])
-    count = cache.prepare(scorer.texts, scorer.subject_ids, TimeSlice(timer.seconds / 2))
-    del scorer.subject_ids[count:]
-    scored = TimeSlice()
-    for online in cache.online_models:
-        scorer.score(online)
-    scorer.finish()
-    cache.batch_size = max(1, min(int(count * timer.seconds / scored.spent), 2 * cache.batch_size, MAX_BATCH_SIZE))
-    return count
+def _revisions(subject: Subject) -> tuple[int, int]:
+    return subject.scored_revision, subject.triage_revision
 
 
-def _serving_version(online: OnlineModel) -> Version | None:
-    """After a failure, the last version that worked suggests."""
-    version = online.model.frozen
-    if not version and online.has_failed:
-        saved = online.model.versions.filter(learner__startswith=DEFAULT)
-        version = online.model.best or saved.order_by("number").last()
-    return version if version and version.layout == online.scope.layout else None
+def _thresholds(goals: dict[int, Goal]) -> set[tuple[object, ...]]:
+    return {(goal.pk, goal.version_id, goal.threshold) for goal in goals.values()}
+
+
+def score_backlog(cache: ModelCache, timer: TimeSlice, *, is_triage: bool = False) -> int:
+    """Score the next batch that no other worker has claimed, and return how many subjects were written."""
+    backlog = Backlog.of(cache.project_id, (online.model for online in cache.online_models), is_triage=is_triage)
+    with backlog.claim(cache.batch_size) as ids:
+        if not ids:
+            return 0
+        scorer = BatchScorer(cache, ids, is_triage=is_triage)
+        return scorer.run(timer) - len(scorer.busy)

@@ -1,12 +1,15 @@
 """The jobs that follow an answer: refit, rescore what people are about to see, and queue the slower work."""
 
+import time
+
 from django.db.models import QuerySet
 
 from chartsift.apps.annotation.models import Assignment, Batch, Subject
 from chartsift.apps.models import schedule
 from chartsift.apps.models.learners import is_transient, needs_new_version, save_version
-from chartsift.apps.models.online.model_cache import OnlineModel, TimeSlice, get_model_cache
-from chartsift.apps.models.online.prediction import BatchScorer, score_batch
+from chartsift.apps.models.online.model_cache import ModelCache, OnlineModel, TimeSlice, get_model_cache, warm_up
+from chartsift.apps.models.online.prediction import BatchScorer
+from chartsift.apps.models.online.revisions import publish_changes
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 from chartsift.ml.registry import DEFAULT
@@ -14,8 +17,6 @@ from chartsift.ml.registry import DEFAULT
 CANDIDATES = 300
 CANDIDATE_SECONDS = 1.0
 SCORE_ALL_DELAY_SECONDS = 3
-SCORE_ALL_INTERVAL_FACTOR = 3
-"""While answers keep coming, passes over the pool take at most a third of the worker's time."""
 SAVE_DELAY_SECONDS = 8
 EVALUATED_PER_SECOND = 200
 """An evaluation reads every training text, so a large project is evaluated less often."""
@@ -24,24 +25,21 @@ EVALUATED_PER_SECOND = 200
 def learn(job: Job, project_id: int) -> None:
     schedule.boost_overdue_job()
     cache, timer = get_model_cache(project_id), TimeSlice()
-    leases = Assignment.objects.filter(project=project_id, state=Assignment.State.LEASED, subject__is_audit=False)
     for online in cache.online_models:
         if not online.catch_up(timer):
             # After a restart there is much to learn, so let other projects' jobs run in between.
             raise Continue
-    if any(online.has_changed for online in cache.online_models):
+    if changed := [online for online in cache.online_models if online.has_changed]:
+        publish_changes(cache)
         # Looked up after learning, since whoever answered has taken their next item by then.
-        scorer = BatchScorer(project_id, list(leases.values_list("subject", flat=True)))
-        for online in cache.online_models:
-            scorer.score(online)
+        leases = Assignment.objects.filter(project=project_id, state=Assignment.State.LEASED, subject__is_audit=False)
+        if held := list(leases.values_list("subject", flat=True)):
+            cache.answered_at = time.monotonic()
+            BatchScorer(cache, held, forced=_unpublished(cache)).run()
+        for online in changed:
             online.has_changed = False
-        scorer.finish()
         schedule.enqueue_job(schedule.RESCORE, project_id)
-        schedule.enqueue_job(
-            schedule.SCORE_ALL,
-            project_id,
-            delay=max(SCORE_ALL_DELAY_SECONDS, SCORE_ALL_INTERVAL_FACTOR * cache.full_pass_seconds),
-        )
+        schedule.enqueue_job(schedule.SCORE_ALL, project_id, delay=SCORE_ALL_DELAY_SECONDS)
     if cache.online_models:
         schedule.enqueue_job(schedule.SAVE_VERSIONS, project_id, delay=SAVE_DELAY_SECONDS)
 
@@ -49,10 +47,15 @@ def learn(job: Job, project_id: int) -> None:
 def rescore(job: Job, project_id: int) -> None:
     """Rescore the subjects in the payload, or else the head of the queue for up to `CANDIDATE_SECONDS`."""
     cache, timer = get_model_cache(project_id), TimeSlice()
-    if not cache.warm_up(timer):
-        raise Continue
-    left = job.payload.get("subjects") or job.payload.get("candidates") or _head_of_queue(project_id)
-    left = left[score_batch(cache, left, timer) :]
+    warm_up(cache.online_models, timer)
+    publish_changes(cache)
+    if left := job.payload.get("subjects"):
+        forced = [online for online in cache.online_models if job.payload.get("model") in (None, online.model.pk)]
+        scorer = BatchScorer(cache, left[: cache.batch_size], forced=forced)
+    else:
+        left = job.payload.get("candidates") or _head_of_queue(project_id)
+        scorer = BatchScorer(cache, left[: cache.batch_size], forced=_unpublished(cache), skips_long_texts=True)
+    left = left[scorer.run(timer) :]
     spent = job.payload.get("spent", 0) + timer.spent
     if left and "subjects" in job.payload:
         job.checkpoint({"subjects": left})
@@ -92,6 +95,11 @@ def save_versions(job: Job, project_id: int) -> None:
         schedule.enqueue_job(
             schedule.EVALUATE, project_id, delay=0 if "model" in job.payload else answers / EVALUATED_PER_SECOND
         )
+
+
+def _unpublished(cache: ModelCache) -> list[OnlineModel]:
+    """The models that have learned more since their revision."""
+    return [online for online in cache.online_models if online.training_digest != online.model.training_digest]
 
 
 def _is_due(online: OnlineModel, *, is_asked: bool) -> bool:

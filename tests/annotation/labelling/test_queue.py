@@ -7,7 +7,7 @@ from django.utils import timezone
 from chartsift.apps.annotation.blinding import show_facts
 from chartsift.apps.annotation.labelling import assignments, queue
 from chartsift.apps.annotation.models import Answer, Assignment, Batch, Subject
-from chartsift.apps.annotation.suggestions import set_priorities
+from chartsift.apps.annotation.suggestions import mark_scored
 from chartsift.apps.documents.models import Document
 from chartsift.errors import ConflictError
 from testing.factories import (
@@ -83,7 +83,7 @@ def test_the_overlap_share_is_met_and_a_new_share_leaves_started_subjects_alone(
 
 def test_the_highest_priority_goes_first_and_the_evaluation_sample_keeps_its_draw(project, kind, annotator):
     sure, unsure, audited = (subject_of(add_document(project, is_audit=n == 2)) for n in range(3))
-    set_priorities({sure.pk: 0.1, unsure.pk: 0.9, audited.pk: 2})
+    mark_scored({sure.pk: 0.1, unsure.pk: 0.9, audited.pk: 2.0}, 1)
     assert Subject.objects.get(pk=audited.pk).priority == audited.priority < 1
     assert [answer_next(annotator, kind="lab").subject for _ in range(3)] == [unsure, sure, audited]
 

@@ -4,10 +4,10 @@ from playwright.sync_api import expect
 
 from chartsift.apps.annotation.answer_values import Reply, Value
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Answer, Source
-from chartsift.apps.annotation.suggestions import NewSuggestion, store_suggestions
+from chartsift.apps.annotation.models import Answer
+from chartsift.apps.annotation.suggestions import NewSuggestion
 from chartsift.apps.documents.models import Reading
-from testing.factories import subject_of
+from testing.factories import store_suggestion
 
 ACCEPT_DELAY_MS = 350
 
@@ -52,7 +52,4 @@ def option(question, key, **parts):
 
 
 def add_suggestion(document, question, *values, confidence=0.9, runners_up=()):
-    source = Source.named(document.project_id, Source.Type.MODEL, "test model")
-    store_suggestions(
-        question, source, {subject_of(document).pk: NewSuggestion(Reply("given", values), confidence, runners_up)}
-    )
+    store_suggestion(document, question, NewSuggestion(Reply("given", values), confidence, runners_up))

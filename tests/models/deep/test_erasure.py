@@ -85,4 +85,4 @@ def test_each_worker_clears_its_own_memory_and_cache(project, kind, monkeypatch)
     monkeypatch.setattr(caches, "_checked_at", 0)
     pre_execute.send(sender="django_q")
     assert embedding_cache.cached_items(cache) == [f"{kept}-a"]
-    assert project.pk not in model_cache._caches
+    assert project.pk not in {pk for pk, _ in model_cache._caches}

@@ -14,9 +14,10 @@ from chartsift.ml.classification.feature_space import FeatureSpace, FeatureVecto
 from chartsift.ml.classification.model import ChoiceModel, load_model, save_model, score_in_batches
 from chartsift.ml.classification.option_tree import OptionTree
 from chartsift.ml.classification.svm import KernelCache, TrainingData, train
-from chartsift.ml.protocol import Example, Item, Prediction, Task
+from chartsift.ml.protocol import Example, Item, Prediction, Task, reading_model
 from chartsift.ml.splits import assign_folds
 
+_ACQUISITION_FILE = "acquisition.npz"
 _NAME_WEIGHT = 0.12
 _PHRASE_WEIGHT = 0.5
 _PRIOR = 20
@@ -93,6 +94,9 @@ class ChoiceLearner:
 
     def save(self, folder: Path) -> None:
         save_model(folder, self.task, self._model)
+        # So that a loaded copy orders the queue as this one does.
+        if acquisition := self._acquisition or (self._model and self._fit_acquisition(self._model)):
+            np.savez(folder / _ACQUISITION_FILE, allow_pickle=False, **vars(acquisition))
 
     @classmethod
     def load(cls, folder: Path, *, cache: Path | None = None) -> Self:
@@ -101,6 +105,9 @@ class ChoiceLearner:
         if model:
             learner._model = model
             learner._features.use(model.space)
+        if (folder / _ACQUISITION_FILE).exists():
+            with reading_model(folder), (folder / _ACQUISITION_FILE).open("rb") as file:
+                learner._acquisition = AcquisitionFunction(**np.load(file, allow_pickle=False))
         return learner
 
     def _fitted_model(self) -> ChoiceModel | None:

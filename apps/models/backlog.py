@@ -1,0 +1,72 @@
+"""The subjects whose suggestions are older than the models, and the order in which they are scored."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db.models import Count, QuerySet
+
+from chartsift.apps.annotation.models import Subject
+from chartsift.apps.models.models import QuestionModel
+from chartsift.sql import execute, fetch_column
+
+# Workers share out the backlog by advisory locks on blocks of ids, which end with a worker that dies.
+_BLOCK = "21, (id / 16)::int"
+_CLAIM = f"SELECT id FROM ({{}} OFFSET 0) outdated WHERE pg_try_advisory_lock({_BLOCK}) LIMIT %s"
+_RELEASE = f"SELECT pg_advisory_unlock({_BLOCK}) FROM unnest(%s::bigint[]) id"
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """Of all the models or, with `is_triage`, only of those that triage rules depend on."""
+
+    project_id: int
+    revision: int
+    is_triage: bool
+
+    @classmethod
+    def of(cls, project_id: int, models: Iterable[QuestionModel], *, is_triage: bool = False) -> "Backlog":
+        revisions = (model.revision for model in models if model.is_triage or not is_triage)
+        return cls(project_id, max(revisions, default=0), is_triage)
+
+    def subjects(self) -> QuerySet[Subject]:
+        """Those never scored come first, and among equals the newest."""
+        column = "triage_revision" if self.is_triage else "scored_revision"
+        outdated = Subject.objects.filter(Subject.SCORED_STATES, project=self.project_id)
+        outdated = outdated.filter(**{f"{column}__lt": self.revision}).order_by(column, "-pk")
+        return outdated if self.revision else outdated.none()
+
+    @contextmanager
+    def claim(self, count: int) -> Iterator[list[int]]:
+        """The next subjects that no other worker is scoring."""
+        ids = []
+        if self.revision:
+            query, values = self.subjects().values("id").query.sql_with_params()
+            ids = fetch_column(_CLAIM.format(query), [*values, count])
+        try:
+            yield ids
+        finally:
+            if ids:
+                execute(_RELEASE, [ids])
+
+
+def is_outdated(model: QuestionModel, scored_revision: int, triage_revision: int) -> bool:
+    return model.revision > (triage_revision if model.is_triage else scored_revision)
+
+
+class BacklogSizes:
+    """How far behind each of a project's models is. One query serves them all."""
+
+    def __init__(self, project_id: int) -> None:
+        self.project_id = project_id
+
+    def of(self, model: QuestionModel, level: str) -> int:
+        """The subjects still to be labelled that wait for this model's current suggestion."""
+        groups = (group for group in self._groups if group[0] == level)
+        return sum(count for _, *revisions, count in groups if not model.revision or is_outdated(model, *revisions))
+
+    @cached_property
+    def _groups(self) -> list[tuple[str, int, int, int]]:
+        waiting = Subject.objects.filter(project=self.project_id, state=Subject.State.WAITING)
+        return list(waiting.values_list("level", "scored_revision", "triage_revision").annotate(count=Count("*")))

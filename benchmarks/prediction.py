@@ -1,0 +1,171 @@
+"""What suggestions cost on a real form, and how long an urgent report waits, through the running product.
+
+    python -m benchmarks.prediction --data DIR [--peer CHECKOUT]
+
+The form has 10 findings, a tree of types and 12 fields, or with `--questions` as many of each in that proportion. It
+learns from 30 labelled pathology reports. Settings are the defaults, so the encoder is on. `--peer` measures the pass
+in another checkout of ChartSift too.
+
+pass      processor time of ChartSift and PostgreSQL, from sending `--documents` reports until all have suggestions.
+urgent    from sending one text report until it is in the urgent tray, while a backlog of as many reports is scored.
+answer    from sending an answer until the item that the annotator holds next has been rescored.
+"""
+
+import argparse
+import gzip
+import itertools
+import json
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import psycopg
+
+from benchmarks import harness
+
+FINDINGS = ("pneumothorax", "pneumonia", "effusion", "cardiomegaly", "emphysema", "atelectasis", "fracture")
+FINDINGS += ("metastasis", "necrosis", "lymphovascular invasion")
+TYPES = [
+    {"name": "Pathology", "options": ["Breast", "Colon", "Kidney"]},
+    {"name": "Radiology", "options": ["Chest X-ray", "CT"]},
+    {"name": "Other", "options": ["Case report", "Letter", "Receipt"]},
+]
+FIELDS = [
+    {"name": "Laterality", "options": ["Left", "Right", "Bilateral"]},
+    {"name": "pT", "kind": "text"},
+    {"name": "pN", "kind": "text"},
+    {"name": "Nodes examined", "kind": "number"},
+    {"name": "Nodes positive", "kind": "number"},
+    {"name": "Tumour size", "kind": "number", "unit": "mm"},
+    {"name": "Age", "kind": "number"},
+    {"name": "Grade", "options": ["G1", "G2", "G3"]},
+    {"name": "Margins", "options": ["Positive", "Negative"]},
+    {"name": "Diagnosis", "kind": "text"},
+    {"name": "Procedure", "kind": "text"},
+    {"name": "Report date", "kind": "date"},
+]
+LABELS = {"laterality": "laterality", "pT": "pt", "pN": "pn", "nodes_examined": "nodes_examined"}
+LABELS |= {"nodes_positive": "nodes_positive", "type": "type"}
+SCORING = "('models.learn', 'models.rescore', 'models.greet', 'models.sweep', 'models.score_share')"
+BUSY = "SELECT count(*) FROM jobs_job WHERE state IN ('waiting', 'running') AND kind IN {}"
+MAPPING = {"text": ["text"], "source_id": "report_id"}
+
+
+def form(count):
+    findings = [{"name": name.capitalize(), "kind": "finding", "terms": [name]} for name in FINDINGS]
+    mixed = [one for pair in itertools.zip_longest(findings, FIELDS) for one in pair if one]
+    repeated = (one | {"name": f"{one['name']} {turn}"} for turn in itertools.count(2) for one in mixed)
+    return [{"name": "Type", "options": TYPES}, *itertools.islice(itertools.chain(mixed, repeated), count - 1)]
+
+
+def wait(database, kinds=SCORING, pause=0.5):
+    while database.execute(BUSY.format(kinds)).fetchone()[0]:
+        time.sleep(pause)
+
+
+def send_rows(project, scratch, rows, mapping=MAPPING):
+    path = Path(scratch, f"{time.monotonic_ns()}.jsonl")
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    harness.finished(project, harness.send(project, path, mapping), pause=0.5)
+
+
+def trained_project(ours, database, scratch, options):
+    project = ours.new_project()
+    project.patch("settings/labelling/", json={"overlap_share": 0, "audit_turns": 0})
+    keys = {project.post("questions/", json=question).json()["key"] for question in form(options.questions)}
+    project.post("triage-rules/", json={"name": "Pneumothorax", "query": "pneumothorax:positive", "action": "urgent"})
+    with gzip.open(options.data / "extract/breast.jsonl.gz", "rt") as lines:
+        reports = [json.loads(line) for line in itertools.islice(lines, 30)]
+    rows = [
+        {"report_id": one["id"], "text": one["text"], "type": "Breast"}
+        | {name: "".join(one["fields"].get(name, [])[:1]) for name in LABELS if name != "type"}
+        for one in reports
+    ]
+    send_rows(project, scratch, rows, MAPPING | {"labels": {name: key for name, key in LABELS.items() if key in keys}})
+    wait(database, "('models.freeze', 'models.study', " + SCORING[1:])
+    return project
+
+
+def percentiles(seconds):
+    return {"median": statistics.median(seconds), "p95": statistics.quantiles(seconds, n=20, method="inclusive")[-1]}
+
+
+def time_urgent(project, database, scratch, count):
+    waits, backlog = [], 0
+    for number in range(count):
+        backlog += bool(database.execute(BUSY.format("('models.sweep')")).fetchone()[0])
+        path = Path(scratch, f"urgent{number}.txt")
+        path.write_text(f"Synthetic report {number}.\nIMPRESSION: Large right tension pneumothorax.\n")
+        began = time.perf_counter()
+        with path.open("rb") as file:
+            project.post("uploads/", files={"file": file}, data={"mail": "false"})
+        while not any(path.stem in row["title"] for row in urgent_rows(project)):
+            time.sleep(0.2)
+        waits.append(time.perf_counter() - began)
+    harness.report(operation="urgent", **percentiles(waits), reports=count, during_backlog=backlog)
+
+
+def urgent_rows(project):
+    """The tray is oldest first, so page to its end."""
+    tray = project.get("inbox/").json()["trays"][0]
+    while tray["cursor"]:
+        tray = project.get("inbox/", params={"tray": tray["key"], "cursor": tray["cursor"]}).json()["trays"][0]
+    return tray["documents"]
+
+
+def time_answers(project, database, count):
+    keys = [question["key"] for question in project.get("questions/").json()["questions"]]
+    answers = {key: {"status": "not_stated"} for key in keys} | {"type": "Letter"}
+    item = project.post("queue/next/", json={}).json()["next"]
+    held, waits = project.post("queue/next/", json={"holding": [item["id"]]}).json()["next"], []
+    for _ in range(count):
+        began = time.perf_counter()
+        sent = {"version": item["version"], "answers": answers, "want_next": True, "holding": [held["id"]]}
+        reply = project.post(f"assignments/{item['id']}/answers/", json=sent)
+        wait(database, "('models.learn')", pause=0.02)
+        waits.append(time.perf_counter() - began)
+        item, held = held, reply.json()["next"]
+        time.sleep(3)
+    harness.report(operation="answer", **percentiles(waits), answers=count)
+
+
+def run(options, rows, checkout=None):
+    environment = {"PYTHONPATH": f"{checkout}/platform"} if checkout else {}
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        harness.chartsift(**environment) as ours,
+        psycopg.connect(ours.server.database_url, autocommit=True) as database,
+    ):
+        project = trained_project(ours, database, scratch, options)
+        before, began = harness.processor_seconds(ours), time.perf_counter()
+        send_rows(project, scratch, rows[: options.documents])
+        wait(database)
+        spent = harness.processor_seconds(ours) - before
+        scored = database.execute("SELECT count(*) FROM annotation_suggestion").fetchone()[0]
+        assert scored >= 0.99 * options.documents * options.questions, scored
+        elapsed, each = time.perf_counter() - began, 1000 * spent / options.documents
+        harness.report(operation="pass", peer=bool(checkout), seconds=spent, elapsed=elapsed, ms_a_document=each)
+        if not checkout and options.timed:
+            send_rows(project, scratch, rows[options.documents :])
+            time_urgent(project, database, scratch, options.timed)
+            time_answers(project, database, options.timed)
+    return spent
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--documents", type=int, default=2000)
+    parser.add_argument("--questions", type=int, default=23, help="at least 2")
+    parser.add_argument("--timed", type=int, default=20, help="urgent reports, and answers")
+    parser.add_argument("--peer", type=Path, metavar="CHECKOUT")
+    options = parser.parse_args()
+    rows = list(harness.documents(options.data, 2 * options.documents))
+    ours = run(options, rows)
+    if options.peer:
+        harness.report(operation="pass", times_faster=run(options, rows, options.peer) / ours)
+
+
+if __name__ == "__main__":
+    main()
