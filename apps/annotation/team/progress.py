@@ -1,8 +1,10 @@
 """Labelling progress: counts, pace, remaining work and gold-standard accuracy."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, timedelta
+from typing import Any
 
 from django.db.models import Aggregate, Count, FloatField, Min, Q, Sum
 from django.db.models.functions import TruncDate
@@ -98,8 +100,8 @@ def team_progress(member: Member) -> TeamProgress:
 
 def _people(member: Member) -> list[AnnotatorProgress]:
     done = Assignment.FINISHED
-    rows = Assignment.objects.filter(project=member.project_id).values_list("user", "user__username")
-    rows = rows.order_by("user__username").annotate(
+    users = Assignment.objects.filter(project=member.project_id).values_list("user", "user__username")
+    rows: Iterable[tuple[Any, ...]] = users.order_by("user__username").annotate(
         done=Count("pk", filter=done),
         today=Count("pk", filter=done & Q(finished_at__date=timezone.localdate())),
         skipped=Count("pk", filter=Q(state=Assignment.State.SKIPPED)),
@@ -108,10 +110,11 @@ def _people(member: Member) -> list[AnnotatorProgress]:
     timed = Assignment.objects.filter(done, project=member.project_id, seconds__gt=0)
     medians = dict(timed.values_list("user").annotate(median=Median("seconds")))
     checks = _gold_standard_results(member.project_id)
-    return [
-        AnnotatorProgress(*counts, medians.get(user), checks[user, True] + checks[user, False], checks[user, True])
-        for user, *counts in rows
-    ]
+    people = []
+    for user, name, finished, today, skipped, held in rows:
+        right, wrong = checks[user, True], checks[user, False]
+        people.append(AnnotatorProgress(name, finished, today, skipped, held, medians.get(user), right + wrong, right))
+    return people
 
 
 def _gold_standard_results(project_id: int) -> Counter[tuple[int, bool]]:

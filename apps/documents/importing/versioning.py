@@ -264,7 +264,8 @@ class _ReportFiler:
         rows = sorted(sources, key=self.batch.arrival_order)
         if all(later.follows(earlier) for earlier, later in pairwise(rows)):
             return rows
-        return sorted(rows, key=cmp_to_key(lambda one, other: compare(one.version, other.version)))
+        by_version = cmp_to_key(compare)
+        return sorted(rows, key=lambda row: by_version(row.version))
 
     def _latest(self, ordered: list[VersionRow]) -> VersionRow | None:
         """The version of this part that should be current."""

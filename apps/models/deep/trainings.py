@@ -112,7 +112,7 @@ def retrain(training: Training) -> Training:
 @transaction.atomic
 def cancel_training(member: Member, key: str, number: int) -> Training:
     training = get_training(member, key, number, lock=True)
-    if not training.is_active or not queue.cancel(Job.objects.filter(pk=training.job_id)):
+    if not training.is_active or not queue.cancel(Job.objects.filter(pk=training.job_id or 0)):
         raise ConflictError("That training is not under way.")
     audit.record(member, "training.cancelled", training.model.question, training=number)
     return get_training(member, key, number)
@@ -127,7 +127,7 @@ def may_resume(training: Training) -> bool:
 def resume_training(member: Member, key: str, number: int) -> Training:
     """From its last checkpoint."""
     training = get_training(member, key, number, lock=True)
-    if not may_resume(training) or not queue.retry(Job.objects.filter(pk=training.job_id)):
+    if not may_resume(training) or not queue.retry(Job.objects.filter(pk=training.job_id or 0)):
         raise ConflictError("Only the newest training can be resumed, once it has failed or been cancelled.")
     audit.record(member, "training.resumed", training.model.question, training=number)
     return get_training(member, key, number)

@@ -153,7 +153,8 @@ def is_exact_match(task: Task, values: Iterable[str], prediction: Prediction) ->
 @contextmanager
 def reading_model(folder: Path, *library_errors: type[Exception]) -> Iterator[None]:
     """Report a saved model's missing or malformed files as a UserError."""
+    errors: tuple[type[Exception], ...] = (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile)
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile, *library_errors) as error:
+    except errors + library_errors as error:
         raise UserError(f"The model in {folder} is damaged. Train it again.") from error

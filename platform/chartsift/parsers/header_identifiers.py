@@ -1,6 +1,6 @@
 """The people, addresses and numbers that a message names outside its text, for de-identification to look for."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from chartsift.parsers.fhir.elements import Find, Resource, get, listed
@@ -15,7 +15,7 @@ HeaderIdentifiers = dict[str, list[str]]
 """The values of each kind."""
 
 # For each HL7 data type: the kind, the components that make one value, and the fields that have the type.
-_HL7_FIELDS = (
+_HL7_FIELDS: tuple[tuple[str, tuple[int, ...], Mapping[str, tuple[int, ...]]], ...] = (
     (NAME, (2, 1), {"PID": (5, 6, 9), "NK1": (2, 30), "GT1": (3, 4), "IN1": (16,)}),  # XPN
     (NAME, (3, 2), {"PV1": (7, 8, 9, 17), "ORC": (10, 11, 12), "OBR": (10, 16, 28), "OBX": (16, 25)}),  # XCN
     (NAME, (3, 2), {"PD1": (4,), "ROL": (4,), "TXA": (5, 9, 10, 11, 22, 23)}),  # XCN and PPN

@@ -88,7 +88,7 @@ QUESTION = {
     "etag": Attribute("text", "Send back the one that you read, and a stale write is refused.", 100),
 }
 _FILE = {name: Attribute("text", limit=MAX_FILE_BYTES) for name in ("name", "about", "guidelines")}
-_SHARED_WITH_FIELDS = ("many", "ordered", "options", "unit", "dimensions", "mappings", "terms")
+_SHARED_WITH_FIELDS: tuple[str, ...] = ("many", "ordered", "options", "unit", "dimensions", "mappings", "terms")
 _SHARED_WITH_FIELDS += ("minimum", "maximum", "at_most", "when", "group", "formula", "also_asked")
 # A field of the JSON form has these attributes beside those that it shares with a question.
 _FIELD_ONLY = {"day_first": Attribute("boolean"), "vocabulary": Attribute("text")}

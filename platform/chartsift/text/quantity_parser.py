@@ -311,7 +311,8 @@ class _Reader:
         parts = []
         for term in reversed(terms):
             unit = term.part.unit or unit
-            parts.insert(0, term.part._replace(unit=unit))
+            parts.append(term.part._replace(unit=unit))
+        parts.reverse()
         count = max(len(term.amounts) for term in terms)
         notation = "misread" if any(term.notation == "misread" for term in terms) else number.notation
         return [

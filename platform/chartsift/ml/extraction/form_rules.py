@@ -32,7 +32,7 @@ def predict_rows(
     items: Sequence[Item],
 ) -> dict[str, list[list[Prediction]]]:
     """For each field of a group that a formula reads, each item's rows."""
-    predicted = {}
+    predicted: dict[str, list[list[Prediction]]] = {}
     for group in sorted(rules.calculated_groups):
         names = {field.name for field in rules.fields.values() if field.group == group}
         tasks = [replace(task, kind="choice") if task.has_classes else task for task, _ in form if task.name in names]
