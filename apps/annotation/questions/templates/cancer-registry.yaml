@@ -16,7 +16,6 @@ questions:
   - {name: Stomach, examples: [gastrectomy, gastric]}
   - {name: Bladder, examples: [urinary bladder]}
   - {name: Uterus, examples: [hysterectomy, endometrium]}
-  - {name: Skin, examples: [cutaneous]}
   - Another organ
 - key: site
   name: Primary site
@@ -38,13 +37,13 @@ questions:
   help: The type of the invasive tumour. Choose carcinoma in situ only if nothing is invasive.
   terms: [histologic type, histological type, tumor type, tumour type, diagnosis]
   options:
-  - name: Ductal carcinoma
-    examples: [invasive ductal carcinoma, infiltrating ductal carcinoma, invasive duct carcinoma,
-      infiltrating duct carcinoma, ductal adenocarcinoma, carcinoma of no special type]
-  - {name: Lobular carcinoma, examples: [invasive lobular carcinoma, infiltrating lobular carcinoma]}
-  - {name: Mixed ductal and lobular carcinoma, examples: [carcinoma with ductal and lobular features]}
   - name: Adenocarcinoma
     options:
+    - name: Ductal carcinoma
+      examples: [invasive ductal carcinoma, infiltrating ductal carcinoma, invasive duct carcinoma,
+        infiltrating duct carcinoma, duct carcinoma, ductal adenocarcinoma, carcinoma of no special type]
+    - {name: Lobular carcinoma, examples: [invasive lobular carcinoma, infiltrating lobular carcinoma]}
+    - {name: Mixed ductal and lobular carcinoma, examples: [carcinoma with ductal and lobular features]}
     - {name: Mucinous carcinoma, examples: [mucinous adenocarcinoma, colloid carcinoma]}
     - {name: Signet ring cell carcinoma}
     - {name: Acinar adenocarcinoma}

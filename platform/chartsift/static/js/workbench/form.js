@@ -149,8 +149,10 @@ export class Form {
     return single.map((cell) => [cell, cell.offers.filter((offer) => offer.subject && !cell.isFromFormula(offer))]);
   }
 
+  // Those that bear on several questions. For one question, its own cell offers the choice.
   get subjects() {
-    return [...new Set(this.#offersBySubject.flatMap(([, offers]) => offers.map(({ subject }) => subject)))];
+    const named = this.#offersBySubject.flatMap(([, offers]) => [...new Set(offers.map(({ subject }) => subject))]);
+    return [...new Set(named.filter((subject, index) => named.indexOf(subject) < index))];
   }
 
   // Takes every value that is offered for this subject, as one change.
