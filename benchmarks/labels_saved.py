@@ -60,6 +60,14 @@ def accuracy(learner: Learner, test: Examples) -> float:
     return float(np.mean(labels(test) == [prediction.chosen[0].value for prediction in predictions]))
 
 
+def calibration_error(learner: Learner, test: Examples) -> float:
+    """The mean distance between confidence and accuracy, over five equally full bins."""
+    predictions = learner.predict([example.item for example in test], evidence=False)
+    confidence = np.array([prediction.confidence for prediction in predictions])
+    excess = confidence - (labels(test) == [prediction.chosen[0].value for prediction in predictions])
+    return float(np.mean([abs(part.mean()) for part in np.array_split(excess[confidence.argsort(kind="stable")], 5)]))
+
+
 def learning_curve(accuracy_of: Callable[[np.ndarray], float], pool_size: int, seeds: int) -> Curve:
     """Accuracy by the number of random labels. `accuracy_of` takes the positions of the labelled rows."""
     sizes = [size for size in SIZES if size < pool_size]
@@ -135,7 +143,7 @@ def error_ratios(name: str, pool: Examples, test: Examples, options: argparse.Na
         # Like `chartsift classify`, which shows the learner both tables' texts.
         learner.fit(pool, sorted({example.item for example in (*pool, *test)}, key=lambda item: item.id))
         found[model] = accuracy(learner, test)
-    report(set=name, test_rows=len(test), **found)
+    report(set=name, test_rows=len(test), **found, calibration_error=calibration_error(learner, test))
     return {f"errors_over_{other}": (1 - found["default"]) / (1 - found[other]) for other in ("papers", "svm")}
 
 

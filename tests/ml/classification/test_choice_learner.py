@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from chartsift.errors import UserError
-from chartsift.ml.classification import svm
+from chartsift.ml.classification import svm, term_features
 from chartsift.ml.classification.learner import ChoiceLearner
 from chartsift.ml.classification.matrices import gram
 from chartsift.ml.classification.term_features import find_terms, locate_terms
@@ -120,6 +120,33 @@ def test_shards_keep_a_rare_option_of_a_sorted_import(monkeypatch):
     monkeypatch.setattr(svm, "SHARD_SIZE", 60)
     learner = fitted(examples(["ct"] * 60 + ["mri"] * 60 + ["lab"] * 60 + ["bill"] * 3))
     assert chosen(learner, TEST) == truth(TEST)
+
+
+def test_it_tells_an_affirmed_word_from_a_negated_one_and_points_at_it():
+    def report(label, lead, number):
+        others = np.random.default_rng(number).permutation(["mass", "cyst", "stone", "fluid", "hernia", "polyp"])
+        present, absent = ("abscess", others[0]) if label == "yes" else (others[0], "abscess")
+        sentences = [f"{lead} {others[1]}, {absent}, or {others[2]}.", f"Seen are {others[3]}, {present}, {others[4]}."]
+        return Example(Item(f"{label}{number}", " ".join(sentences)), (label,))
+
+    task = Task("Answer", options=(TaskOption("yes", "A"), TaskOption("no", "B")))
+    learner = fitted([report(label, "No", number) for number in range(10) for label in ("yes", "no")], task)
+    asked = [report(label, "Negative for", number) for number in range(10, 20) for label in ("yes", "no")]
+    assert chosen(learner, asked) == truth(asked)
+    text = "No abscess on the left. An abscess on the right."
+    assert (27, 34) in learner.predict([Item("both", text)])[0].chosen[0].evidence
+
+
+def test_a_model_saved_before_the_assertion_views_predicts_as_it_did(tmp_path, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(term_features, "_assertion_views", lambda *_: {})
+        learner = fitted(examples([*KEYWORDS] * 5))
+        before = learner.predict(items(TEST))
+        learner.save(tmp_path)
+    arrays = dict(np.load(tmp_path / "weights.npz"))
+    arrays["rarity"] = arrays["rarity"][: term_features.VIEWS.index("affirmed words") << term_features.VIEW_BITS]
+    np.savez(tmp_path / "weights.npz", **arrays)
+    assert ChoiceLearner.load(tmp_path).predict(items(TEST)) == before
 
 
 def test_a_damaged_model_and_too_many_options_are_refused(tmp_path):

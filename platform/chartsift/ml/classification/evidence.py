@@ -14,7 +14,7 @@ _MIN_RELATIVE_ATTRIBUTION = 0.25  # of the highest
 
 
 def explain(prediction: Prediction, text: str, vector: FeatureVector, model: ChoiceModel) -> Prediction:
-    """Add evidence to each chosen option. A repeated word is shown at its first occurrence."""
+    """Add evidence to each chosen option. A repeated word is shown where it counts most, as where it is affirmed."""
     spans, columns, word_of = locate_terms(text)
     if not spans or not prediction.chosen:
         return prediction
@@ -28,15 +28,17 @@ def explain(prediction: Prediction, text: str, vector: FeatureVector, model: Cho
     attributions += calibration.keyword / length * relevance[:, None] * weights
     if not tree.many:
         attributions -= attributions.mean(axis=1, keepdims=True)
-    first_occurrence: dict[str, int] = {}
-    first = np.array([first_occurrence.setdefault(text[slice(*span)].casefold(), i) for i, span in enumerate(spans)])
+    distinct: dict[str, int] = {}
+    word_ids = np.array([distinct.setdefault(text[slice(*span)].casefold(), len(distinct)) for span in spans])
     chosen = []
     for candidate in prediction.chosen:
         attribution = attributions[:, tree.within[tree.column[candidate.value]]].sum(axis=1) / repeats
-        by_word = np.bincount(first[word_of], attribution[term], len(spans))
+        by_occurrence = np.bincount(word_of, attribution[term], len(spans))
+        by_word = np.bincount(word_ids, by_occurrence)
         best = np.argsort(-by_word, kind="stable")[:_WORDS_SHOWN]
         shown = best[by_word[best] > max(_MIN_RELATIVE_ATTRIBUTION * by_word[best[0]], 1e-6)]
-        chosen.append(replace(candidate, evidence=tuple(spans[i] for i in sorted(shown))))
+        places = (np.where(word_ids == word, by_occurrence.round(4), -np.inf).argmax() for word in shown)
+        chosen.append(replace(candidate, evidence=tuple(spans[i] for i in sorted(places))))
     return replace(prediction, chosen=tuple(chosen))
 
 

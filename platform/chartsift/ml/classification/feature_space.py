@@ -20,6 +20,7 @@ VIEW_WEIGHTS = {
     "raw characters": 0.07,
     "line ends": 0.09,
     "shapes": 0.07,
+    "affirmed words": 0.15,
     "meaning": 0.09,
     "opening meaning": 0.09,
     "style": 0.05,
@@ -27,7 +28,7 @@ VIEW_WEIGHTS = {
     "look": 0.4,
 }
 # The views that the keyword SVM uses.
-KEYWORD_VIEW_WEIGHTS = {"words": 1.0, "bigrams": 0.5, "opening words": 1.0, "line ends": 1.0}
+KEYWORD_VIEW_WEIGHTS = {"words": 1.0, "bigrams": 0.5, "opening words": 1.0, "line ends": 1.0, "affirmed words": 2.0, "unaffirmed words": 0.5}
 
 _TOPICS = 31
 _ITEMS_PER_TOPIC = 16

@@ -14,6 +14,7 @@ from chartsift.ml.classification.feature_cache import BATCH_SIZE
 from chartsift.ml.classification.feature_space import FeatureSpace, FeatureVector
 from chartsift.ml.classification.option_tree import OptionTree
 from chartsift.ml.classification.svm import SvmEnsemble
+from chartsift.ml.classification.term_features import COLUMNS
 from chartsift.ml.protocol import Task, reading_model, task_from_dict
 
 _FORMAT = 1
@@ -66,6 +67,8 @@ def load_model(folder: Path) -> tuple[Task, ChoiceModel | None]:
         with (folder / "weights.npz").open("rb") as file:
             arrays = dict(np.load(file, allow_pickle=False))
         centres = {name.removeprefix(_CENTRE): array for name, array in arrays.items() if name.startswith(_CENTRE)}
+        # A model that was saved with fewer views gives the others no weight.
+        arrays["rarity"] = np.pad(arrays["rarity"], (0, COLUMNS - len(arrays["rarity"])))
         space = FeatureSpace(about["networks"], centres=centres, **{n: arrays[key] for n, key in _SPACE_ARRAYS.items()})
         svms = SvmEnsemble(**{name: arrays[key] for name, key in _SVM_ARRAYS.items()})
         return task, ChoiceModel(task, space, svms, EnsembleCalibration(**about["calibration"]), about["answers"])

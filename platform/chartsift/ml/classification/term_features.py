@@ -1,4 +1,7 @@
-"""Hashed word, character and layout features, in groups called views. They need no vocabulary or language."""
+"""Hashed word, character and layout features, in groups called views. They need no vocabulary.
+
+Two views part the words by their assertion, so that "no effusion" and "effusion" differ. The others need no language.
+"""
 
 import re
 import unicodedata
@@ -10,6 +13,7 @@ from zlib import crc32
 import numpy as np
 
 from chartsift.ml.protocol import Span
+from chartsift.text.assertion.rules import UNCERTAIN, AssertionDetector
 from chartsift.text.folding import fold_case
 from chartsift.text.tokens import MARKS, UNSPACED
 
@@ -22,13 +26,18 @@ VIEWS = (
     "raw characters",
     "line ends",
     "shapes",
+    "affirmed words",
+    "unaffirmed words",
 )
+"""A new view goes last, so that saved models keep their columns."""
 VIEW_BITS = 18
 COLUMNS = len(VIEWS) << VIEW_BITS
 
 # Words are taken from the whole text, and the costlier views only from its start.
 _MAX_CHARACTERS = 1_000_000
 _MAX_NGRAM_CHARACTERS = 4000
+_MAX_ASSERTION_CHARACTERS = 20_000
+_PREFIX_LENGTH = 7  # letters that stand for a word in all its forms
 _MAX_BIGRAMS = 1500
 _OPENING_WORDS = 40
 _EDGE_LINES = 5
@@ -70,6 +79,7 @@ def find_terms(text: str) -> HashedTerms:
         "raw characters": [_ngrams(_code_points("\n".join(map(" ".join, lines))), 3)],
         "line ends": [_hash(_line_ends(lines))],
         "shapes": [shapes, _combine(shapes[:-1], shapes[1:])],
+        **{view: [hashed] for view, (_, hashed) in _assertion_views(text, words).items()},
     }
     found = np.concatenate([_columns(part, view) for view, parts in views.items() for part in parts])
     columns, counts = np.unique(found, return_counts=True)
@@ -86,7 +96,22 @@ def locate_terms(text: str) -> tuple[list[Span], np.ndarray, np.ndarray]:
     for length in _NGRAM_LENGTHS:
         columns.append(_columns(_ngrams(_characters(words), length), "characters"))
         places.append(owners[length // 2 - 1 :][: len(columns[-1])])
+    for view, (positions, hashes) in _assertion_views(text, words).items():
+        columns.append(_columns(hashes, view))
+        places.append(np.array(positions, int))
     return [match.span() for match in matches], np.concatenate(columns), np.concatenate(places)
+
+
+def _assertion_views(text: str, words: list[str]) -> dict[str, tuple[list[int], np.ndarray]]:
+    """For each view, its words' positions and hashes. An uncertain word is in both, and a late one is affirmed."""
+    start = text[:_MAX_ASSERTION_CHARACTERS]
+    others = AssertionDetector(start).unaffirmed([match.span() for match in _WORD.finditer(start)])
+    prefixes = [word[:_PREFIX_LENGTH] for word in words]
+    affirmed = [at for at in range(len(words)) if at not in others or others[at].label == UNCERTAIN]
+    return {
+        "affirmed words": (affirmed, _hash(prefixes[at] for at in affirmed)),
+        "unaffirmed words": (list(others), _hash(f"{one.label} {prefixes[at]}" for at, one in others.items())),
+    }
 
 
 @lru_cache(maxsize=1 << 16)
