@@ -207,6 +207,7 @@ FORMS_AND_LISTS = {
         rash (+) «wheeze» (-)
         +rash -«wheeze»
         Withoutevidence of «ulcer».
+        MARGINS - NEGATIVE\\n    FOR «TUMOR».
         Neg ative for «ulcer».
         She doesnt have «wheeze».
     """,
@@ -236,6 +237,8 @@ def test_forms_lists_signs_and_broken_triggers(marked, label):
         ("INDICATION: «Appendicitis».\nFINDINGS: Normal.", True),
         ("INDICATION: Pain.\nRIGHT LOWER QUADRANT: «Appendicitis».", False),
         ("INDICATION: Pain.\nThere is «appendicitis».", False),
+        ("HISTORY: A runner. «Fracture».\nFINDINGS: Normal.", True),
+        ("Clinical history: Polyp. Received is a colon with a «mass».\nDIAGNOSIS: See note.", False),
         ("Due for «osteoporosis» screening.", True),
         ("«Syphilis» serology was ordered.", True),
         ("«Syphilis» serology was positive.", False),

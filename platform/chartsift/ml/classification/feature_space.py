@@ -11,8 +11,8 @@ from chartsift.ml.classification.embeddings import Embedding
 from chartsift.ml.classification.matrices import gram, l2_normalise, most_frequent
 from chartsift.ml.classification.term_features import COLUMNS, VIEW_BITS, VIEWS, HashedTerms
 
-# Each view's weight in the kernel. The text views add up to about one. The embedding views' names are stored in saved
-# models: "meaning" and "style" are the encoder's last and middle layers, and "look" is the page image.
+# Each view's weight in the kernel. The text views add up to a little over one. The embedding views' names are stored
+# in saved models: "meaning" and "style" are the encoder's last and middle layers, and "look" is the page image.
 VIEW_WEIGHTS = {
     "words": 0.07,
     "characters": 0.13,
@@ -20,7 +20,7 @@ VIEW_WEIGHTS = {
     "raw characters": 0.07,
     "line ends": 0.09,
     "shapes": 0.07,
-    "affirmed words": 0.15,
+    "affirmed words": 0.25,
     "meaning": 0.09,
     "opening meaning": 0.09,
     "style": 0.05,
@@ -28,7 +28,14 @@ VIEW_WEIGHTS = {
     "look": 0.4,
 }
 # The views that the keyword SVM uses.
-KEYWORD_VIEW_WEIGHTS = {"words": 1.0, "bigrams": 0.5, "opening words": 1.0, "line ends": 1.0, "affirmed words": 2.0, "unaffirmed words": 0.5}
+KEYWORD_VIEW_WEIGHTS = {
+    "words": 1.0,
+    "bigrams": 0.5,
+    "opening words": 1.0,
+    "line ends": 1.0,
+    "affirmed words": 3.0,
+    "unaffirmed words": 0.5,
+}
 
 _TOPICS = 31
 _ITEMS_PER_TOPIC = 16

@@ -23,7 +23,8 @@ _CELL_END = (
     rf"(?= *+(?:[\t|,;]|\.(?!\s*\d)|\r?\n(?![a-z]+ [^\n:]*+(?!:))|\Z)| ++(?:\w+ ){{0,3}}\w+(?:[:?] *| {{2,}}){_ANSWER})"
 )
 _WRITTEN = re.compile(
-    rf"(?:[:?=\t|]++[ \t]*+|(?<=[\w)])(?: {{2,}}+| *+[._]{{3,}}+ *+| [-–] )(?=[A-Z]))(?P<answer>{_ANSWER}){_CELL_END}"
+    r"(?:(?<![:?=\t|])[:?=\t|]++[ \t]*+|(?<=[^\W_]|\))(?: {2,}+| *+[._]{3,}+ *+| [-–] )(?=[A-Z]))"
+    rf"(?P<answer>{_ANSWER}){_CELL_END}(?!\s++(?i:for|evidence)\b)"
 )
 _BOXES = re.compile(_BOX)
 _IS_EMPTY = re.compile(f"_+$|{_EMPTY}")

@@ -34,6 +34,8 @@ _LEAD_WORDS = frozenset(normalised_tokens("any of for the these following eviden
 _DETERMINERS = frozenset(normalised_tokens("a an the his her their"))
 _PREPOSITIONS = frozenset(normalised_tokens("of in on at to for or and"))
 _SEEN = frozenset(normalised_tokens("seen identified present noted observed detected found evident reported visible"))
+_AFTER_REQUEST = ("Findings", "Comparison", "Technique")
+_MAX_REQUEST_LENGTH = 400
 _RESULT_SECTIONS = ("Findings", "Impression", "Diagnosis", "Gross description", "Microscopic description")
 
 
@@ -207,13 +209,13 @@ class AssertionDetector:
         results = max((one.start for one in self._sections if one.name in _RESULT_SECTIONS), default=0)
         is_note = any(one.name in ("Physical examination", "Assessment and plan") for one in self._sections)
         requests = []
-        for section in self._sections:
-            if section.name == "History" and section.start < results and (section.is_indication or not is_note):
-                requests.append(section)
-            elif section.is_indication:
-                # No heading shows where the findings begin.
-                stop = _END_OF_STATEMENT.search(self.text, section.start, section.end)
-                requests.append(replace(section, end=stop.start()) if stop else section)
+        for section, following in pairwise([*self._sections, Section("", 0, 0)]):
+            if section.is_indication or (section.name == "History" and section.start < results and not is_note):
+                # Where a heading may have been missed, findings could pass for part of the request.
+                is_bounded = following.name in _AFTER_REQUEST and section.end - section.start <= _MAX_REQUEST_LENGTH
+                end = min(section.end, section.start + _MAX_REQUEST_LENGTH)
+                stop = None if is_bounded else _END_OF_STATEMENT.search(self.text, section.start, end)
+                requests.append(replace(section, end=stop.start() if stop else end))
         return requests
 
     def _find_lists(self) -> Iterator[_List]:

@@ -11,6 +11,7 @@ FULL_LINE = 50
 _ITEM = re.compile(r"[-*•·]|\(?\w{1,2}[.)]\s")
 _LABEL = re.compile(r"[^\W\d][^\n:.,]{0,40}:")
 _NEVER_LAST = frozenset({":", ",", "of", "or", "and", "for", "the", "with"})
+_NEVER_FIRST = frozenset({"for", "of", "or", "FOR", "OF", "OR"})
 _BREAK = re.compile(r"[\n\f?]\s*")
 _STOPS = frozenset(".;!。")
 
@@ -61,6 +62,8 @@ def _starts_sentence(text: str, sentence: list[re.Match[str]], token: re.Match[s
         return False
     if breaks > 1:
         return True
+    if token[0] in _NEVER_FIRST:
+        return False
     line = text[max(0, previous.end() - 2 * FULL_LINE) : previous.end()].rpartition("\n")[2]
     if last == "no":
         return ":" in line
