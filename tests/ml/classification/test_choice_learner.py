@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from chartsift.errors import UserError
-from chartsift.ml.classification import svm, term_features
+from chartsift.ml.classification import svm
 from chartsift.ml.classification.learner import ChoiceLearner
 from chartsift.ml.classification.matrices import gram
-from chartsift.ml.classification.term_features import find_terms, locate_terms
+from chartsift.ml.classification.term_features import FIRST_ASSERTION_COLUMN, find_terms, locate_terms
 from chartsift.ml.protocol import Example, Item, Task, TaskOption
 from tests.ml.synthetic import FILLER, KEYWORDS, MANY, TASK, chosen, examples, items, truth, without_networks
 
@@ -137,14 +137,12 @@ def test_it_tells_an_affirmed_word_from_a_negated_one_and_points_at_it():
     assert (27, 34) in learner.predict([Item("both", text)])[0].chosen[0].evidence
 
 
-def test_a_model_saved_before_the_assertion_views_predicts_as_it_did(tmp_path, monkeypatch):
-    with monkeypatch.context() as earlier_release:
-        earlier_release.setattr(term_features, "_assertion_views", lambda *_: {})
-        learner = fitted(examples([*KEYWORDS] * 5))
-        before = learner.predict(items(TEST))
-        learner.save(tmp_path)
+def test_texts_with_no_negation_need_no_assertion_views_and_older_models_have_none(tmp_path):
+    learner = fitted(examples([*KEYWORDS] * 5))
+    before = learner.predict(items(TEST))
+    learner.save(tmp_path)
     arrays = dict(np.load(tmp_path / "weights.npz"))
-    arrays["rarity"] = arrays["rarity"][: term_features.VIEWS.index("affirmed words") << term_features.VIEW_BITS]
+    arrays["rarity"] = arrays["rarity"][:FIRST_ASSERTION_COLUMN]
     np.savez(tmp_path / "weights.npz", **arrays)
     assert ChoiceLearner.load(tmp_path).predict(items(TEST)) == before
 

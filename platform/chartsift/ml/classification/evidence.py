@@ -15,7 +15,7 @@ _MIN_RELATIVE_ATTRIBUTION = 0.25  # of the highest
 
 def explain(prediction: Prediction, text: str, vector: FeatureVector, model: ChoiceModel) -> Prediction:
     """Add evidence to each chosen option. A repeated word is shown where it counts most, as where it is affirmed."""
-    spans, columns, word_of = locate_terms(text)
+    spans, columns, word_of = locate_terms(text, assertions=model.space.uses_assertions)
     if not spans or not prediction.chosen:
         return prediction
     svms, calibration, tree = model.svms, model.calibration, model.tree

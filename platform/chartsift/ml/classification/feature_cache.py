@@ -79,9 +79,8 @@ class FeatureCache:
         for start in range(0, len(new), BATCH_SIZE):
             part = new[start : start + BATCH_SIZE]
             networks = self.space.networks if self.space.centres else {}
-            transformed = self.space.transform(
-                [find_terms(item.text) for item in part], self.embedder.embed(part, networks)
-            )
+            terms = [find_terms(item.text, assertions=self.space.uses_assertions) for item in part]
+            transformed = self.space.transform(terms, self.embedder.embed(part, networks))
             found.update(zip((item.id for item in part), transformed, strict=True))
         self._remember(found)
         return [found[item.id] for item in items]

@@ -32,6 +32,7 @@ VIEWS = (
 """A new view goes last, so that saved models keep their columns."""
 VIEW_BITS = 18
 COLUMNS = len(VIEWS) << VIEW_BITS
+FIRST_ASSERTION_COLUMN = VIEWS.index("affirmed words") << VIEW_BITS
 
 # Words are taken from the whole text, and the costlier views only from its start.
 _MAX_CHARACTERS = 1_000_000
@@ -57,12 +58,16 @@ class HashedTerms:
         kept = np.isin(self.columns >> VIEW_BITS, [VIEWS.index(view) for view in views])
         return HashedTerms(self.columns[kept], self.counts[kept])
 
+    def negated_share(self) -> float:
+        words, affirmed = (int(self.subset(view).counts.sum()) for view in ("words", "affirmed words"))
+        return (words - affirmed) / max(words, 1)
+
 
 def find_words(text: str) -> list[str]:
     return [_fold(word) for word in _WORD.findall(text[:_MAX_CHARACTERS])]
 
 
-def find_terms(text: str) -> HashedTerms:
+def find_terms(text: str, *, assertions: bool = True) -> HashedTerms:
     words = find_words(text)
     hashes = _hash(words)
     paired = hashes[:_MAX_BIGRAMS]
@@ -79,14 +84,15 @@ def find_terms(text: str) -> HashedTerms:
         "raw characters": [_ngrams(_code_points("\n".join(map(" ".join, lines))), 3)],
         "line ends": [_hash(_line_ends(lines))],
         "shapes": [shapes, _combine(shapes[:-1], shapes[1:])],
-        **{view: [hashed] for view, (_, hashed) in _assertion_views(text, words).items()},
     }
+    if assertions:
+        views |= {view: [hashed] for view, (_, hashed) in _assertion_views(text, words).items()}
     found = np.concatenate([_columns(part, view) for view, parts in views.items() for part in parts])
     columns, counts = np.unique(found, return_counts=True)
     return HashedTerms(columns, np.minimum(counts, 255).astype(np.uint8))
 
 
-def locate_terms(text: str) -> tuple[list[Span], np.ndarray, np.ndarray]:
+def locate_terms(text: str, *, assertions: bool = True) -> tuple[list[Span], np.ndarray, np.ndarray]:
     """The words' spans, the columns of the words and character n-grams, and the index of each column's word."""
     matches = list(_WORD.finditer(text[:_MAX_CHARACTERS]))
     words = [_fold(match[0]) for match in matches]
@@ -96,7 +102,7 @@ def locate_terms(text: str) -> tuple[list[Span], np.ndarray, np.ndarray]:
     for length in _NGRAM_LENGTHS:
         columns.append(_columns(_ngrams(_characters(words), length), "characters"))
         places.append(owners[length // 2 - 1 :][: len(columns[-1])])
-    for view, (positions, hashes) in _assertion_views(text, words).items():
+    for view, (positions, hashes) in _assertion_views(text, words).items() if assertions else ():
         columns.append(_columns(hashes, view))
         places.append(np.array(positions, int))
     return [match.span() for match in matches], np.concatenate(columns), np.concatenate(places)
