@@ -208,6 +208,9 @@ FORMS_AND_LISTS = {
         +rash -«wheeze»
         Withoutevidence of «ulcer».
         MARGINS - NEGATIVE\\n    FOR «TUMOR».
+        No toxin exposure, travel or «fever».
+        «Lupus» and hepatitis tests were negative.
+        Absence of pulses and «reflexes» was remarked on.
         Neg ative for «ulcer».
         She doesnt have «wheeze».
     """,

@@ -267,6 +267,8 @@ class AssertionDetector:
             trigger, between = match.trigger, self._words[match.end : mention.first]
             if hedge and {",", "and", ":"}.intersection(self._words[match.end : hedge.first]):
                 break
+            if trigger.is_hypothetical and not match.forward:
+                continue  # A noun in a list: "no toxin exposure or fever".
             if trigger.category in LABELS:
                 if not match.forward:
                     break
@@ -310,7 +312,7 @@ class AssertionDetector:
         if conjunctions[-1:] not in (["and"], [","]) or not self._has_verb(mention.end, verb_by):
             return True
         # It is the subject of a new clause: "he had no fever, and pneumonia was found", "no rash, pain persists".
-        shares_verb = not _SEEN.isdisjoint(self._words[mention.end : verb_by + 2]) or len(conjunctions) > 1
+        shares_verb = conjunctions != [","] or not _SEEN.isdisjoint(self._words[mention.end : verb_by + 2])
         return shares_verb and not self._has_verb(mention.left, match.end)
 
     def _has_verb(self, first: int, end: int) -> bool:
@@ -327,6 +329,8 @@ class AssertionDetector:
             trigger, between = match.trigger, self._words[mention.end : match.first]
             if trigger.category in LABELS:
                 if not match.backward or not self._is_subject(match, mention, before, between):
+                    if trigger.is_hypothetical and match.backward:
+                        continue  # "Lupus and hepatitis tests were negative."
                     break
                 if not ((trigger.is_weak or trigger.is_hypothetical) and trigger.side == "after"):
                     overrules = not hedge or hedge.trigger.is_hypothetical or trigger.category == NEGATIVE
