@@ -70,7 +70,7 @@ def test_each_value_names_its_side_and_one_click_takes_a_whole_side(project, ann
         question = add_question(project, key, kind="number")
         add_suggestion(document, question, Value(text=left, subject="Left"), runners_up=(rival,))
     tab = wait_for_item(visit(annotator, "label/"), "Report")
-    expect(cell(tab, "size").locator(".subject")).to_have_text("Left")
+    expect(cell(tab, "size").locator(".subject")).to_have_text("For: Left")
     expect(cell(tab, "size").locator(".guess")).to_contain_text("30Right")
     expect(tab.locator("#submit-label")).to_have_text("Check 1")
     tab.locator("#about").get_by_role("button", name="Right").click()

@@ -11,7 +11,12 @@ const LOW_CONFIDENCE = 0.7;
 
 export const percent = (share) => `${Math.round(share * 100)}%`;
 export const small = (label, onclick, attributes) => button(label, onclick, { tabindex: -1, class: "plain", ...attributes });
-export const hedged = () => element("span", { class: "chip warn", title: "The text is not sure of this value." }, "Hedged: check it");
+
+// Why the text leaves a value in doubt, if it does.
+export function doubt({ subject, is_uncertain }) {
+  if (subject) return element("span", { class: "chip warn subject", title: "The text gives another value for another side or specimen." }, `For: ${subject}`);
+  return is_uncertain && element("span", { class: "chip warn", title: "The text is not sure of this value." }, "Hedged: check it");
+}
 
 export class Cell {
   constructor(form, question, row) {
@@ -147,24 +152,27 @@ export class Cell {
     this.form.offer.open(this, guess);
   }
 
+  #sourceOf(guess) {
+    if (guess === this.#calculation?.value) return element("small", {}, "calculated");
+    return guess.confidence !== null && element("small", {}, percent(guess.confidence));
+  }
+
   draw() {
     const entry = this.answers.entry(this.question);
     const { isNotStated } = this;
     // What is calculated from a person's own answers has no confidence of its own.
     const confidence = this.#isCalculated && this.#calculation.value.confidence === null ? null : this.#confidence;
-    const subjects = [...new Set(this.values.map(({ subject }) => subject).filter(Boolean))].join(", ");
     const attributes = { class: `chip model ${confidence < LOW_CONFIDENCE ? "doubtful" : ""}`, title: "Suggested by the model, with its confidence" };
     this.badge.replaceChildren(...[
       confidence !== null && element("span", attributes, percent(confidence), confidence < LOW_CONFIDENCE && " unsure"),
       this.#isCalculated && element("span", { class: "chip", title: `From ${inputNames(this.form, this.#calculation)}` }, "calculated"),
-      subjects && element("span", { class: "chip warn subject", title: `The text gives several values. This one is for: ${subjects}` }, subjects),
       this.form.updated.has(this.question.key) && !this.#isCalculated && element("span", { class: "chip model updated", title: "It has changed since this item opened" }, "updated"),
     ].filter(Boolean));
     this.notStated.setAttribute("aria-pressed", isNotStated);
     this.notStated.classList.toggle("by-model", isNotStated && Boolean(entry.by_model));
 
     const guesses = this.#untaken.slice(0, RUNNERS_UP_SHOWN).map((guess, index) => small(
-      [!index && element("kbd", {}, ","), element("span", {}, guess.label), guess.subject ? element("b", {}, guess.subject) : null, guess.confidence !== null && element("small", {}, percent(guess.confidence))],
+      [!index && element("kbd", {}, ","), element("span", {}, guess.label), guess.subject && guess.subject !== guess.label ? element("b", {}, guess.subject) : null, this.#sourceOf(guess)],
       () => this.takeAlternative(guess), { class: "guess", title: "Another suggestion" }));
     this.guesses.replaceChildren(...guesses);
     this.remark.textContent = this.#remarkText;

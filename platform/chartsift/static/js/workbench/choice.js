@@ -2,7 +2,7 @@
 
 import { element } from "../page.js";
 import { overlaps } from "./answers.js";
-import { Cell, hedged, small } from "./cell.js";
+import { Cell, doubt, small } from "./cell.js";
 import { fold, optionsMatching } from "./questions.js";
 import { singleClick } from "./api.js";
 import { Typeahead } from "./typeahead.js";
@@ -78,8 +78,8 @@ class Choice extends Cell {
     const passages = spans.slice(0, PASSAGES_SHOWN).map((span) => this.#passage(span));
     const more = spans.length > PASSAGES_SHOWN && element("small", {}, `+${spans.length - PASSAGES_SHOWN}`);
     const remove = spans.length && small("×", unmark, { "aria-label": "Remove the evidence" });
-    const isHedged = this.values.some((value) => value.is_uncertain);
-    this.extras.replaceChildren(...unlisted.map((value) => this.chip(value)), ...[isHedged && hedged(), ...passages, more, remove].filter(Boolean));
+    const why = this.values.map(doubt).find(Boolean);
+    this.extras.replaceChildren(...unlisted.map((value) => this.chip(value)), ...[why, ...passages, more, remove].filter(Boolean));
   }
 }
 

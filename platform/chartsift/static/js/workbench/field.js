@@ -2,7 +2,7 @@
 
 import { element } from "../page.js";
 import { isWhollySelected } from "../viewer/toolbar.js";
-import { Cell, hedged, percent, setText, small } from "./cell.js";
+import { Cell, doubt, percent, setText, small } from "./cell.js";
 import { call } from "./api.js";
 import { Typeahead } from "./typeahead.js";
 
@@ -106,7 +106,7 @@ export class Field extends Cell {
     const stored = read?.value && read.value !== text.trim() && `Stored as ${read.value} ${this.question.unit}`.trim();
     const original = value?.raw && value.raw.toLowerCase() !== text.toLowerCase() && `“${value.raw}”`;
     note.replaceChildren(...[
-      value?.is_uncertain && hedged(),
+      value && doubt(value),
       problem && problem !== this.problem.textContent && element("span", { class: "problem" }, problem),
       stored && element("span", { class: "stored" }, stored),
       read?.code && element("code", {}, read.code),
