@@ -60,7 +60,7 @@ def fill_form(rules: FormRules, predictions: Mapping[str, Sequence[Prediction]])
 
     def details(field: Field, value: FieldValue) -> dict[str, Any]:
         evidence = cast(tuple[Span, ...], value.evidence)
-        derived = Candidate(value.text, value.confidence or 0, evidence, value.is_uncertain, value.subject)
+        derived = Candidate(value.text, value.confidence or 0, evidence, value.is_uncertain, subject=value.subject)
         found = asdict(given[field.key].get(value, derived))
         if field.key in form.calculated:
             found["calculated_from"] = [rules.fields[key].name for key in form.calculations[field.key].inputs]
