@@ -19,6 +19,7 @@ MARGINS = Task("Margins", options=(TaskOption("Positive", "Positive", examples=(
 NECROSIS = Task("Necrosis", options=options("Yes", "No"))
 STAGE = Task("pT", options=options("T0", "T1", "T2", "T2a", "T2b"))
 NODAL = Task("pN", options=options("N0", "N1", "N1a"))
+SPREAD = Task("pM", options=options("MX", "M0", "M1"), terms=("distant metastasis", "pathologic stage"))
 SIDE = Task("Side", options=options("Left", "Right"))
 DRUGS = Task("Drugs", many=True, options=options("Insulin", "Statin", "Aspirin"))
 SODIUM = Task("Sodium", "number")
@@ -42,6 +43,10 @@ LENGTH = Task("Tumour size", "number", unit="mm")
         (ER, "ER pending, HER2 negative.", None),
         (ER, "ER:\nPR: positive", None),
         (ER, "Sentinel node negative (n = 3).", None),
+        (PR, "Progesterone receptor: 0% positive cells.", "Negative"),
+        (SPREAD, "Metastasis in 1 of 9 nodes. Stage 1.", None),
+        (SPREAD, "T stage: 2, M stage: 0", "M0"),
+        (LENGTH, "The tumour is in 2 blocks.", None),
         (MARGINS, "Aspirate positive. The margins are inked.", None),
         (MARGINS, "Aspirate positive. Excised with negative margins.", "Negative"),
         (MARGINS, "Margins involved by carcinoma: No", "Negative"),

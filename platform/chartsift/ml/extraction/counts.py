@@ -113,10 +113,12 @@ def _goes_with(words: TokenisedText, count: Count, noun: Array) -> bool:
 
 def find_totals(words: TokenisedText, counts: Sequence[Count]) -> Iterator[ValueMention]:
     """Each total of a series, as a mention of every number that went into it."""
-    series = list(series_of(words, counts))
+    series = [_most_alike(run) for run in series_of(words, counts)]
     # Fractions are results. Plain counts are as often a list of what was put on which slide.
     best = next((run for run in series if any(count.part for count in run)), series[0] if series else None)
-    for run in series:
+    # A heading may also fall in the middle of a series.
+    across = [count for count in counts if count.has_slash]
+    for run in series if across in series else [*series, across]:
         for role, numbers in (
             (NUMERATOR, [count.part for count in run if count.part]),
             (DENOMINATOR, [count.whole for count in run]),
@@ -124,6 +126,12 @@ def find_totals(words: TokenisedText, counts: Sequence[Count]) -> Iterator[Value
             total, match_type = str(sum(number.value for number in numbers)), "sum" if run is best else "other sum"
             if 1 < len(numbers) <= _MAX_SUMMED:
                 yield from (ValueMention(*number.span, total, match_type, str(role)) for number in numbers)
+
+
+def _most_alike(run: list[Count]) -> list[Count]:
+    """Where results are written as fractions, a plain count among them is a remark."""
+    fractions = [count for count in run if count.part]
+    return fractions if len(fractions) > 1 or any(count.has_slash for count in run) else run
 
 
 def series_of(words: TokenisedText, counts: Sequence[Count]) -> Iterator[list[Count]]:

@@ -29,6 +29,7 @@ _NEED_LEARNED_WORDS = _columns("field named, stray result, stray numeral, refere
 _FRACTION = _columns("numerator, denominator")
 _TOTALS = _columns("sum, other sum")
 _MIN_NAME_SCORE, _MIN_WORD_SCORE = 0.5, 0.5
+_SURE_NAME_SCORE, _SURE_WORD_SCORE = 2.0, 0.8
 _MAX_IMPLYING_WORDS = 3
 _MIN_RIVAL_SHARE = 0.15
 
@@ -54,7 +55,10 @@ def is_evidence(model: FieldModel, mentions: MentionTable, rows: FeatureRows) ->
         # A single digit is in any text.
         is_digit = np.array([len(key) == 1 for key in mentions.keys], bool)[mentions.value]
         supports |= ~is_digit
-    supports &= ~np.isin(match_type, _NEED_LEARNED_WORDS) | (rows.word_scores(model.ranker.weights) >= _MIN_WORD_SCORE)
+    has_words = rows.word_scores(model.ranker.weights) >= _SURE_WORD_SCORE
+    supports &= ~np.isin(match_type, _NEED_LEARNED_WORDS) | has_words
+    supports &= (match_type != DENSE_COLUMN["unit left out"]) | (_name_scores(rows) >= _SURE_NAME_SCORE) | has_words
+    supports &= (rows.dense[:, DENSE_COLUMN["numbers an item"]] == 0) | (_name_scores(rows) >= _MIN_NAME_SCORE)
     # Only answers can show that the field is a count, which "none" may answer.
     supports &= (match_type != DENSE_COLUMN["negation"]) | (model.vocabulary.accepted["0"] > 0)
     return supports & ~np.isin(match_type, _NEVER_EVIDENCE)
@@ -103,7 +107,7 @@ def with_subjects(
         for key, score in zip(others, named[1:], strict=True)
         if mentions.match_type[best[key]] not in _TOTALS
         and (
-            ranked[key].confidence >= _MIN_RIVAL_SHARE * ranked[first].confidence
+            (ranked[key].confidence >= _MIN_RIVAL_SHARE * ranked[first].confidence and score >= 0.7 * named[0])
             or (labels[key] == labels[first] and labels[key][1] > labels[key][0] and named[0] > _MIN_NAME_SCORE)
             or (score >= 0.9 * named[0] > 2 * _MIN_NAME_SCORE)
         )

@@ -117,7 +117,8 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
         size = np.log2(1 + abs(amounts))[mentions.value]
         sparse += [(f"size {shift}", 0.6, ((size + shift) // 1.5 + 1).astype(np.int64)) for shift in (0, 0.5, 1)]
         found |= _rank_among_alike(amounts[mentions.value])
-        found |= _count_features(words, mentions, names, first) | _arithmetic(amounts[mentions.value], mentions)
+        found |= _arithmetic(amounts[mentions.value], mentions)
+        found |= {} if task.unit else _count_features(words, mentions, names, first)
         # Small whole numbers are all over any text.
         found["small and repeated"] = found["repeated"] * np.isin(amounts, range(1, 10))[mentions.value]
         found["measurement"] = np.isin(mentions.end, ends_of_measurements(words))
@@ -271,7 +272,8 @@ def _position_features(words: TokenisedText, mentions: MentionTable, first: Arra
         ],
     )
     mark_before, mark_after = take_or_zero(words.exact, first - 1), take_or_zero(words.exact, last + 1)
-    opens = words.opens_line[first] | (mark_before == hash_of("."))
+    opens_section = words.section[first] != take_or_zero(words.section, first - 1)
+    opens = words.opens_line[first] | (mark_before == hash_of(".")) | opens_section
     listed = (
         opens & np.isin(mark_after, [hash_of(mark) for mark in ".):-"]) & ~words.opens_line.take(last + 2, mode="clip")
     )

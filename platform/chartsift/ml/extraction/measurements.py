@@ -32,9 +32,9 @@ _ITERATIONS, _PRECISION, _SMOOTHING = 6, 0.35, 1.0
 _MIN_WORD_SHARE = 0.12
 _MIN_GAIN, _MIN_GAIN_EACH = 1.0, 0.16
 """In nats, with each document left out in turn. Below it, the numbers are taken to say nothing."""
-_MIN_WEIGHT = 0.3
+_MIN_WEIGHT, _MIN_RATIO, _MIN_PLAIN_SCORE = 0.3, 1.1, 0.5
 _SIZE_WORDS = ("size", "sized", "diameter", "dimension", "greatest", "maximum", "maximal", "largest")
-_DISTANCE_WORDS = ("from", "within", "distance", "away", "ranging")
+_DISTANCE_WORDS = ("from", "within", "distance", "away", "ranging", "length")
 _CONCLUSIONS = [hash_of("diagnosis"), hash_of("impression")]
 
 
@@ -105,7 +105,7 @@ def _amounts(words: TokenisedText) -> Iterator[tuple[float, int, int, int, int]]
         first = words.covering(found.start, found.end)[0]
         is_labelled = first > 1 and words.is_word[first - 2] and words.tokens[first - 1] == ":"
         is_labelled &= not words.opens_line[first] and words.section[first] == words.section[first - 1]
-        if unit or is_labelled or (len(words.tokens) < _MAX_NUMBERS and not words.no_space_before[first]):
+        if unit or is_labelled:
             yield float(value.midpoint), kind, len(found.parts), found.start, found.parts[-1].unit_end
 
 
@@ -135,7 +135,10 @@ class MeasurementModel:
         ratios = self.ratios[found.bins, answer]
         best = (weight * ratios).argmax()
         start, end = found.spans[best].tolist()
-        return (start, end) if ratios[best] > 1 and weight[ratios > 1].sum() >= _MIN_WEIGHT else None
+        # A number without a unit could be anything, so the words around it must be those that were learned.
+        is_known = self.kind != _PLAIN or self.weights[found.slots[best]].sum() >= _MIN_PLAIN_SCORE
+        is_decisive = ratios[best] > _MIN_RATIO and weight[ratios > 1].sum() >= _MIN_WEIGHT
+        return (start, end) if is_known and is_decisive else None
 
     def _weighed(self, words: TokenisedText) -> tuple[Measurements, Array]:
         found = measurements_in(words).of_kind(self.kind)

@@ -66,6 +66,8 @@ class OptionFinder:
             VocabularyEntry(o.key, o.name, o.examples) for o in options if o.key not in coded or o.examples
         )
         self._index_codes({key: parts for key, parts in pieces.items() if key in coded})
+        # After another name for a code, such as "Regional lymph nodes", a number is a count.
+        self._numeral_names = parse_names((task.name, self._prefix, *(() if coded else task.terms)))
         self._stems: Meanings = defaultdict(list)
         self._tokens: Meanings = defaultdict(list)
         for key, parts in pieces.items():
@@ -126,10 +128,13 @@ class OptionFinder:
                 yield ValueMention(match.start, match.end, match.term.code, match_type, match.term.code)
         named = named_tokens(words, self.names)
         yield from self._find_codes(words, named)
+        name_ends = np.zeros(len(words.tokens), bool)
+        name_ends[[last for _, last in find_names(words, self._numeral_names)]] = True
+        takes_numeral = name_ends if self._forms else named
         for place, lower in enumerate(words.lower):
             for key, match_type in self._tokens.get(lower, ()):
-                if match_type.startswith("numeral") and not _follows_name(words, named, place):
-                    if match_type == "numeral" and not words.no_space_before[place] and not self._forms[_FEW:]:
+                if match_type.startswith("numeral") and not _follows_name(words, takes_numeral, place):
+                    if match_type == "numeral" and not words.no_space_before[place] and len(self._keys) <= _FEW:
                         yield token_mention(words, place, place, key, "stray numeral")
                 elif match_type != "option cut short" or len(lower) > 1 or _is_initial(words, place):
                     yield token_mention(words, place, place, key, match_type, f"{lower} {key}")
@@ -174,6 +179,8 @@ def _follows_name(words: TokenisedText, named: Array, place: int) -> bool:
     names = np.flatnonzero(named[near])
     if not len(names) or (words.lower[place - 1] in ("/", "of") and not named[place - 2]):
         return False
+    if len(words.tokens[place - 2]) == 1 and words.tokens[place - 1] == ".":
+        return False  # A letter and a full stop start an item.
     return words.lower[place - 1] in _RANGE_MARKS or not words.is_number[near][names[-1] + 1 :].any()
 
 

@@ -103,8 +103,9 @@ def _keep_as_broad_as_the_text(
     for place in np.flatnonzero(mentions.match_type == DENSE_COLUMN["broader than the option"]):
         value = mentions.value[place]
         if not supports[mentions.value == value].any() and not implied(candidates.keys[value]):
+            # The other half stays as a doubt, since people do give the finer option.
+            odds[place] /= 2
             odds[np.flatnonzero(supports & (mentions.start == mentions.start[place]))[:1]] += odds[place]
-            odds[place] = 0
 
 
 def _apply_negation(

@@ -26,7 +26,7 @@ PRIORS: dict[str, tuple[float, float]] = {
     "result near the name": (2, 1),
     "name asserted": (2, 1),
     "stray result": (-4, 1),
-    "broader than the option": (1, 1),
+    "broader than the option": (1.8, 1.2),
     "narrower than the option": (0.5, 1),
     "numeral": (1.5, 1),
     "numeral of a finer option": (-1, 1),

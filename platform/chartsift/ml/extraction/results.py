@@ -79,6 +79,8 @@ class ResultFinder:
             negation = next((at for at in range(first - 1, max(first - 3, -1), -1) if lower[at] == "not"), None)
             if negation is not None and words.is_word[negation:first].all():
                 first, key = negation, self._no if key == self._yes else ""
+            if key == self._yes and lower[max(0, first - 2) : first] == ["0", "%"]:
+                first, key = first - 2, self._no
             if key:
                 yield _Result(first, last, key)
 

@@ -64,6 +64,8 @@ def subject_at(words: TokenisedText, start: int) -> tuple[str, str, str]:
     token, statements = int(words.covering(start, start)[0]), statements_of(words)
     specimens = _specimens(words)
     specimen = bisect_right(specimens, start, key=lambda found: found[0])
+    if specimen and words.section[words.covering(specimens[specimen - 1][0], 0)[0]] != words.section[token]:
+        specimen = 0
     heading = range(*statements.heading[token])
     dates = [(int(words.covering(*span)[0]), span) for span in _dates(words)]
     # The column's date, else the nearest in the statement, else the last one before.
