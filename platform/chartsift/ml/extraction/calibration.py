@@ -8,7 +8,6 @@ from scipy.special import expit, logit
 
 from chartsift.ml.extraction.tokens import Array
 
-_PRIOR = np.array([0.8, 0.0])
 _PRIOR_PRECISION = np.array([25.0, 4.0])
 CalibrationPoint = tuple[float, bool]
 """A raw confidence, and whether the suggestion was right."""
@@ -16,24 +15,32 @@ CalibrationPoint = tuple[float, bool]
 
 @dataclass(frozen=True)
 class PlattScaling:
-    slope: float = float(_PRIOR[0])
-    shift: float = float(_PRIOR[1])
+    slope: float = 0.8
+    shift: float = 0.0
 
     def __call__(self, probability: float) -> float:
         return float(expit(self.slope * _log_odds(np.asarray(probability)) + self.shift))
+
+
+UNTRAINED = PlattScaling()
+FOR_A_CHOICE = PlattScaling(0.5, 0.1)
+"""A stated option outscores the others by far, and yet the text or the answer may be wrong."""
+FOR_ONE_VALUE = PlattScaling(0.8, 0.7)
+"""With few answers, the ranker leaves too much probability with a text's many other numbers and phrases."""
 
 
 def _log_odds(probabilities: Array) -> Array:
     return logit(probabilities.clip(1e-6, 0.999))
 
 
-def calibrate(points: Sequence[CalibrationPoint]) -> PlattScaling:
+def calibrate(points: Sequence[CalibrationPoint], prior: PlattScaling = UNTRAINED) -> PlattScaling:
     probabilities, right = np.array(points, float).reshape(-1, 2).T
     design = np.stack([_log_odds(probabilities), np.ones(len(right))], 1)
-    weights = _PRIOR.copy()
+    mean = np.array([prior.slope, prior.shift])
+    weights = mean.copy()
     # This bound on the curvature makes every step an improvement.
     curvature = design.T @ design / 4 + np.diag(_PRIOR_PRECISION)
     for _ in range(30):
-        gradient = design.T @ (expit(design @ weights) - right) + _PRIOR_PRECISION * (weights - _PRIOR)
+        gradient = design.T @ (expit(design @ weights) - right) + _PRIOR_PRECISION * (weights - mean)
         weights -= np.linalg.solve(curvature, gradient)
     return PlattScaling(max(0.1, float(weights[0])), float(weights[1]))

@@ -316,9 +316,13 @@ def _option_features(words: TokenisedText, mentions: MentionTable, task: Task, l
     places = {option.key: place for place, option in enumerate(task.options)}
     place = np.array([places.get(key, -1) for key in mentions.keys], np.int64)[mentions.value]
     stated = np.isin(mentions.match_type, [DENSE_COLUMN[way] for way in ("option", "numeral", "result of the name")])
+    is_numbered = 2 * sum(any(map(str.isdigit, option.name)) for option in task.options) > len(places)
     negations = np.append(0, np.cumsum(words.is_one_of(NEGATIONS)))
     return {
-        "last option": stated & (place == place[stated].max(initial=-1)) & (place > place[stated].min(initial=0xFFFF)),
+        "highest option": stated
+        & is_numbered
+        & (place == place[stated].max(initial=-1))
+        & (place > place[stated].min(initial=0xFFFF)),
         "negation follows": negations.take(last + 16, mode="clip") > negations[last + 1],
     }
 

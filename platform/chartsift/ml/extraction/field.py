@@ -29,7 +29,7 @@ class FieldSettings:
     adaptive: bool = True
     """If not, only the seeded terms are offered, and none is retired."""
     least_confidence: float = 0.2
-    """Below it, the field is left empty."""
+    """Below it, a value is left out. A field with one value asks for more."""
 
 
 class ExtractionField:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from chartsift.ml.extraction.calibration import calibrate
+from chartsift.ml.extraction.calibration import FOR_A_CHOICE, FOR_ONE_VALUE, UNTRAINED, calibrate
 from chartsift.ml.extraction.evidence import has_context
 from chartsift.ml.extraction.field import ExtractionField, FieldSettings
 from chartsift.ml.extraction.long_texts import best_passages, is_long, shortened
@@ -202,5 +202,6 @@ class FieldLearner:
         newest = list(self._entries.values())[-_CALIBRATED:]
         contexts = [entry.had_context for entry in newest if entry.had_context is not None][-_JUDGED_FOR_CONTEXT:]
         model.needs_context = sum(contexts) >= _MIN_SHARE_WITH_CONTEXT * len(contexts)
-        model.value_calibration = calibrate([point for entry in newest for point in entry.value_points])
+        prior = FOR_A_CHOICE if self.task.kind == "choice" else UNTRAINED if self.task.many else FOR_ONE_VALUE
+        model.value_calibration = calibrate([point for entry in newest for point in entry.value_points], prior)
         model.answer_calibration = calibrate([point for entry in newest for point in entry.answer_points])

@@ -32,7 +32,7 @@ _ITERATIONS, _PRECISION, _SMOOTHING = 6, 0.35, 1.0
 _MIN_WORD_SHARE = 0.12
 _MIN_GAIN, _MIN_GAIN_EACH = 1.0, 0.16
 """In nats, with each document left out in turn. Below it, the numbers are taken to say nothing."""
-_MIN_WEIGHT, _MIN_RATIO, _MIN_PLAIN_SCORE = 0.3, 1.1, 0.5
+_MIN_WEIGHT, _MIN_RATIO = 0.3, 1.1
 _SIZE_WORDS = ("size", "sized", "diameter", "dimension", "greatest", "maximum", "maximal", "largest")
 _DISTANCE_WORDS = ("from", "within", "distance", "away", "ranging", "length")
 _CONCLUSIONS = [hash_of("diagnosis"), hash_of("impression")]
@@ -117,6 +117,8 @@ def _kind_of(unit: str) -> int:
 @dataclass(frozen=True, eq=False)
 class MeasurementModel:
     kind: int
+    usual_score: float
+    """What the weights give the number that decides, on average."""
     weights: Array
     """They score how likely a number of that kind is to be the one that decides."""
     ratios: Array
@@ -136,7 +138,7 @@ class MeasurementModel:
         best = (weight * ratios).argmax()
         start, end = found.spans[best].tolist()
         # A number without a unit could be anything, so the words around it must be those that were learned.
-        is_known = self.kind != _PLAIN or self.weights[found.slots[best]].sum() >= _MIN_PLAIN_SCORE
+        is_known = self.kind != _PLAIN or self.weights[found.slots[best]].sum() >= max(self.usual_score / 2, 0.5)
         is_decisive = ratios[best] > _MIN_RATIO and weight[ratios > 1].sum() >= _MIN_WEIGHT
         return (start, end) if is_known and is_decisive else None
 
@@ -201,4 +203,6 @@ def _fit_kind(kind: int, found: Measurements, document: Array, answers: Array) -
     ratios, left_out = tabulate(_NARROW)
     held_out = np.ones(answers.shape)
     np.add.at(held_out, document, weight[:, None] * (left_out - 1))
-    return MeasurementModel(kind, weights, ratios), np.log(held_out.clip(1e-6))
+    return MeasurementModel(kind, float(np.average(features @ weights, weights=weight)), weights, ratios), np.log(
+        held_out.clip(1e-6)
+    )

@@ -89,7 +89,9 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
     # A label applies only to the first number after it.
     unspent = numbers[first] == numbers[left[:, 0] + 1]
     label, heading = statements.label[first].T, statements.heading[first].T
-    is_next = numbers[first] == numbers[label[1]]
+    is_stacked = statements.is_stacked[first]
+    is_next = (numbers[first] == numbers[label[1]]) | is_stacked
+    near_left *= np.where(is_stacked, _ACROSS_STATEMENTS, 1)[:, None]
     on_page = (layout.beside[first], layout.above[first]) if layout else (np.full((len(first), 1), -1),) * 2
 
     @cache
@@ -126,4 +128,8 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
         }.items():
             found[feature] = np.maximum(found.get(feature, 0), values)
     is_named = found.get("name in the label", 0) + found.get("name heads the column", 0) > 0
-    return found | {"under another label": (label[1] > label[0]) & is_next & ~is_named}
+    others = np.append(0, np.cumsum(words.is_word & ~words.is_stop_word & ~named_tokens(words, names)))
+    return found | {
+        "under another label": (label[1] > label[0]) & is_next & ~is_named,
+        "label says more": found.get("name in the label", 0) * (others[label[1]] > others[label[0]]),
+    }

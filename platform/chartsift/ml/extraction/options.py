@@ -30,6 +30,8 @@ _AFTER_A_CODE = re.compile(
 _BEFORE_A_CODE = re.compile(r"(?: ?\([^()]{1,4}\))?[ ,;/]{1,3}[a-z]{0,2}[A-Z](?: ?\d[a-d]?|[XxO])\b(?<!NO|TO|SO|DO|GO)")
 _CODE_PREFIX = re.compile("[ary]?[pc]")
 _GOES_ON = re.compile(r"\s+[^\W\d]")
+_MORE_STROKES = re.compile(r"(?<=[Il1]) ?(?:[!\\]|[Il]\b)")
+"""What is left of a Roman numeral that OCR has broken up."""
 _RANGE_MARKS = frozenset({"-", "–", "to"})
 _MAX_SHORT = 2
 _FEW = 8
@@ -178,6 +180,8 @@ def _follows_name(words: TokenisedText, named: Array, place: int) -> bool:
     near = slice(max(0, place - _NAME_REACH), place)
     names = np.flatnonzero(named[near])
     if not len(names) or (words.lower[place - 1] in ("/", "of") and not named[place - 2]):
+        return False
+    if _MORE_STROKES.match(words.item.text, words.end[place]):
         return False
     if len(words.tokens[place - 2]) == 1 and words.tokens[place - 1] == ".":
         return False  # A letter and a full stop start an item.

@@ -16,6 +16,7 @@ from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, tokeni
 from chartsift.ml.protocol import Candidate, Item, Prediction, Span
 
 _RUNNERS_UP = 4
+_LEAST_FOR_ONE_VALUE = 0.42
 _MAX_EVIDENCE = 5
 _NEGLIGIBLE = 0.005
 _MIN_EVIDENCE_SHARE = 0.002
@@ -149,6 +150,7 @@ def _value(model: FieldModel, key: str, words: TokenisedText, spans: tuple[Span,
 def choose(model: FieldModel, scored: ScoredValues) -> tuple[list[str], float]:
     """The keys to fill in, and the uncalibrated probability that they are the whole answer."""
     least = model.field.settings.least_confidence
+    least = least if model.field.task.many else max(least, _LEAST_FOR_ONE_VALUE)
     likely = [
         key for key, one in scored.ranked.items() if one.evidence and model.value_calibration(one.confidence) >= least
     ]

@@ -54,6 +54,7 @@ PRIORS: dict[str, tuple[float, float]] = {
     "name heads the column": (4, 1),
     # What the mention belongs to.
     "under another label": (-0.7, 0.7),
+    "label says more": (-0.8, 0.7),
     "ticked": (3, 1),
     "numerator": (0, 1.5),
     "denominator": (0, 1.5),
@@ -76,7 +77,7 @@ PRIORS: dict[str, tuple[float, float]] = {
     "below another count": (-1.5, 0.7),
     "sum of two others": (0.3, 1),
     "one of two addends": (0, 1),
-    "last option": (0, 1),
+    "highest option": (0.8, 0.8),
     "small and repeated": (-0.9, 0.3),
     "measurement": (0, 1.5),
     "opens a line": (0.3, 1.5),

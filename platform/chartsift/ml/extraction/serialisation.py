@@ -44,7 +44,7 @@ def save_model(model: FieldModel, context: dict[str, list[str]], folder: Path) -
         "cues": context,
         "features": list(DENSE_COLUMN),
         "needs_context": model.needs_context,
-        "measured": measurements and measurements.kind,
+        "measured": measurements and [measurements.kind, measurements.usual_score],
     }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _FACTS).write_text(json.dumps(facts))
@@ -81,8 +81,11 @@ def load_model(folder: Path) -> tuple[FieldModel, dict[str, list[str]]]:
         _set_weights(model.ranker.weights, features, arrays["slots"], arrays["weights"])
         terms = (arrays["terms"] + shift) % TERMS + arrays["terms"] // TERMS * TERMS
         model.similarity = KernelRidgeModel(np.split(terms, arrays["ends"])[:-1], arrays["targets"])
-        if (kind := facts.get("measured")) is not None:
-            model.measurements = MeasurementModel(kind, arrays["measurement_weights"], arrays["measurement_ratios"])
+        if measured := facts.get("measured"):
+            kind, usual_score = measured
+            model.measurements = MeasurementModel(
+                kind, usual_score, arrays["measurement_weights"], arrays["measurement_ratios"]
+            )
     model.count_sizes()
     return model, facts["cues"]
 

@@ -24,6 +24,8 @@ class Statements:
     """The range of "Tumour size" in "Tumour size: 2 cm", of a row's first cell, or of the line above a lone value."""
     heading: Array
     """The range of the cell that heads the token's column."""
+    is_stacked: Array
+    """It is in a column of values that follows a column of labels, so the words just before it are not its own."""
 
 
 @lru_cache(maxsize=256)
@@ -39,7 +41,7 @@ def statements_of(words: TokenisedText) -> Statements:
     number = np.cumsum(opens) - 1
     bounds = np.append(np.flatnonzero(opens), count)
     label, heading = np.zeros((2, count, 2), np.int64)
-    _label_lone_values(words, bounds, label)
+    stacked = _label_lone_values(words, bounds, label)
     _label_cells(words, label, heading)
     earliest = 0
     for at in np.flatnonzero(colon).tolist():
@@ -50,15 +52,17 @@ def statements_of(words: TokenisedText) -> Statements:
             first = max(line_start, earliest + (int(value_end[0]) + 1 if len(value_end) else 0))
         label[at + 1 : min(bounds[number[at] + 1], at + 4 * _MAX_LABEL)] = first, at
         earliest = at + 1
-    return Statements(number, label, heading)
+    is_stacked = stacked[:, 1] > 0
+    label[is_stacked] = stacked[is_stacked]
+    return Statements(number, label, heading, is_stacked)
 
 
 def _digit_follows(words: TokenisedText) -> Array:
     return take_or_zero(words.is_number, np.arange(len(words.tokens)) + 1) & words.no_space_before[1:]
 
 
-def _label_lone_values(words: TokenisedText, bounds: Array, label: Array) -> None:
-    """OCR often gives a column of labels and then the column of their values, which pair off from the end."""
+def _label_lone_values(words: TokenisedText, bounds: Array, label: Array) -> Array:
+    """Returns the labels of stacked values: OCR often gives a column of labels, then the column of their values."""
     lines = np.union1d(bounds, np.flatnonzero(words.opens_line))
     numbers = np.diff(np.append(0, np.cumsum(words.is_number))[lines])
     letters = np.diff(np.append(0, np.cumsum(words.is_word))[lines])
@@ -66,13 +70,14 @@ def _label_lone_values(words: TokenisedText, bounds: Array, label: Array) -> Non
     is_value = (numbers > 0) & (letters <= 1) & (sizes <= _MAX_LONE_VALUE)
     for line in np.flatnonzero((sizes[1:] <= _MAX_LONE_VALUE) & (sizes[:-1] <= _MAX_LABEL) & ~is_value[:-1]):
         label[lines[line + 1] : lines[line + 2]] = lines[line : line + 2]
-    before = 0
+    before, stacked = 0, np.zeros_like(label)
     for are_values, run in groupby(range(len(sizes)), is_value.__getitem__):
         members = list(run)
-        if are_values and len(members) <= before:
+        if are_values and 1 < len(members) <= before:
             for line in members:
-                label[lines[line] : lines[line + 1]] = lines[line - len(members) :][:2]
+                stacked[lines[line] : lines[line + 1]] = lines[line - len(members) :][:2]
         before = len(members)
+    return stacked
 
 
 def _label_cells(words: TokenisedText, label: Array, heading: Array) -> None:
