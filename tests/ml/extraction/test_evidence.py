@@ -20,6 +20,7 @@ NECROSIS = Task("Necrosis", options=options("Yes", "No"))
 STAGE = Task("pT", options=options("T0", "T1", "T2", "T2a", "T2b"))
 NODAL = Task("pN", options=options("N0", "N1", "N1a"))
 SPREAD = Task("pM", options=options("MX", "M0", "M1"), terms=("distant metastasis", "pathologic stage"))
+EXAMINED, INVOLVED = Task("Nodes examined", "number"), Task("Nodes positive", "number")
 SIDE = Task("Side", options=options("Left", "Right"))
 DRUGS = Task("Drugs", many=True, options=options("Insulin", "Statin", "Aspirin"))
 SODIUM = Task("Sodium", "number")
@@ -47,6 +48,17 @@ LENGTH = Task("Tumour size", "number", unit="mm")
         (SPREAD, "Metastasis in 1 of 9 nodes. Stage 1.", None),
         (SPREAD, "T stage: 2, M stage: 0", "M0"),
         (LENGTH, "The tumour is in 2 blocks.", None),
+        (ER, "Benign. Her mother had carcinoma, ER positive.", None),
+        (ER, "Note: ER is called negative if under 1% of cells stain.", None),
+        (HER2, "HER2: Negative.\nAddendum: HER2 is amplified.", "Positive"),
+        (MARGINS, "Tumour is present at the deep margin. The other margins are negative.", "Positive"),
+        (MARGINS, "No tumour is present at the margins.", "Negative"),
+        (EXAMINED, "Carcinoma in 3 of 14 lymph nodes.", "14"),
+        (INVOLVED, "Carcinoma in 3 of 14 lymph nodes.", "3"),
+        (EXAMINED, "Five lymph nodes, no tumour seen.", "5"),
+        (INVOLVED, "Five lymph nodes, no tumour seen.", "0"),
+        (INVOLVED, "ER: positive, 80%", None),
+        (LENGTH, "Tumour, grade 3, 1.4 cm in size.", "14"),
         (MARGINS, "Aspirate positive. The margins are inked.", None),
         (MARGINS, "Aspirate positive. Excised with negative margins.", "Negative"),
         (MARGINS, "Margins involved by carcinoma: No", "Negative"),

@@ -11,7 +11,7 @@ import numpy as np
 from chartsift.ml.extraction.mentions import ValueMention
 from chartsift.ml.extraction.name_features import Name, tokens_of_word
 from chartsift.ml.extraction.numbers import quantities_in
-from chartsift.ml.extraction.tokens import Array, TokenisedText
+from chartsift.ml.extraction.tokens import Array, TokenisedText, stem_of
 from chartsift.ml.protocol import Span
 
 NUMERATOR, DENOMINATOR = 1, 2
@@ -22,6 +22,8 @@ _JOINED_BEFORE = re.compile(r"(?:[\w/#]|\d[-.,:] ?|#\s|\b(?i:page|level|part|no\
 _NO_FRACTION_BEFORE = re.compile(r"(?:[\w/]|\b(?i:page|p)\.? ?)\Z")
 _JOINED_AFTER = re.compile(r" ?[/:]|[-.,]\d|\w")
 _ENDS_NOUN_PHRASE = frozenset({"of", "from", "in", "to", "with", "and", "for", ":", ";", ","})
+_PART_WORDS = {stem_of(word) for word in ("positive", "involved", "affected", "metastatic", "malignant", "abnormal")}
+_WHOLE_WORDS = {stem_of(word) for word in ("examined", "sampled", "removed", "retrieved", "submitted", "taken")}
 _NOUN_AFTER, _NOUN_BEFORE, _RESTATED_WITHIN, _MAX_GAP = 8, 30, 20, 300
 """All in tokens."""
 
@@ -85,6 +87,12 @@ def fraction_roles(words: TokenisedText) -> Array:
             first, last = words.covering(*number.span)
             roles[first : last + 1] = role
     return roles
+
+
+def role_asked(names: Sequence[Name]) -> int:
+    """Which side of a fraction the field's own name asks for, or 0 if it does not say."""
+    stems = {stem for name in names[:1] for stem, _ in name}
+    return NUMERATOR if stems & _PART_WORDS else DENOMINATOR if stems & _WHOLE_WORDS else 0
 
 
 @lru_cache(maxsize=256)

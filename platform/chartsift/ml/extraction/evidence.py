@@ -1,9 +1,11 @@
 """Which words of a text may stand as evidence for a value. A value without any is never filled in."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
+from chartsift.ml.extraction.counts import NUMERATOR, role_asked
 from chartsift.ml.extraction.features import FeatureRows
 from chartsift.ml.extraction.field import ExtractionField
 from chartsift.ml.extraction.mentions import MentionTable, is_denied
@@ -27,7 +29,8 @@ _SELF_EVIDENT = _columns(
 _NEVER_EVIDENCE = _columns("broader than the option, numeral of a finer option, shared word, denied option")
 _NEED_LEARNED_WORDS = _columns("field named, stray result, stray numeral, reference range")
 _FRACTION = _columns("numerator, denominator")
-_TOTALS = _columns("sum, other sum")
+_RESULTS = _columns("result of the name, result near the name")
+_NO_RIVAL = _columns("sum, other sum, counts what is named, negation, about a relative, conditional")
 _MIN_NAME_SCORE, _MIN_WORD_SCORE = 0.5, 0.5
 _SURE_NAME_SCORE, _SURE_WORD_SCORE = 2.0, 0.8
 _MAX_IMPLYING_WORDS = 3
@@ -59,8 +62,10 @@ def is_evidence(model: FieldModel, mentions: MentionTable, rows: FeatureRows) ->
     supports &= ~np.isin(match_type, _NEED_LEARNED_WORDS) | has_words
     supports &= (match_type != DENSE_COLUMN["unit left out"]) | (_name_scores(rows) >= _SURE_NAME_SCORE) | has_words
     supports &= (rows.dense[:, DENSE_COLUMN["numbers an item"]] == 0) | (_name_scores(rows) >= _MIN_NAME_SCORE)
-    # Only answers can show that the field is a count, which "none" may answer.
-    supports &= (match_type != DENSE_COLUMN["negation"]) | (model.vocabulary.accepted["0"] > 0)
+    # Only the name or answers can show that the field is a count, which "none" may answer.
+    supports &= (match_type != DENSE_COLUMN["negation"]) | (
+        model.vocabulary.accepted["0"] > 0 or role_asked(model.field.names) == NUMERATOR
+    )
     return supports & ~np.isin(match_type, _NEVER_EVIDENCE)
 
 
@@ -96,26 +101,28 @@ def with_subjects(
 
     `best` has each stated value's best mention, likeliest value first.
     """
-    if len(best) < 2 or mentions.match_type[top := next(iter(best.values()))] in _TOTALS:
+    if len(best) < 2:
         return ranked
-    named = _name_scores(rows[list(best.values())])
-    tokens = words.covering(mentions.start, mentions.end)[0]
-    labels = {key: statements_of(words).label[tokens[place]].tolist() for key, place in best.items()}
-    first, *others = best
-    rivals = [
-        key
-        for key, score in zip(others, named[1:], strict=True)
-        if mentions.match_type[best[key]] not in _TOTALS
-        and (
-            (ranked[key].confidence >= _MIN_RIVAL_SHARE * ranked[first].confidence and score >= 0.7 * named[0])
-            or (labels[key] == labels[first] and labels[key][1] > labels[key][0] and named[0] > _MIN_NAME_SCORE)
-            or (score >= 0.9 * named[0] > 2 * _MIN_NAME_SCORE)
-        )
-    ]
-    own = subject_at(words, int(mentions.start[top])) if rivals else ()
-    for key in rivals:
+    (first, *others), places = best, list(best.values())
+    tokens, statements = words.covering(mentions.start[places], mentions.end[places])[0], statements_of(words)
+    rows, match_type = rows[places], mentions.match_type[places]
+    named, label = _name_scores(rows), statements.label[tokens]
+    share = np.array([ranked[key].confidence for key in best]) / ranked[first].confidence
+    # A rival is stated in the same way as the likeliest value, or next to it.
+    is_rival = np.isin(match_type, _RESULTS) | ((named >= 0.9 * named[0]) & (named[0] >= _SURE_NAME_SCORE))
+    is_beside = (statements.number[tokens] == statements.number[tokens[0]]) | ((label == label[0]).all(1) & label.any())
+    is_rival |= is_beside & (mentions.detail[places] == mentions.detail[places[0]]) & (named[0] >= _MIN_NAME_SCORE)
+    is_rival |= words.is_one_of(("left", "right"))[tokens] & (share >= _MIN_RIVAL_SHARE)
+    is_rival &= ~rows.dense[:, _NO_RIVAL].any(1)
+    if not is_rival[0] or not is_rival[1:].any():
+        return ranked
+    own = subject_at(words, int(mentions.start[places[0]]))
+    for key, contradicts in zip(
+        compress(others, is_rival[1:]), np.isin(match_type, _RESULTS)[1:][is_rival[1:]], strict=True
+    ):
         other = subject_at(words, int(mentions.start[best[key]]))
         differing = [pair for pair in zip(own, other, strict=True) if all(pair) and pair[0] != pair[1]]
-        for one, subject in zip((first, key), differing[0], strict=True) if differing else ():
-            ranked[one] = replace(ranked[one], uncertain=True, subject=ranked[one].subject or subject)
+        for one, subject in zip((first, key), differing[0] if differing else ("", ""), strict=True):
+            if subject or contradicts:
+                ranked[one] = replace(ranked[one], uncertain=True, subject=ranked[one].subject or subject)
     return ranked

@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.sparse import csr_array
 
-from chartsift.ml.extraction.counts import DENOMINATOR, NUMERATOR, counts_of, fraction_roles
+from chartsift.ml.extraction.counts import DENOMINATOR, NUMERATOR, counts_of, fraction_roles, role_asked
 from chartsift.ml.extraction.layout import layout_of
 from chartsift.ml.extraction.mentions import MentionTable
 from chartsift.ml.extraction.name_features import Name, name_features
@@ -15,7 +15,7 @@ from chartsift.ml.extraction.numbers import NEGATIONS, date_spans, ends_of_measu
 from chartsift.ml.extraction.priors import DENSE_COLUMN
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tick_boxes import TICKED, ticks_of
-from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, take_or_zero
+from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, stem_of, take_or_zero
 from chartsift.ml.extraction.word_embeddings import DIMENSIONS, word_embeddings, word_ids
 from chartsift.ml.protocol import Task
 from chartsift.text.quantities import Quantity
@@ -36,6 +36,11 @@ _LABEL_WORDS = 4
 _NEAR_WORDS = slice(len(_BEFORE) + len(_AFTER) + _LABEL_WORDS + 9)
 """The columns of the sparse features that `_words_nearby` gives."""
 _ADDEND_REACH = 6
+_STATED = [
+    DENSE_COLUMN[way] for way in ("option", "lone code", "numeral", "result of the name", "result near the name")
+]
+_AFTER_AN_ASIDE_IF = ("applicable", "known", "any", "available", "present", "so", "yes")
+_HISTORY_STEMS = {stem_of(word) for word in ("family", "history", "mother", "father", "relative", "prior", "previous")}
 _MIXER = np.int64(-7046029254386353131)
 
 
@@ -110,6 +115,8 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
     dense = np.zeros((len(mentions), len(DENSE_COLUMN)), np.float32)
     dense[np.arange(len(mentions)), mentions.match_type] = 1
     found = name_features(words, first, last, names) | _position_features(words, mentions, first, last)
+    if not phrases:
+        found |= _statement_features(words, mentions, names, first)
     if task.kind == "choice":
         found |= _option_features(words, mentions, task, last)
     if task.kind == "number":
@@ -311,6 +318,32 @@ def _phrase_features(words: TokenisedText, first: Array, last: Array) -> dict[st
     }
 
 
+def _statement_features(
+    words: TokenisedText, mentions: MentionTable, names: tuple[Name, ...], first: Array
+) -> dict[str, Array]:
+    """Whether a mention is the patient's result now, and not a rule such as "negative if under 1%"."""
+    statement, places = statements_of(words).number, np.arange(len(words.tokens))
+    is_aside = take_or_zero(words.is_one_of(_AFTER_AN_ASIDE_IF), places + 1) | take_or_zero(
+        words.is_one_of("("), places - 1
+    )
+    is_rule = words.is_one_of(("if", "unless", "defined")) & ~is_aside
+    before = words.around(first, first, 2, 0)[0]
+    stated = np.flatnonzero(np.isin(mentions.match_type, _STATED))
+    contexts = np.zeros((2, len(mentions)), bool)
+    for row in stated:
+        assertion = words.assertions.assertion_at((int(mentions.start[row]), int(mentions.end[row])))
+        contexts[:, row] = assertion.relative, assertion.past
+    asks_history = any(stem in _HISTORY_STEMS for name in names for stem, _ in name)
+    is_earlier = take_or_zero(words.is_one_of(("previously", "prior", "formerly")), before).any(1)
+    return {
+        "conditional": np.isin(statement, statement[is_rule])[first],
+        "about a relative": contexts[0] & (not asks_history),
+        "in the past": (contexts[1] | is_earlier) & (not asks_history),
+        "said to be current": take_or_zero(words.is_one_of(("now", "currently", "today")), before).any(1),
+        "in an addendum": np.isin(mentions.match_type, _STATED) & (words.section[first] == hash_of("addendum")),
+    }
+
+
 def _option_features(words: TokenisedText, mentions: MentionTable, task: Task, last: Array) -> dict[str, Array]:
     """Of several grades the highest may count, and of two sides the one that is not followed by "no tumour"."""
     places = {option.key: place for place, option in enumerate(task.options)}
@@ -342,8 +375,21 @@ def _count_features(
         mentions.match_type == DENSE_COLUMN["negation"]
     )
     role = np.where(counted[first], np.where(fraction_roles(words)[first] == NUMERATOR, NUMERATOR, DENOMINATOR), 0)
+    asked, in_fraction = role_asked(names), fraction_roles(words)[first]
+    is_wrong_side = (in_fraction != 0) & (in_fraction != asked)
+    is_negation, is_counted = mentions.match_type == DENSE_COLUMN["negation"], counted[first]
+    if asked == NUMERATOR:
+        # "Six nodes, no tumour seen" counts the whole.
+        statement = statements_of(words).number
+        is_negated = np.isin(statement, statement[words.is_one_of((*NEGATIONS, "benign", "reactive"))])[first]
+        is_counted = is_counted | (is_negation & np.isin(statement, statement[counted])[first])
+        is_wrong_side |= (role == DENOMINATOR) & (is_negated | is_total)
+    is_wrong_side |= np.isin(mentions.end, ends_of_measurements(words))
+    if asked == DENOMINATOR:
+        is_wrong_side |= is_negation
     return {
-        "counts what is named": counted[first],
+        "wrong side of a fraction": is_wrong_side & bool(asked),
+        "counts what is named": is_counted * (1 + is_negation),
         "numerator": (role if counts else fraction_roles(words)[first]) == NUMERATOR,
         "denominator": (role if counts else fraction_roles(words)[first]) == DENOMINATOR,
         "below another count": is_part & (part < max((count.part.value for count in counts if count.part), default=0)),

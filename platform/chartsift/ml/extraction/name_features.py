@@ -27,8 +27,10 @@ Name = tuple[NameWord, ...]
 
 def parse_names(written: Iterable[str]) -> tuple[Name, ...]:
     """Brackets hold another name or a unit, as in "Ejection fraction (EF)" and "Size (mm)"."""
-    parts = (part for name in written for part in (_BRACKETS.sub(" ", name), *_BRACKETS.findall(name)))
-    names = (_name_words(part) for part in parts if not any(map(is_unit, part.split("/"))))
+    names = []
+    for name in written:
+        others = (part for part in _BRACKETS.findall(name) if not any(map(is_unit, part.split("/"))))
+        names += map(_name_words, (_BRACKETS.sub(" ", name), *others))
     return tuple(dict.fromkeys(filter(None, names)))
 
 
@@ -99,7 +101,7 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
         named = tokens_of_word(words, word)
         if not named.any():
             return np.zeros((9, len(first)), np.float32)
-        before, after = take_or_zero(named, left), take_or_zero(named, right)
+        before, after = take_or_zero(named, left), take_or_zero(named & ~statements.is_label, right)
         total = np.concatenate([[0], np.cumsum(named)])
         columns = [
             before[:, 0] * unspent * near_left[:, 0],

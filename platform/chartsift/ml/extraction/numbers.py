@@ -42,7 +42,8 @@ def find_numbers(words: TokenisedText, task: Task) -> Iterator[ValueMention]:
             match_type = "reference range"
         elif found.is_ambiguous:
             match_type, detail = "either notation", f"{value.midpoint < 0} {value.midpoint < 1000}"
-        elif task.unit and not unit:
+        elif task.unit and (not unit or text.startswith(", ", found.end)):
+            # In "grade 2, 1.9 cm" the unit need not be shared.
             match_type = "unit left out"
         yield ValueMention(found.start, found.end, str(value), match_type, detail)
 

@@ -59,6 +59,12 @@ PRIORS: dict[str, tuple[float, float]] = {
     "numerator": (0, 1.5),
     "denominator": (0, 1.5),
     "counts what is named": (1.5, 0.7),
+    "wrong side of a fraction": (-5, 1.5),
+    "in an addendum": (2, 0.7),
+    "about a relative": (-10, 3),
+    "in the past": (-1.5, 1),
+    "conditional": (-8, 2.5),
+    "said to be current": (1.5, 0.7),
     "negation follows": (0, 1),
     # The mention among the others.
     "repeated": (0, 0.8),

@@ -20,6 +20,7 @@ _GRADED = """normal abnormal high low intermediate elevated increased decreased 
 _RESULTS = frozenset((*_PRESENT, *_ABSENT, *_POSITIVE, *_NEGATIVE, *_GRADED.split()))
 _FILLERS = STOP_WORDS - {"and", "or", "but"} | {"status", "result", "results", "interpretation", "all", "both"}
 _NO_RESULT = frozenset({"pending", "ordered", "requested", "will", "if", "unknown", "cannot", "control", "controls"})
+_THE_REST = frozenset({"remaining", "other", "others", "rest"})
 _SEPARATORS = frozenset({",", "and", "or", "/", "&"})
 _REACH, _MAX_WORDS_BETWEEN = 24, 5
 
@@ -47,6 +48,7 @@ class ResultFinder:
         self._is_presence = any(word in keys for word in _PRESENT)
         """Naming necrosis says that it is present. Naming a margin does not say that it is positive."""
         synonyms = {self._yes: (*_POSITIVE[:2], *_PRESENT[: 5 if self._is_presence else 1])}
+        synonyms[self._yes] += ("present at", "extends to")
         synonyms[self._no] = (*_NEGATIVE[:2], *_ABSENT)
         taken = {_plain(name) for option in options for name in (option.name, *option.examples)}
         self._matcher = TermMatcher(
@@ -58,6 +60,8 @@ class ResultFinder:
         results = {result.first: result for result in self._results(words)}
         strays = dict(results)
         for first, last in names:
+            if _THE_REST.intersection(words.lower[max(0, first - 3) : first]):
+                continue  # "The remaining margins are negative" says nothing of the one that counts.
             if link := self._link(words, results, first, last):
                 result, match_type = link
                 strays.pop(result.first, None)
@@ -95,6 +99,8 @@ class ResultFinder:
         if sign := self._sign(words, last):
             return sign, "result of the name"
         preceding, lead = _preceding(words, results, first) if ahead[:1] != [":"] else (None, [])
+        if preceding and preceding.key == self._yes and _follows_no(words, preceding.first):
+            preceding = preceding._replace(key=self._no) if self._no else None
         if preceding and lead:
             return preceding, "result of the name"
         if following:
@@ -111,7 +117,7 @@ class ResultFinder:
             token, is_next_statement = lower[at], statement[at] != statement[last]
             if statement[at] != statement[at - 1] and (has_said or lower[at - 1] == ";"):
                 break
-            if result := results.get(at):
+            if (result := results.get(at)) and lower[result.last] not in ("at", "to"):
                 is_of_another = lower[result.last + 1 : result.last + 2] == ["for"] and (is_parted or is_list)
                 if is_of_another or (is_next_statement and has_said):
                     break
@@ -185,6 +191,15 @@ class ResultFinder:
         return self._yes if assertion.present and not is_label else ""
 
 
+def _follows_no(words: TokenisedText, place: int) -> bool:
+    """As in "no invasive tumour is present at the margin"."""
+    statement, first = statements_of(words).number, max(0, place - _MAX_WORDS_BETWEEN - 1)
+    return any(
+        words.lower[at] == "no" and statement[at] == statement[place] and words.is_word[at:place].all()
+        for at in range(first, place)
+    )
+
+
 def _preceding(words: TokenisedText, results: dict[int, _Result], first: int) -> tuple[_Result | None, list[str]]:
     """The result in "negative margins" or "positive for ER and PR", and the words that follow it."""
     statement = statements_of(words).number
@@ -194,6 +209,8 @@ def _preceding(words: TokenisedText, results: dict[int, _Result], first: int) ->
     lead = words.lower[result.last + 1 : first]
     if not lead:
         return (None, []) if words.lower[result.first - 1] == ":" else (result, lead)
+    if words.lower[result.last] in ("at", "to"):
+        return (result, lead) if len(lead) <= 4 and words.is_word[result.last : first].all() else (None, [])
     is_listed = len(lead) == 1 or lead[-1] in _SEPARATORS or lead[-1] in ("the", "both")
     is_one_clause = not {":", "with", "but", "to"}.intersection(lead) and np.sum(words.is_word[result.last : first]) < 8
     return (result, lead) if lead[0] in ("for", "at") and is_listed and is_one_clause else (None, [])

@@ -24,6 +24,8 @@ class Statements:
     """The range of "Tumour size" in "Tumour size: 2 cm", of a row's first cell, or of the line above a lone value."""
     heading: Array
     """The range of the cell that heads the token's column."""
+    is_label: Array
+    """It is part of a label that ends in a colon."""
     is_stacked: Array
     """It is in a column of values that follows a column of labels, so the words just before it are not its own."""
 
@@ -43,7 +45,7 @@ def statements_of(words: TokenisedText) -> Statements:
     label, heading = np.zeros((2, count, 2), np.int64)
     stacked = _label_lone_values(words, bounds, label)
     _label_cells(words, label, heading)
-    earliest = 0
+    earliest, is_label = 0, np.zeros(count, bool)
     for at in np.flatnonzero(colon).tolist():
         line_start = int(np.searchsorted(words.line, words.line[max(at - 1, 0)]))
         first = max(bounds[number[at]], at - _MAX_LABEL)
@@ -51,10 +53,11 @@ def statements_of(words: TokenisedText) -> Statements:
             value_end = np.flatnonzero(words.is_number[earliest : at - 1])
             first = max(line_start, earliest + (int(value_end[0]) + 1 if len(value_end) else 0))
         label[at + 1 : min(bounds[number[at] + 1], at + 4 * _MAX_LABEL)] = first, at
+        is_label[max(first, at - _MAX_LONE_VALUE) : at] = True
         earliest = at + 1
     is_stacked = stacked[:, 1] > 0
     label[is_stacked] = stacked[is_stacked]
-    return Statements(number, label, heading, is_stacked)
+    return Statements(number, label, heading, is_label, is_stacked)
 
 
 def _digit_follows(words: TokenisedText) -> Array:

@@ -15,9 +15,11 @@ SIDES = ("", "Left", "Right")
 _SIDE_WORDS = (("left", "lt"), ("right", "rt"))
 _SIDE_AFTER, _SIDE_BEFORE = 5, 400
 """How many tokens after or before a value its side may stand."""
+# A bare letter or number heads a specimen only before a site and a procedure, as in "B. Colon, biopsy:".
 _SPECIMEN = re.compile(
     r"(?:^[ \t]*|(?<=[.:;] ))(?:(?P<noun>(?i:part|specimen|sample|tumou?r|lesion|mass|nodule|focus))[ ]#?"
-    r"(?P<named>[A-Z]|\d\d?)\b(?![.,]\d| ?[cm]m\b| ?x)|\(?(?P<bare>[A-Z]|\d\d?)(?:\)\.?|[.:])(?=[ \t]+[^\W\d]))",
+    r"(?P<named>[A-Z]|\d\d?)\b(?![.,]\d| ?[cm]m\b| ?x)"
+    r"|\(?(?P<bare>[A-Z]|\d\d?)(?:\)\.?|[.:])(?=[ \t]+[^\W\d][^\n:.,]{0,60},[^\n:.]{0,80}:))",
     re.MULTILINE,
 )
 
