@@ -76,6 +76,6 @@ def _shape_class(token: str) -> int:
     if token.isdecimal():
         return min(len(token), _MAX_DIGITS)
     is_letter = len(token) == 1
-    tests = (token[0].isdecimal(), "가" <= token[0] <= "힣", not token.isalpha(), token.islower())
+    tests: tuple[bool, ...] = (token[0].isdecimal(), "가" <= token[0] <= "힣", not token.isalpha(), token.islower())
     tests += (is_letter and token.isupper(), token.isupper(), token.istitle(), True)
     return _MAX_DIGITS + 1 + tests.index(True)

@@ -93,7 +93,8 @@ def _is_under_90(text: str, start: int, end: int) -> bool:
 def _spans(text: str, tokens: list[tuple[int, int]], probabilities: np.ndarray) -> Iterator[Span]:
     scores = probabilities.sum(axis=1).clip(max=1)
     # A doubtful token goes with a sure neighbour, so that no identifier is removed in part.
-    for is_likely, run in groupby(np.flatnonzero(scores >= MIN_SCORE), lambda at: scores[at] >= _NEIGHBOUR_THRESHOLD):
+    positions = np.flatnonzero(scores >= MIN_SCORE).tolist()
+    for is_likely, run in groupby(positions, lambda at: scores[at] >= _NEIGHBOUR_THRESHOLD):
         for group in _adjacent(text, tokens, list(run)):
             score = float(scores[group].max())
             for kind, members in _by_kind(tokens, group, probabilities):
