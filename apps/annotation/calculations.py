@@ -24,7 +24,8 @@ class Reconciled:
 
     def calculated(self, question: Question) -> Value | None:
         found = self.result.calculations.get(question.key)
-        return _value(self.form, question, found.value) if found and found.value else None
+        is_wanted = question.is_asked or question.key in self.result.calculated
+        return _value(self.form, question, found.value) if found and found.value and is_wanted else None
 
     def inputs(self, question: Question) -> list[Question]:
         found = self.result.calculations.get(question.key)

@@ -85,7 +85,7 @@ def resolve_calculated(form: Form, subject: Subject, resolutions: Mapping[int, R
             state = Fact.State.SUGGESTED if value and state in Fact.BY_MODEL else None
         if state == Fact.State.DISPUTED:
             calculated[question.pk] = Resolution(state)
-        elif state:
+        elif state and (value or state != Fact.State.SUGGESTED):
             confidences = [one.confidence for one in (value, *inputs) if one and one.confidence is not None]
             reply = Reply(Status.GIVEN, (value,)) if value else Reply(Status.NOT_STATED)
             calculated[question.pk] = Resolution(state, reply, confidence=min(confidences, default=None))

@@ -103,7 +103,7 @@ def test_neither_side_of_a_contradiction_is_accepted_without_a_person(document):
     suggest(document, "size", "25", confidence=0.95, is_accepted=True)
     suggest(document, "category", "T1", confidence=0.9, is_accepted=True)
     found = facts_of(document)
-    assert (found["size"], found["category"]) == (("suggested", ["25"]), ("suggested", ["t2"]))
+    assert ("size" in found, found["category"]) == (False, ("suggested", ["t1"]))
 
 
 def test_a_blind_annotators_calculations_rest_only_on_their_own_answers(document, project, annotator, api_as):

@@ -8,7 +8,8 @@ import pytest
 
 from chartsift.errors import UserError
 from chartsift.formulas.fields import FieldValue
-from chartsift.ml.extraction.form_rules import rules_of
+from chartsift.ml.extraction.form_rules import fill_form, rules_of
+from chartsift.ml.protocol import Candidate, Prediction
 from chartsift.parsers.questions import read_question_file
 
 REGISTRY = Path(__file__).parents[2] / "apps/annotation/questions/templates/cancer-registry.yaml"
@@ -167,9 +168,11 @@ def test_one_organs_rules_are_not_applied_to_another(registry):
 @pytest.mark.parametrize(
     ("given", "settled", "wanted"),
     [
-        ({"size": ("15", 0.9), "pt": ("T3", 0.6)}, (), {"size": "15", "pt": "T1c"}),
+        ({"size": ("15", 0.9), "pt": ("T3", 0.4)}, (), {"size": "15", "pt": "T1c"}),
+        ({"size": ("15", 0.9), "pt": ("T3", 0.6)}, (), {"size": None, "pt": "T3"}),
+        ({"size": ("15", 0.1)}, (), {"size": "15", "pt": None}),
         ({"size": ("15", 0.5), "pt": ("T3", 0.9)}, (), {"size": None, "pt": "T3"}),
-        ({"organ": ("Breast", 0.3), "size": ("15", 0.9), "pt": ("T3", 0.6)}, (), {"size": "15", "pt": "T1c"}),
+        ({"organ": ("Breast", 0.3), "size": ("15", 0.9), "pt": ("T3", 0.4)}, (), {"size": "15", "pt": "T1c"}),
         ({"size": "15", "pt": ("T3", 0.99)}, ("size",), {"size": "15", "pt": "T1c"}),
         ({"size": "15", "pt": "T3"}, ("size", "pt"), {"size": "15", "pt": "T3"}),
         ({"size": ("15", 0.9), "pt": ("T4b", 0.6)}, (), {"size": "15", "pt": "T4b"}),
@@ -195,3 +198,12 @@ def test_no_contradiction_is_left_among_random_suggestions(registry):
         found = texts(form)
         assert not any(calculation.is_contradicted for calculation in form.calculations.values())
         assert int(found.get("nodes_positive", 0)) <= int(found.get("nodes_examined", 99))
+
+
+def test_extract_marks_the_value_that_prevailed_and_names_a_calculations_side(registry):
+    given = {"Organ": "Breast", "Tumour size": "15", "pT": "T3", "Nodes positive": "2"}
+    chosen = {name: [Prediction((Candidate(value, 0.9, subject="Left"),), 0.9)] for name, value in given.items()}
+    details = fill_form(registry, chosen)
+    [pt], [pn] = details["pT"], details["pN"]
+    assert (details["Tumour size"], pt["uncertain"]) == ([], True)
+    assert (pn["value"], pn["subject"], pn["uncertain"]) == ("N1a", "Left", False)

@@ -14,6 +14,9 @@ from chartsift.formulas.fields import Field, FieldError, FieldOption, FieldValue
 from chartsift.formulas.operations import compare
 
 MAX_EVIDENCE = 12
+LIKELY = 0.5
+MIN_CONFIDENCE = 0.2
+"""A calculation that rests on weaker suggestions than this fills nothing in."""
 
 KeyedValue = tuple[str, FieldValue]
 
@@ -66,7 +69,7 @@ class FormRules:
         return found
 
     def apply(self, given: FormValues, settled: Collection[str] = ()) -> ConsistentForm:
-        """Of two values that contradict each other, the less confident is withdrawn.
+        """Of two values that contradict each other, the less confident is withdrawn, but a likely stated one stands.
 
         `settled` names the fields that people have answered, if only with "not stated". They never change.
         """
@@ -106,8 +109,9 @@ class FormRules:
         form.values[one.key] = own = kept(given.get(one.key, ()))
         if one.key in self.formulas:
             form.calculations[one.key] = calculation = self._calculate(form, one, own)
-            if not own and not is_settled and kept([calculation.value]):
-                form.values[one.key] = kept([calculation.value])
+            usable = tuple(value for value in kept([calculation.value]) if _confidence(value) >= MIN_CONFIDENCE)
+            if usable and not own and not is_settled:
+                form.values[one.key] = usable
                 form.calculated.add(one.key)
 
     def _calculate(self, form: ConsistentForm, target: Field, own: tuple[FieldValue, ...]) -> Calculation:
@@ -154,7 +158,7 @@ class FormRules:
                 deciding = [keyed for keyed in calculation.used if keyed[0] == source]
                 # A model may have missed a row, so its rows never outweigh a stated value.
                 rival = 0 if self.fields[source].group else prod(_confidence(value) for _, value in deciding)
-                is_stronger = deciding and is_suggested(source) and _confidence(stated) >= rival
+                is_stronger = deciding and is_suggested(source) and _confidence(stated) >= min(rival, LIKELY)
                 yield dict.fromkeys(deciding, key) if is_stronger else {(key, stated): source}
 
     def _beyond_limit(self, form: ConsistentForm, one: Field) -> Iterator[tuple[KeyedValue, KeyedValue]]:

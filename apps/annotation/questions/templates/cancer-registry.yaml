@@ -7,7 +7,9 @@ questions:
   name: Organ
   help: Where the primary tumour arose. It decides which staging rules apply.
   options:
-  - {name: Breast, examples: [mastectomy, lumpectomy, mammary]}
+  - name: Breast
+    examples: [mastectomy, lumpectomy, mammary, nipple, upper outer quadrant, Nottingham, DCIS,
+      ductal carcinoma in situ, lobular carcinoma, estrogen receptor, progesterone receptor, PgR]
   - name: Colon or rectum
     examples: [colon, rectum, colonic, rectal, colorectal, colectomy, hemicolectomy, sigmoid, cecum, caecum]
   - {name: Kidney, examples: [nephrectomy, renal]}
@@ -28,8 +30,8 @@ questions:
   name: Laterality
   terms: [side]
   options:
-  - {name: Left, shortcut: l}
-  - {name: Right, shortcut: r}
+  - {name: Left, shortcut: l, examples: [Lt]}
+  - {name: Right, shortcut: r, examples: [Rt]}
   - {name: Bilateral, shortcut: b}
   - {name: Not a paired organ, shortcut: n}
 - key: histology
@@ -41,9 +43,9 @@ questions:
     options:
     - name: Ductal carcinoma
       examples: [invasive ductal carcinoma, infiltrating ductal carcinoma, invasive duct carcinoma,
-        infiltrating duct carcinoma, duct carcinoma, ductal adenocarcinoma, carcinoma of no special type]
-    - {name: Lobular carcinoma, examples: [invasive lobular carcinoma, infiltrating lobular carcinoma]}
-    - {name: Mixed ductal and lobular carcinoma, examples: [carcinoma with ductal and lobular features]}
+        infiltrating duct carcinoma, duct carcinoma, ductal adenocarcinoma, carcinoma of no special type, IDC, NST]
+    - {name: Lobular carcinoma, examples: [invasive lobular carcinoma, infiltrating lobular carcinoma, ILC]}
+    - {name: Mixed ductal and lobular carcinoma, examples: [ductal and lobular features]}
     - {name: Mucinous carcinoma, examples: [mucinous adenocarcinoma, colloid carcinoma]}
     - {name: Signet ring cell carcinoma}
     - {name: Acinar adenocarcinoma}
@@ -59,7 +61,8 @@ questions:
   - {name: Neuroendocrine neoplasm, examples: [neuroendocrine carcinoma, neuroendocrine tumor, carcinoid]}
   - {name: Metaplastic carcinoma}
   - {name: Melanoma}
-  - {name: Carcinoma in situ only}
+  # Most reports of an invasive tumour name DCIS too, so that is no example.
+  - {name: Carcinoma in situ only, examples: [pTis]}
   - {name: Another type}
 - key: grade
   name: Grade
@@ -85,9 +88,12 @@ questions:
   help: Whether invasive tumour reaches a final margin. A close margin is negative.
   terms: [margin, resection margin, surgical margin, margin status]
   options:
-  - {name: Negative, shortcut: n, examples: [uninvolved, not involved, free of tumor, free of carcinoma, clear, R0]}
-  - {name: Positive, shortcut: p, examples: [involved, tumor on ink, R1, R2]}
-  - {name: Cannot be assessed, shortcut: c, examples: [RX]}
+  - name: Negative
+    shortcut: n
+    examples: [uninvolved, not involved, free of tumor, free of carcinoma, clear, no tumor on ink, completely excised,
+      R0]
+  - {name: Positive, shortcut: p, examples: [involved, tumor on ink, present at the margin, transected, R1, R2]}
+  - {name: Cannot be assessed, shortcut: c, examples: [cannot be determined, RX]}
 - key: er
   name: ER
   when: {question: organ, options: [Breast]}
@@ -95,7 +101,7 @@ questions:
   terms: [estrogen receptor, oestrogen receptor]
   options:
   - {name: Positive, shortcut: p}
-  - {name: Negative, shortcut: n}
+  - {name: Negative, shortcut: n, examples: [no nuclear staining, Allred score 0]}
 - key: pr
   name: PR
   when: {question: organ, options: [Breast]}
@@ -103,7 +109,7 @@ questions:
   terms: [progesterone receptor, PgR]
   options:
   - {name: Positive, shortcut: p}
-  - {name: Negative, shortcut: n}
+  - {name: Negative, shortcut: n, examples: [no nuclear staining, Allred score 0]}
 - key: her2
   name: HER2
   when: {question: organ, options: [Breast]}

@@ -57,11 +57,14 @@ def fill_form(rules: FormRules, predictions: Mapping[str, Sequence[Prediction]])
         for field in fields
     }
     form = rules.apply({key: list(values) for key, values in given.items()})
+    contradictions = [(lost, other) for lost, other in form.withdrawn.items() if lost[0] != other]
 
     def details(field: Field, value: FieldValue) -> dict[str, Any]:
         evidence = cast(tuple[Span, ...], value.evidence)
         derived = Candidate(value.text, value.confidence or 0, evidence, value.is_uncertain, subject=value.subject)
         found = asdict(given[field.key].get(value, derived))
+        # A contradiction puts the value that prevailed in doubt too.
+        found["uncertain"] |= any(field.key in (key, other) for (key, _), other in contradictions)
         if field.key in form.calculated:
             found["calculated_from"] = [rules.fields[key].name for key in form.calculations[field.key].inputs]
         return found | ({"row": value.row} if field.group in rules.calculated_groups else {})

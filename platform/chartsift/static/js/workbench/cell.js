@@ -119,9 +119,15 @@ export class Cell {
     return this.#confidence !== null;
   }
 
+  // It replaced a suggestion that contradicted another answer, or another was left out for its sake.
+  get #isContested() {
+    return [...this.answers.suggested].some(([key, { contradicts }]) => contradicts && [key, contradicts].includes(this.question.key));
+  }
+
   get isDoubtful() {
     const isInDoubt = (value) => value.by_model && (value.is_uncertain || value.subject);
-    return Boolean(this.#calculation?.is_contradicted) || (this.isSuggested && this.#confidence < LOW_CONFIDENCE) || this.values.some(isInDoubt);
+    const isWeak = this.isSuggested && (this.#confidence < LOW_CONFIDENCE || this.#isContested);
+    return Boolean(this.#calculation?.is_contradicted) || isWeak || this.values.some(isInDoubt);
   }
 
   // Changes whenever there is something new to look at.
