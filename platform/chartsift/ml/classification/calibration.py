@@ -10,7 +10,7 @@ from chartsift.ml.classification.option_tree import OptionTree
 
 # A Gaussian prior on the log of the inverse temperature, the log odds of the keyword SVM's share, and the offset.
 _PRIOR = np.array([np.log(3.0), -0.8, 0.0])
-_PRIOR_STD = np.array([0.4, 0.8, 1.0])
+_PRIOR_STD = np.array([0.4, 0.4, 1.0])
 
 
 @dataclass(frozen=True)
