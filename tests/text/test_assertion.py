@@ -211,6 +211,9 @@ FORMS_AND_LISTS = {
         No toxin exposure, travel or «fever».
         «Lupus» and hepatitis tests were negative.
         Absence of pulses and «reflexes» was remarked on.
+        The panel was negative for the «translocation».
+        Resolution of her «ascites».
+        She denies exposure to «measles».
         Neg ative for «ulcer».
         She doesnt have «wheeze».
     """,

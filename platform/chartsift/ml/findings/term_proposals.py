@@ -26,8 +26,8 @@ MAX_PHRASE_WORDS = 3
 MAX_COMPARED_TERMS = 30
 MIN_SIMILARITY = 0.8
 MIN_SPELLING_LENGTH = 6
-MIN_DOCUMENTS = 2  # with the finding, and without it
-MIN_LIFT = 2
+MIN_TOGETHER = 4  # documents
+MIN_LIFT = 1.5
 
 _IN_BRACKETS = re.compile(r" ?\(([A-Z][A-Z0-9]{1,5})s?\)")
 
@@ -79,7 +79,7 @@ def propose_terms(terms: Sequence[str], texts: Iterable[str]) -> TermSurvey:
             continue
         elif any(_is_spelled_like(phrase, name) for name in given):
             ranked[SPELLING].append((count, phrase))
-        elif min(count, together[phrase]) >= MIN_DOCUMENTS:
+        elif together[phrase] >= MIN_TOGETHER and count > 1 and len(phrase) >= MIN_SPELLING_LENGTH:
             share = _lower_bound(together[phrase], together[phrase] + count)
             if share >= MIN_LIFT * flagged / total:
                 ranked[COOCCURRENCE].append((share, phrase))
@@ -102,7 +102,8 @@ def _affirmed_phrases(report: AnalysedReport, known: Sequence[Span]) -> Iterator
     joins = [text[end:start] in (" ", "-") for (_, end), (start, _) in pairwise(spans)] + [False]
     parting = lexicon().barriers | lexicon().links | {"the", "a", "an", "to"}
     for last, word in enumerate(words):
-        if (joins[last] and words[last + 1] not in parting) or is_filler(word) or _is_trigger(word):
+        goes_on = joins[last] and words[last + 1] not in parting and not words[last + 1].endswith(("ed", "ing"))
+        if goes_on or is_filler(word) or _is_trigger(word):
             continue
         for first in range(last, max(-1, last - MAX_PHRASE_WORDS), -1):
             is_outside = first in unaffirmed or spans[first][0] in covered or (first < last and not joins[first])
@@ -123,7 +124,7 @@ def _is_spelled_like(phrase: str, name: str) -> bool:
 
 
 def _is_similar(word: str, other: str) -> bool:
-    if len(other) < MIN_SPELLING_LENGTH:
+    if min(len(word), len(other)) < MIN_SPELLING_LENGTH:
         return word == other
     return other[:-1] in word or (
         word[:2] == other[:2] and SequenceMatcher(None, word, other).ratio() >= MIN_SIMILARITY
@@ -131,5 +132,5 @@ def _is_similar(word: str, other: str) -> bool:
 
 
 def _lower_bound(hits: int, count: int) -> float:
-    """Wilson's, at one standard deviation."""
-    return (hits + 0.5 - sqrt(hits * (count - hits) / count + 0.25)) / (count + 1)
+    """Wilson's, at three standard deviations, since thousands of phrases are tried."""
+    return (hits + 4.5 - 3 * sqrt(hits * (count - hits) / count + 2.25)) / (count + 9)

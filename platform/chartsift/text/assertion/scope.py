@@ -24,8 +24,12 @@ class TriggerMatch(NamedTuple):
 def find_triggers(sentence: list[str], offset: int) -> list[TriggerMatch]:
     """Positions count from `offset`."""
     padded = ["", *sentence, ""]
-    matches, signs_lead = [], False
+    matches: list[TriggerMatch] = []
+    signs_lead = False
     for first, end, triggers in lexicon().find(sentence):
+        overlaps = matches and first + offset < matches[-1].end and matches[-1].trigger.category == "negative"
+        if overlaps and triggers[0].category == "presupposition":
+            continue  # In "negative for the mutation", "for" belongs to the negation.
         previous, following = padded[first], padded[end + 1]
         if triggers[0].side == "sign":
             # "(-) fever (+) cough", or "fever (-) cough (+)".
