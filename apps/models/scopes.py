@@ -86,14 +86,15 @@ class ModelScope:
         return digest(parts)
 
     def reads_mentions(self, model: QuestionModel) -> bool:
-        """Whether a choice is learned like a field. Until answers decide, it is if the form has fields."""
+        """Whether a choice is learned like a field. At first it is, if it has `terms` or the form has fields."""
         if not self.is_choice or model.learns_from_id:
             return False
         method = model.better_method if model.method == model.Method.AUTOMATIC else model.method
         if method:
             return method == model.Method.MENTIONS
         has_fields = any(not question.has_options for question in self.form.live(self.question.level))
-        return has_fields and not any(q.depends_on_id == self.question.pk for q in self.form.live())
+        is_parent = any(q.depends_on_id == self.question.pk for q in self.form.live())
+        return bool(self.question.terms) or (has_fields and not is_parent)
 
     def chosen_learner(self) -> str:
         """The project's setting, which applies only to choices."""

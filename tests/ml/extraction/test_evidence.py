@@ -59,6 +59,8 @@ LENGTH = Task("Tumour size", "number", unit="mm")
         (INVOLVED, "Five lymph nodes, no tumour seen.", "0"),
         (INVOLVED, "ER: positive, 80%", None),
         (LENGTH, "Tumour, grade 3, 1.4 cm in size.", "14"),
+        (HER2, "HER2: negative.\nAddendum 1: HER2 ratio is 3.1. Interpretation: amplified.", "Positive"),
+        (SPREAD, "It spans 40 mm M-L. M0DERATE atypia.", None),
         (MARGINS, "Aspirate positive. The margins are inked.", None),
         (MARGINS, "Aspirate positive. Excised with negative margins.", "Negative"),
         (MARGINS, "Margins involved by carcinoma: No", "Negative"),

@@ -6,6 +6,7 @@ questions:
 - key: organ
   name: Organ
   help: Where the primary tumour arose. It decides which staging rules apply.
+  terms: [primary site]
   options:
   - name: Breast
     examples: [mastectomy, lumpectomy, mammary, nipple, upper outer quadrant, Nottingham, DCIS,

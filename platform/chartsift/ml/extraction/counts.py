@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from chartsift.ml.extraction.mentions import ValueMention
 from chartsift.ml.extraction.name_features import Name, tokens_of_word
 from chartsift.ml.extraction.numbers import quantities_in
-from chartsift.ml.extraction.tokens import Array, TokenisedText, stem_of
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, stem_of
 from chartsift.ml.protocol import Span
 
 NUMERATOR, DENOMINATOR = 1, 2
@@ -45,7 +44,7 @@ class Count:
     has_slash: bool = False
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def counts_in(words: TokenisedText) -> list[Count]:
     text, numbers = words.item.text, list[Number]()
     for found in quantities_in(words):
@@ -78,7 +77,7 @@ def counts_in(words: TokenisedText) -> list[Count]:
     return counts
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def fraction_roles(words: TokenisedText) -> Array:
     """For each token: `NUMERATOR` or `DENOMINATOR` in "3/12" or "three (3) of twelve", and otherwise 0."""
     roles = np.zeros(len(words.tokens), np.int64)
@@ -95,7 +94,7 @@ def role_asked(names: Sequence[Name]) -> int:
     return NUMERATOR if stems & _PART_WORDS else DENOMINATOR if stems & _WHOLE_WORDS else 0
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def counts_of(words: TokenisedText, names: tuple[Name, ...]) -> list[Count]:
     """The counts of what the field counts, which is taken to be the word of its names that most counts go with."""
     counts = counts_in(words)

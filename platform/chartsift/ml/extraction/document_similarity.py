@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Collection, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
 from chartsift.ml.extraction.features import hashed_slots
-from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, hash_of
 from chartsift.ml.protocol import Span
 
 TERMS = 1 << 17
@@ -24,7 +24,7 @@ def _word_terms(words: TokenisedText) -> tuple[Array, Array]:
     return hashed_slots("word", stems) % TERMS, hashed_slots("pair", stems[1:] * 31 + stems[:-1]) % TERMS
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def document_terms(words: TokenisedText) -> Array:
     """The hashes of its words and word pairs, then from `TERMS` on those of its codes."""
     codes = [hash_of(found[0].upper().replace("O", "0")) for found in _CODE.finditer(words.item.text)]

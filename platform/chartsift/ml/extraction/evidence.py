@@ -55,9 +55,10 @@ def is_evidence(model: FieldModel, mentions: MentionTable, rows: FeatureRows) ->
         return supports | is_known | (model.field.task.many or not model.needs_context or has_context(model, rows))
     supports |= has_context(model, rows)
     if not model.needs_context and model.field.task.kind != "choice":
-        # A single digit is in any text.
+        # A single digit is in any text. A count of parts or wholes needs at least its fraction.
         is_digit = np.array([len(key) == 1 for key in mentions.keys], bool)[mentions.value]
-        supports |= ~is_digit
+        is_fraction = rows.dense[:, _FRACTION].any(1)
+        supports |= is_fraction if role_asked(model.field.names) else ~is_digit
     has_words = rows.word_scores(model.ranker.weights) >= _SURE_WORD_SCORE
     supports &= ~np.isin(match_type, _NEED_LEARNED_WORDS) | has_words
     supports &= (match_type != DENSE_COLUMN["unit left out"]) | (_name_scores(rows) >= _SURE_NAME_SCORE) | has_words

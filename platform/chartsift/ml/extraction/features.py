@@ -35,11 +35,12 @@ _INSIDE = 5
 _LABEL_WORDS = 4
 _NEAR_WORDS = slice(len(_BEFORE) + len(_AFTER) + _LABEL_WORDS + 9)
 """The columns of the sparse features that `_words_nearby` gives."""
-_ADDEND_REACH = 6
+_ADDEND_REACH, _ADDENDUM_REACH = 6, 50
 _STATED = [
     DENSE_COLUMN[way] for way in ("option", "lone code", "numeral", "result of the name", "result near the name")
 ]
 _AFTER_AN_ASIDE_IF = ("applicable", "known", "any", "available", "present", "so", "yes")
+_DISTANCE_STEMS = {stem_of(word) for word in ("distance", "margin", "clearance", "depth")}
 _HISTORY_STEMS = {stem_of(word) for word in ("family", "history", "mother", "father", "relative", "prior", "previous")}
 _MIXER = np.int64(-7046029254386353131)
 
@@ -128,6 +129,9 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
         found |= {} if task.unit else _count_features(words, mentions, names, first)
         # Small whole numbers are all over any text.
         found["small and repeated"] = found["repeated"] * np.isin(amounts, range(1, 10))[mentions.value]
+        found["distance"] = _is_distance(words, first, last) & _DISTANCE_STEMS.isdisjoint(
+            s for name in names for s, _ in name
+        )
         found["measurement"] = np.isin(mentions.end, ends_of_measurements(words))
     embedded = np.zeros((len(mentions), 0), np.int32)
     if phrases:
@@ -333,6 +337,8 @@ def _statement_features(
     for row in stated:
         assertion = words.assertions.assertion_at((int(mentions.start[row]), int(mentions.end[row])))
         contexts[:, row] = assertion.relative, assertion.past
+    added = np.cumsum(words.is_one_of(("addendum",)) & words.opens_line[:-1])
+    is_added = (words.section == hash_of("addendum")) | (added > take_or_zero(added, places - _ADDENDUM_REACH))
     asks_history = any(stem in _HISTORY_STEMS for name in names for stem, _ in name)
     is_earlier = take_or_zero(words.is_one_of(("previously", "prior", "formerly")), before).any(1)
     return {
@@ -340,7 +346,7 @@ def _statement_features(
         "about a relative": contexts[0] & (not asks_history),
         "in the past": (contexts[1] | is_earlier) & (not asks_history),
         "said to be current": take_or_zero(words.is_one_of(("now", "currently", "today")), before).any(1),
-        "in an addendum": np.isin(mentions.match_type, _STATED) & (words.section[first] == hash_of("addendum")),
+        "in an addendum": np.isin(mentions.match_type, _STATED) & is_added[first],
     }
 
 
@@ -395,6 +401,13 @@ def _count_features(
         "below another count": is_part & (part < max((count.part.value for count in counts if count.part), default=0)),
         "part of a sum": np.isin(mentions.end, mentions.end[is_total]) & ~is_its_total,
     }
+
+
+def _is_distance(words: TokenisedText, first: Array, last: Array) -> Array:
+    """As in "2 mm from the edge"."""
+    return take_or_zero(words.is_one_of(("from", "away")), last + 2) & ~take_or_zero(
+        words.is_one_of(("to",)), first - 1
+    )
 
 
 def _arithmetic(amounts: Array, mentions: MentionTable) -> dict[str, Array]:

@@ -1,11 +1,10 @@
 """Where each token is printed, and which words stand beside and above it."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
-from chartsift.ml.extraction.tokens import Array, TokenisedText
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text
 
 _ROWS_AT_ONCE = 256
 _FURTHEST_ABOVE = 0.1
@@ -24,7 +23,7 @@ class TokenLayout:
     """The page, and the place in a coarse grid over it."""
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def layout_of(words: TokenisedText) -> TokenLayout | None:
     boxes = np.array(sorted(words.item.boxes()) if words.item.boxes else [], float).reshape(-1, 7)
     if not len(boxes) or not words.tokens:

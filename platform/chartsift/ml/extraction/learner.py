@@ -88,11 +88,18 @@ class FieldLearner:
     def _pseudo_label(self, pool: Sequence[Item]) -> None:
         """Self-training: unlabelled documents that state a value become examples for the similarity model."""
         model, answered = self._model, {example.item for example in self._entries}
+        accepted, names = model.vocabulary.accepted, {option.key: option.name for option in self.task.options}
+        # Where people mostly answer T1a or T1b, a text that says T1 does not show what they would answer.
+        vague = {
+            key
+            for key in names
+            if sum(accepted[one] for one in accepted if names.get(one, "").startswith(names[key])) > 2 * accepted[key]
+        }
         self._pseudo_labels = {}
         for item in islice((item for item in pool if item not in answered and not is_long(item)), _MAX_PSEUDO_LABELLED):
             scored = score_item(model, item)
             keys, confidence = choose(model, scored)
-            if keys and confidence >= _MIN_PSEUDO_CONFIDENCE and scored.stated.issuperset(keys):
+            if keys and confidence >= _MIN_PSEUDO_CONFIDENCE and (scored.stated - vague).issuperset(keys):
                 self._pseudo_labels[item] = model.vector_of(tokenise_item(item)), keys
         self._refit(max(entry.batch for entry in self._entries.values()), 0, _FULL_STEPS)
 

@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from chartsift.ml.extraction.counts import counts_in, series_of
 from chartsift.ml.extraction.numbers import quantities_in
-from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, take_or_zero
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, hash_of, take_or_zero
 from chartsift.ml.protocol import Span
 from chartsift.text.quantities import units_compatible
 
@@ -50,6 +50,7 @@ class Measurements(NamedTuple):
     """One row for each number of a document."""
 
     kind: Array
+    form: Array
     bins: Array
     slots: Array
     """Hashed features, with 0 for none."""
@@ -61,7 +62,7 @@ class Measurements(NamedTuple):
         return Measurements(*(column[self.kind == kind] for column in self))
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def measurements_in(words: TokenisedText) -> Measurements:
     found = list(islice(_amounts(words), _MAX_NUMBERS))
     kind, form, start, end = np.array([row[1:] for row in found], np.int64).reshape(-1, 4).T
@@ -83,7 +84,7 @@ def measurements_in(words: TokenisedText) -> Measurements:
 
     salience = 2 + 1.4 * (np.log(repeats / order) + np.isin(words.section[first], _CONCLUSIONS)) + 2 * (form == _TOTAL)
     salience += (kind < _PLAIN) * (2 * is_near(_SIZE_WORDS, 6, 3) - 4 * is_near(_DISTANCE_WORDS, 2, 2) - (form == 3))
-    return Measurements(kind, bins, slots.astype(np.int32), salience, np.column_stack([start, end]))
+    return Measurements(kind, form, bins, slots.astype(np.int32), salience, np.column_stack([start, end]))
 
 
 def _amounts(words: TokenisedText) -> Iterator[tuple[float, int, int, int, int]]:
@@ -138,7 +139,8 @@ class MeasurementModel:
         best = (weight * ratios).argmax()
         start, end = found.spans[best].tolist()
         # A number without a unit could be anything, so the words around it must be those that were learned.
-        is_known = self.kind != _PLAIN or self.weights[found.slots[best]].sum() >= max(self.usual_score / 2, 0.5)
+        least = self.usual_score * (0.25 if found.form[best] >= _NUMERATOR else 0.75)
+        is_known = self.kind != _PLAIN or self.weights[found.slots[best]].sum() >= max(least, 0.3)
         is_decisive = ratios[best] > _MIN_RATIO and weight[ratios > 1].sum() >= _MIN_WEIGHT
         return (start, end) if is_known and is_decisive else None
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 from rapidfuzz import process
@@ -10,7 +10,15 @@ from rapidfuzz.distance import OSA
 
 from chartsift.ml.extraction.layout import layout_of
 from chartsift.ml.extraction.statements import statements_of
-from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText, hash_of, stem_of, take_or_zero
+from chartsift.ml.extraction.tokens import (
+    STOP_WORDS,
+    Array,
+    TokenisedText,
+    cached_per_text,
+    hash_of,
+    stem_of,
+    take_or_zero,
+)
 from chartsift.text.quantities import is_unit
 from chartsift.text.tokens import LETTERS
 
@@ -39,7 +47,7 @@ def _name_words(name: str) -> Name:
     return tuple(dict.fromkeys((stem_of(word), digits) for word, digits in found if digits or word not in STOP_WORDS))
 
 
-@lru_cache(maxsize=8192)
+@cached_per_text
 def tokens_of_word(words: TokenisedText, word: NameWord) -> Array:
     """Which tokens spell the word, with its digits."""
     (stem, digits), named = word, np.zeros(len(words.tokens), bool)

@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 
 import numpy as np
 
 from chartsift.ml.extraction.mentions import ValueMention, token_mention
-from chartsift.ml.extraction.tokens import Array, TokenisedText
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, with_zeros
 from chartsift.ml.protocol import Task
 from chartsift.text.date_finder import find_dates
 from chartsift.text.field_values import normalise
@@ -22,9 +21,9 @@ NEGATIONS, _NEGATION_REACH = ("no", "none", "nil", "negative", "free", "without"
 _NOTATIONS = {"digits": "number", "spelled": "spelled number", "roman": "roman numeral", "misread": "misread number"}
 
 
-@lru_cache(maxsize=512)
+@cached_per_text
 def quantities_in(words: TokenisedText, unit: str = "") -> list[QuantityMention]:
-    return list(find_quantities(words.item.text, unit))
+    return list(find_quantities(with_zeros(words.item.text), unit))
 
 
 def find_numbers(words: TokenisedText, task: Task) -> Iterator[ValueMention]:
@@ -48,7 +47,7 @@ def find_numbers(words: TokenisedText, task: Task) -> Iterator[ValueMention]:
         yield ValueMention(found.start, found.end, str(value), match_type, detail)
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def ends_of_measurements(words: TokenisedText) -> list[int]:
     return [found.end for found in quantities_in(words) if found.parts[-1].unit or len(found.parts) > 1]
 
@@ -66,7 +65,7 @@ def find_negations(words: TokenisedText, named: Array) -> Iterator[ValueMention]
             yield token_mention(words, place, place, "0", "negation", words.lower[place])
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def date_spans(words: TokenisedText) -> list[int]:
     return [mention.start << 32 | mention.end for mention in find_date_mentions(words, None)]
 

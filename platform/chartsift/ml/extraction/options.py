@@ -32,6 +32,8 @@ _CODE_PREFIX = re.compile("[ary]?[pc]")
 _GOES_ON = re.compile(r"\s+[^\W\d]")
 _MORE_STROKES = re.compile(r"(?<=[Il1]) ?(?:[!\\]|[Il]\b)")
 """What is left of a Roman numeral that OCR has broken up."""
+_IN_SITU = re.compile(r"(?i:,?\s+in[-\s]situ\b(?! hybrid))")
+"""These words make a name that of another disease."""
 _RANGE_MARKS = frozenset({"-", "–", "to"})
 _MAX_SHORT = 2
 _FEW = 8
@@ -124,17 +126,21 @@ class OptionFinder:
 
     def _find_options(self, words: TokenisedText) -> Iterator[ValueMention]:
         for match in self._names.find(words.item.text):
-            if not match.name.isdigit():
+            if not match.name.isdigit() and not _IN_SITU.match(words.item.text, match.end):
                 is_short = len(match.name) <= _MAX_SHORT and match.name.isascii() and match.name.isalpha()
                 match_type = "short option" if is_short or match.name.casefold() in _ROMAN else "option"
                 yield ValueMention(match.start, match.end, match.term.code, match_type, match.term.code)
         named = named_tokens(words, self.names)
-        yield from self._find_codes(words, named)
+        in_code = np.zeros(len(words.tokens), bool)
+        for mention in self._find_codes(words, named):
+            first, last = words.covering(mention.start, mention.end)
+            in_code[first : last + 1] = True
+            yield mention
         name_ends = np.zeros(len(words.tokens), bool)
         name_ends[[last for _, last in find_names(words, self._numeral_names)]] = True
         takes_numeral = name_ends if self._forms else named
         for place, lower in enumerate(words.lower):
-            for key, match_type in self._tokens.get(lower, ()):
+            for key, match_type in () if in_code[place] else self._tokens.get(lower, ()):
                 if match_type.startswith("numeral") and not _follows_name(words, takes_numeral, place):
                     if match_type == "numeral" and not words.no_space_before[place] and len(self._keys) <= _FEW:
                         yield token_mention(words, place, place, key, "stray numeral")
@@ -181,7 +187,8 @@ def _follows_name(words: TokenisedText, named: Array, place: int) -> bool:
     names = np.flatnonzero(named[near])
     if not len(names) or (words.lower[place - 1] in ("/", "of") and not named[place - 2]):
         return False
-    if _MORE_STROKES.match(words.item.text, words.end[place]):
+    starts_word = words.no_space_before[place + 1] and words.is_word[place + 1] and len(words.tokens[place + 1]) > 2
+    if starts_word or words.tokens[place] == "L" or _MORE_STROKES.match(words.item.text, words.end[place]):
         return False
     if len(words.tokens[place - 2]) == 1 and words.tokens[place - 1] == ".":
         return False  # A letter and a full stop start an item.

@@ -85,6 +85,7 @@ PRIORS: dict[str, tuple[float, float]] = {
     "one of two addends": (0, 1),
     "highest option": (0.8, 0.8),
     "small and repeated": (-0.9, 0.3),
+    "distance": (-2.5, 1.5),
     "measurement": (0, 1.5),
     "opens a line": (0.3, 1.5),
     "closes a line": (0.3, 1.5),

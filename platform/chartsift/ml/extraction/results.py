@@ -103,6 +103,8 @@ class ResultFinder:
             preceding = preceding._replace(key=self._no) if self._no else None
         if preceding and lead:
             return preceding, "result of the name"
+        if interpretation := _interpretation(words, results, last):
+            return interpretation, "result of the name"
         if following:
             return following, "result near the name"
         return (preceding, "result near the name") if preceding and not _NO_RESULT.intersection(ahead) else None
@@ -189,6 +191,15 @@ class ResultFinder:
         ahead = words.lower[last + 1 : last + 4]
         is_label = {":", "?", *_NO_RESULT}.intersection(ahead) or ticks_of(words)[last + 1 : last + 5].any()
         return self._yes if assertion.present and not is_label else ""
+
+
+def _interpretation(words: TokenisedText, results: dict[int, _Result], last: int) -> _Result | None:
+    """The result in a statement such as "Interpretation: amplified" that follows the name's own."""
+    statement = statements_of(words).number
+    first = int(np.searchsorted(statement, statement[last], "right"))
+    return (
+        results.get(first + 2) if words.lower[first : first + 2] in (["interpretation", ":"], ["result", ":"]) else None
+    )
 
 
 def _follows_no(words: TokenisedText, place: int) -> bool:

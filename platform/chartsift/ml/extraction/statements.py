@@ -2,12 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
 
-from chartsift.ml.extraction.tokens import Array, TokenisedText, take_or_zero
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, take_or_zero
 
 _MAX_LABEL = 16
 _MAX_LONE_VALUE = 4
@@ -30,7 +29,7 @@ class Statements:
     """It is in a column of values that follows a column of labels, so the words just before it are not its own."""
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def statements_of(words: TokenisedText) -> Statements:
     count, places = len(words.tokens), np.arange(len(words.tokens))
     colon = words.is_one_of(":：=") & ~(take_or_zero(words.is_number, places - 1) & _digit_follows(words))

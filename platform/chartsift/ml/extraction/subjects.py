@@ -2,13 +2,12 @@
 
 import re
 from bisect import bisect_right
-from functools import lru_cache
 
 import numpy as np
 
 from chartsift.ml.extraction.numbers import find_date_mentions
 from chartsift.ml.extraction.statements import statements_of
-from chartsift.ml.extraction.tokens import Array, TokenisedText, take_or_zero
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, take_or_zero
 from chartsift.text.tokens import folded_words
 
 SIDES = ("", "Left", "Right")
@@ -30,7 +29,7 @@ def side_in(name: str) -> int:
     return found[0] if len(found) == 1 else 0
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def sides_of(words: TokenisedText) -> Array:
     """For each token, an index in `SIDES`: from its column, else its own clause, else what went before."""
     places, statements = np.arange(len(words.tokens)), statements_of(words)
@@ -48,7 +47,7 @@ def sides_of(words: TokenisedText) -> Array:
     return take_or_zero(np.asarray(said), np.where(in_heading >= start, in_heading, nearest))
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def _specimens(words: TokenisedText) -> list[tuple[int, str]]:
     return [
         (found.start(), f"{(found['noun'] or 'part').capitalize()} {found['named'] or found['bare']}")
@@ -56,7 +55,7 @@ def _specimens(words: TokenisedText) -> list[tuple[int, str]]:
     ]
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def _dates(words: TokenisedText) -> list[tuple[int, int]]:
     return sorted({(mention.start, mention.end) for mention in find_date_mentions(words, None)})
 

@@ -1,12 +1,11 @@
 """Which words of a text belong to a ticked or an empty box."""
 
 import re
-from functools import lru_cache
 from itertools import groupby, pairwise
 
 import numpy as np
 
-from chartsift.ml.extraction.tokens import Array, TokenisedText
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text
 
 TICKED, EMPTY = 1, -1
 _BOX = re.compile(
@@ -19,7 +18,7 @@ _BEFORE = re.compile(rf"(?:(?!  )[^{_BORDER}]){{0,80}}[ \t]*\Z")
 _LINE_END = re.compile(r"[ \t|.]*(?:[\r\n\f]|\Z)")
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def ticks_of(words: TokenisedText) -> Array:
     """For each token: `TICKED`, `EMPTY` or 0."""
     text, ticks = words.item.text, np.zeros(len(words.tokens) + 1, np.int64)

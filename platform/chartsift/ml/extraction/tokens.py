@@ -1,10 +1,10 @@
 """A text as arrays of tokens, shared by all the fields of a form."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache, wraps
+from typing import Any, TypeVar, cast
 from zlib import crc32
 
 import numpy as np
@@ -21,6 +21,8 @@ STEM_LENGTH = 6
 _STOP_WORDS = """a an and are as at be been but by for from had has have he her his if in into is it its no not of on
     or she than that the their then there these they this to was we were which who with without"""
 STOP_WORDS = frozenset(_STOP_WORDS.split())
+_Analysis = TypeVar("_Analysis", bound=Callable[..., Any])
+_ZERO_IN_A_CODE = re.compile(r"(?<=\b[a-z][A-Z])O\b")
 _RUNS = re.compile(r"(.)\1{2,}")
 
 
@@ -62,6 +64,7 @@ class TokenisedText:
     ending: Array
     long_ending: Array
     beginning: Array
+    analyses: dict[Hashable, Any] = field(default_factory=dict)
 
     @cached_property
     def no_space_before(self) -> Array:
@@ -130,6 +133,18 @@ class TokenisedText:
         return self.end.searchsorted(np.asarray(starts), "right"), self.start.searchsorted(np.asarray(ends)) - 1
 
 
+def cached_per_text(analyse: _Analysis) -> _Analysis:
+    """Keep a function's results with the text that is its first argument, so that all fields share them."""
+
+    @wraps(analyse)
+    def cached(words: TokenisedText, *arguments: Hashable) -> Any:
+        if (analyse, arguments) not in words.analyses:
+            words.analyses[analyse, arguments] = analyse(words, *arguments)
+        return words.analyses[analyse, arguments]
+
+    return cast(_Analysis, cached)
+
+
 def take_or_zero(values: Array, places: Array) -> Array:
     """`values[places]`, with 0 outside the array."""
     padded = np.zeros(len(values) + 2, values.dtype)
@@ -137,9 +152,14 @@ def take_or_zero(values: Array, places: Array) -> Array:
     return padded.take(places + 1, mode="clip")
 
 
+def with_zeros(text: str) -> str:
+    """OCR reads pN0 as pNO, which is no word."""
+    return _ZERO_IN_A_CODE.sub("0", text)
+
+
 @lru_cache(maxsize=256)
 def tokenise_item(item: Item) -> TokenisedText:
-    found = list(TOKEN.finditer(item.text))
+    found = list(TOKEN.finditer(with_zeros(item.text)))
     tokens = [match[0] for match in found]
     start, end = np.array([match.span() for match in found], np.int64).reshape(-1, 2).T
     *hashes, is_word, is_number = np.array([_describe(token) for token in tokens], np.int64).reshape(-1, 9).T

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import cache
 
 import numpy as np
 
 from chartsift.ml.classification.sentence_encoder import ENGLISH, load_encoder
-from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText
+from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText, cached_per_text
 from chartsift.ml.hub import MissingWeightsError
 
 DIMENSIONS = 384
@@ -55,7 +55,7 @@ def word_embeddings() -> WordEmbeddings:
     return WordEmbeddings(os.environ.get(_SETTING, "").strip() or ENGLISH)
 
 
-@lru_cache(maxsize=256)
+@cached_per_text
 def word_ids(words: TokenisedText) -> Array:
     numbers = np.zeros(len(words.tokens), np.int32)
     numbers[words.word_tokens] = word_embeddings().ids(words.tokens[place].casefold() for place in words.word_tokens)
