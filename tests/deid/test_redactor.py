@@ -57,6 +57,7 @@ CLINICAL = [
     "An 89-year-old woman, 95 kg, was treated in 2019 for 90 days. It may recur 2 weeks later.",
     "MR imaging and CT show MS plaques. 2 sentinel LN. 12 French Foley catheter in place. Hospital course was good.",
     "Invasive ductal carcinoma, ER positive, PR negative. Discussed with patient. Reviewed by pathologist.",
+    "PSA <0.01, post op d2, pt w pain. Trop <0.04",
     "Patient Name:\nDOB:\nRef. Physician:\nSpecimen: Kidney",
     "No. 15 blade, #2-0 Vicryl, 4-0 Monocryl, specimen #1, 1/2 inch, q.4-6 h, FEV1/FVC 70",
     "이상은 없음. 정상인 간. 전이성 병변과 조영제 부작용 없음.",

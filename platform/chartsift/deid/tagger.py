@@ -26,6 +26,7 @@ _ENCODER_CHECKSUM = 2148046454
 _MARGIN = 14  # pieces at a window's edge that only give context
 _NEIGHBOUR_THRESHOLD = 0.1
 _AGE = LABELS.index("age")
+_BOUND_BELOW_ONE = re.compile(r"[<>≤≥]0\.\d{1,3}")  # A lab result. No date or telephone number has this form.
 _OLD_IN_WORDS = re.compile(r"ninet(?!een)|hundred|nonagen|centen")
 
 
@@ -60,7 +61,8 @@ class Tagger:
         probabilities[:, 0] = 0
         # The encoder has no word pieces for Hangul, so the rules in `korean` read it.
         probabilities[["가" <= text[start] <= "힣" for start, _ in encoded.spans]] = 0
-        return list(_spans(text, encoded.spans, probabilities))
+        spans = _spans(text, encoded.spans, probabilities)
+        return [span for span in spans if not _BOUND_BELOW_ONE.fullmatch(text, max(0, span.start - 1), span.end)]
 
     def _token_logits(self, encoded: Encoded) -> np.ndarray:
         count, step = len(encoded.pieces), WINDOW - 2 * _MARGIN
