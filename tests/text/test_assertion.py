@@ -228,6 +228,9 @@ FORMS_AND_LISTS = {
         She does not take medication for «gout».
         No significant change in the ulcer or the «polyp».
         No rash, «wheeze» persists.
+        Repeat the film to ensure resolution of the «abscess».
+        «Hydronephrosis» is absent on the left but present on the right.
+        He is not taking his «asthma» inhaler.
     """,
 }
 
@@ -296,6 +299,7 @@ CHANGES = {
         Return if the «pain» is worse.
         There is a «cyst», and the aorta is stable.
         Stable aorta. «Cyst».
+        The «cysts» are larger on the left than the right.
         The «cyst» is better seen on ultrasound.
         Hemodynamically stable after «bleeding».
     """,

@@ -34,6 +34,7 @@ CASES = {
             "The heart is mildly enlarged.",
             "Moderate enlargement of the cardiac silhouette.",
             "Heart: enlarged.",
+            "The cardiac silhouette remains enlarged.",
             "The heart and mediastinum are enlarged.",
             "Cardiomegaly.",
         ],

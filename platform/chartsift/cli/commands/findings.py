@@ -2,7 +2,7 @@
 
 TABLE has the columns id, text and span. A span is the mention's start and end in code points, such as [12, 21].
 Each line also says whether the mention is in the past, about a relative, or hypothetical (an indication, order,
-screening or risk), which words decided, and its change: new, worse, unchanged, better or resolved.
+screening or risk), any words that negate or hedge it, and its change: new, worse, unchanged, better or resolved.
 
 It needs no training. With T it corrects its rules where your labels keep differing from them, unless that makes
 held-out rows worse.

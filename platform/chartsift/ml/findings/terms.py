@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, product
+from itertools import combinations, pairwise, product
 
 from chartsift.ml.findings.lexicon import lexicon, name_words
 from chartsift.ml.findings.reports import AnalysedReport, Parts
@@ -16,6 +16,7 @@ MAX_EXPANDED_TERMS = 500
 """A longer list is a vocabulary, which has synonyms of its own."""
 MAX_NAME_WORDS = 4
 """A longer name matches only in its own order."""
+MAX_NAME_LENGTH = 120  # characters
 MAX_GAP = 8  # tokens between two words of a name
 NEAR = 3  # tokens on each side of a short name
 
@@ -87,12 +88,15 @@ class FindingTerms:
         for at, span in enumerate(spans):
             if _WHOLE in codes[span] or any(self._is_name(report, span, code) for code in codes[span]):
                 yield (span,)
-            for size in range(2, min(MAX_NAME_WORDS, len(spans) - at) + 1):
-                parts = tuple(spans[at : at + size])
+            # A word of another name may stand in between: "the cardiac silhouette is enlarged".
+            later = [
+                other for other in spans[at + 1 : at + MAX_NAME_WORDS + 1] if other[0] - span[1] <= MAX_NAME_LENGTH
+            ]
+            for parts in ((span, *rest) for size in range(1, MAX_NAME_WORDS) for rest in combinations(later, size)):
                 in_phrase = ([code[:-1] for code in codes[part] if code.endswith("+")] for part in parts)
                 for words in product(*in_phrase):
                     order = self._orders.get(frozenset(words), [])
-                    if len(order) == size and _are_one_phrase(report, parts, is_reordered=list(words) != order):
+                    if len(order) == len(parts) and _are_one_phrase(report, parts, is_reordered=list(words) != order):
                         yield parts
 
     def _is_name(self, report: AnalysedReport, span: Span, code: str) -> bool:
