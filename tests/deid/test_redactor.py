@@ -29,6 +29,8 @@ FOUND_BY_THE_TAGGER = [
     "Her son {name:Ifeoma} called.",
     "Seen on {date:3/12}, again {date:O4/l5/2O19}.",
     "Seen on {date:3 March 2019}, {date:4 April 2019} and {date:2019-05-03}.",
+    "She was born on {date:April 2nd nineteen forty-six} and married on {date:5 May, two thousand and one}.",
+    "On {date:March 5} twenty nodes were removed.",
     "Age at diagnosis: {age 90+:94}, on {date:Friday, May 3, 2019}",
     "Case {id:S19-4412}, plate {id:KA21 WVP}",
     "She lives at {place:12 Elm Street, Apt 4, Decatur, GA 30030}.",

@@ -35,6 +35,11 @@ _NOTHING_KNOWN = Known()
 _NEXT_WORD = re.compile(r"(?:'[Ss]?)?[ -]([A-Za-z]+)")
 _BETWEEN_DATES = re.compile(r"(?i)[,;]? (?:and|or|to|-)\b ?|[,;] ")
 _WEEKDAY = re.compile(r"\b(?i:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?)[.,]{0,2} \Z")
+_UNIT = "(?:one|two|three|four|five|six|seven|eight|nine)"
+_UNDER_100 = rf"(?:(?:twen|thir|for|fif|six|seven|eigh|nine)ty(?:[ -]{_UNIT})?|oh {_UNIT}|ten|eleven|twelve|[a-z]+teen)"
+_YEAR_IN_WORDS = re.compile(
+    rf"(?i),?\s(?:(?:nineteen|twenty)[ -]{_UNDER_100}|two thousand(?:(?: and)? (?:{_UNDER_100}|{_UNIT}))?)\b"
+)
 
 Model = TypeVar("Model")
 
@@ -91,7 +96,7 @@ class Redactor:
         tagged = (span for model in (self._tagger, self._extra) if model for span in model.tag(text))
         spans += [part for span in tagged for part in _split_after_dates(text, span, date_ends)]
         spans += _repeats(text, spans)
-        return list(dict.fromkeys(_with_weekday(text, span) for span in spans))
+        return list(dict.fromkeys(_whole_date(text, span) for span in spans))
 
     def find(
         self,
@@ -175,10 +180,12 @@ def _split_after_dates(text: str, span: Span, date_ends: list[int]) -> Iterator[
         yield span._replace(start=start)
 
 
-def _with_weekday(text: str, span: Span) -> Span:
-    """A weekday beside a shifted date would give away part of the shift."""
-    weekday = _WEEKDAY.search(text, max(0, span.start - 14), span.start) if span.kind == "date" else None
-    return span._replace(start=weekday.start()) if weekday else span
+def _whole_date(text: str, span: Span) -> Span:
+    """Adds a dictated year, and a weekday, which beside a shifted date would give away part of the shift."""
+    if span.kind != "date":
+        return span
+    weekday, year = _WEEKDAY.search(text, max(0, span.start - 14), span.start), _YEAR_IN_WORDS.match(text, span.end)
+    return span._replace(start=weekday.start() if weekday else span.start, end=year.end() if year else span.end)
 
 
 def _rare_words(text: str) -> Iterator[re.Match[str]]:
