@@ -263,9 +263,12 @@ def test_a_groups_values_stay_paired(tmp_path):
     assert rows[2][1].chosen[0].evidence == ((asked.text.rindex("12"), asked.text.rindex("12") + 2),)
 
 
+MARKS = ["ER", ":", "\t", "☒", "☐", "no", "nodes", "(0/3)", "+", "Left", "grade 2", "."]
 KINDS = [
     SIZE,
     Task("n", "number", True),
+    Task("Nodes positive", "number"),
+    Task("ER", options=options("Yes", "No")),
     Task("d", "date"),
     Task("t", "text"),
     Task("c", options=options("T1", "no go", "+")),
@@ -276,7 +279,8 @@ KINDS = [
 @settings(derandomize=True, deadline=None, max_examples=15)
 @given(
     text=st.lists(
-        st.text(max_size=4) | st.sampled_from(["T1", " ", "\n", "1,234", "2 cm", "²", "1/2/23", "폐렴", "9" * 30])
+        st.text(max_size=4)
+        | st.sampled_from(["T1", " ", "\n", "1,234", "2 cm", "²", "1/2/23", "폐렴", "9" * 30, *MARKS])
     ).map("".join)
 )
 def test_any_text_gives_evidence_inside_it(task, text):

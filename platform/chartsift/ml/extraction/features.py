@@ -2,23 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from chartsift.ml.extraction.counts import DENOMINATOR, NUMERATOR, counts_of, fraction_roles, role_asked
+from chartsift.ml.extraction.counts import fraction_roles
 from chartsift.ml.extraction.layout import layout_of
 from chartsift.ml.extraction.mentions import MentionTable
 from chartsift.ml.extraction.name_features import Name, name_features
-from chartsift.ml.extraction.numbers import NEGATIONS, date_spans, ends_of_measurements
+from chartsift.ml.extraction.numbers import date_spans
 from chartsift.ml.extraction.priors import DENSE_COLUMN
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tick_boxes import TICKED, ticks_of
-from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, stem_of, take_or_zero
+from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, take_or_zero
+from chartsift.ml.extraction.value_features import midpoint_of, number_features, option_features, statement_features
 from chartsift.ml.extraction.word_embeddings import DIMENSIONS, word_embeddings, word_ids
 from chartsift.ml.protocol import Task
-from chartsift.text.quantities import Quantity
 
 _BITS = 20
 ROLES = np.array([0, 1, 2, 3, 3, 3, 3, 3])
@@ -35,13 +34,6 @@ _INSIDE = 5
 _LABEL_WORDS = 4
 _NEAR_WORDS = slice(len(_BEFORE) + len(_AFTER) + _LABEL_WORDS + 9)
 """The columns of the sparse features that `_words_nearby` gives."""
-_ADDEND_REACH, _ADDENDUM_REACH = 6, 50
-_STATED = [
-    DENSE_COLUMN[way] for way in ("option", "lone code", "numeral", "result of the name", "result near the name")
-]
-_AFTER_AN_ASIDE_IF = ("applicable", "known", "any", "available", "present", "so", "yes")
-_DISTANCE_STEMS = {stem_of(word) for word in ("distance", "margin", "clearance", "depth")}
-_HISTORY_STEMS = {stem_of(word) for word in ("family", "history", "mother", "father", "relative", "prior", "previous")}
 _MIXER = np.int64(-7046029254386353131)
 
 
@@ -117,22 +109,14 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
     dense[np.arange(len(mentions)), mentions.match_type] = 1
     found = name_features(words, first, last, names) | _position_features(words, mentions, first, last)
     if not phrases:
-        found |= _statement_features(words, mentions, names, first)
+        found |= statement_features(words, mentions, names, first)
     if task.kind == "choice":
-        found |= _option_features(words, mentions, task, last)
+        found |= option_features(words, mentions, task, last)
     if task.kind == "number":
-        amounts = np.array([_midpoint(key) for key in mentions.keys])
+        amounts = np.array([midpoint_of(key) for key in mentions.keys])
         size = np.log2(1 + abs(amounts))[mentions.value]
         sparse += [(f"size {shift}", 0.6, ((size + shift) // 1.5 + 1).astype(np.int64)) for shift in (0, 0.5, 1)]
-        found |= _rank_among_alike(amounts[mentions.value])
-        found |= _arithmetic(amounts[mentions.value], mentions)
-        found |= {} if task.unit else _count_features(words, mentions, names, first)
-        # Small whole numbers are all over any text.
-        found["small and repeated"] = found["repeated"] * np.isin(amounts, range(1, 10))[mentions.value]
-        found["distance"] = _is_distance(words, first, last) & _DISTANCE_STEMS.isdisjoint(
-            s for name in names for s, _ in name
-        )
-        found["measurement"] = np.isin(mentions.end, ends_of_measurements(words))
+        found |= number_features(words, mentions, task, names, amounts[mentions.value], found["repeated"])
     embedded = np.zeros((len(mentions), 0), np.int32)
     if phrases:
         embedded = take_or_zero(word_ids(words), np.column_stack([last, first - 1, last + 1, _inside(first, last)]))
@@ -320,122 +304,3 @@ def _phrase_features(words: TokenisedText, first: Array, last: Array) -> dict[st
         "small word inside": count_inside(words.is_stop_word) > 0,
         "stop inside": count_inside(stops) > 0,
     }
-
-
-def _statement_features(
-    words: TokenisedText, mentions: MentionTable, names: tuple[Name, ...], first: Array
-) -> dict[str, Array]:
-    """Whether a mention is the patient's result now, and not a rule such as "negative if under 1%"."""
-    statement, places = statements_of(words).number, np.arange(len(words.tokens))
-    is_aside = take_or_zero(words.is_one_of(_AFTER_AN_ASIDE_IF), places + 1) | take_or_zero(
-        words.is_one_of("("), places - 1
-    )
-    is_rule = words.is_one_of(("if", "unless", "defined")) & ~is_aside
-    before = words.around(first, first, 2, 0)[0]
-    stated = np.flatnonzero(np.isin(mentions.match_type, _STATED))
-    contexts = np.zeros((2, len(mentions)), bool)
-    for row in stated:
-        assertion = words.assertions.assertion_at((int(mentions.start[row]), int(mentions.end[row])))
-        contexts[:, row] = assertion.relative, assertion.past
-    added = np.cumsum(words.is_one_of(("addendum",)) & words.opens_line[:-1])
-    is_added = (words.section == hash_of("addendum")) | (added > take_or_zero(added, places - _ADDENDUM_REACH))
-    asks_history = any(stem in _HISTORY_STEMS for name in names for stem, _ in name)
-    is_earlier = take_or_zero(words.is_one_of(("previously", "prior", "formerly")), before).any(1)
-    return {
-        "conditional": np.isin(statement, statement[is_rule])[first],
-        "about a relative": contexts[0] & (not asks_history),
-        "in the past": (contexts[1] | is_earlier) & (not asks_history),
-        "said to be current": take_or_zero(words.is_one_of(("now", "currently", "today")), before).any(1),
-        "in an addendum": np.isin(mentions.match_type, _STATED) & is_added[first],
-    }
-
-
-def _option_features(words: TokenisedText, mentions: MentionTable, task: Task, last: Array) -> dict[str, Array]:
-    """Of several grades the highest may count, and of two sides the one that is not followed by "no tumour"."""
-    places = {option.key: place for place, option in enumerate(task.options)}
-    place = np.array([places.get(key, -1) for key in mentions.keys], np.int64)[mentions.value]
-    stated = np.isin(mentions.match_type, [DENSE_COLUMN[way] for way in ("option", "numeral", "result of the name")])
-    is_numbered = 2 * sum(any(map(str.isdigit, option.name)) for option in task.options) > len(places)
-    negations = np.append(0, np.cumsum(words.is_one_of(NEGATIONS)))
-    return {
-        "highest option": stated
-        & is_numbered
-        & (place == place[stated].max(initial=-1))
-        & (place > place[stated].min(initial=0xFFFF)),
-        "negation follows": negations.take(last + 16, mode="clip") > negations[last + 1],
-    }
-
-
-def _count_features(
-    words: TokenisedText, mentions: MentionTable, names: tuple[Name, ...], first: Array
-) -> dict[str, Array]:
-    counts = counts_of(words, names)
-    counted = np.zeros(len(words.tokens), bool)
-    for count in counts:
-        counted[count.first : count.last + 1] = True
-    is_total = np.isin(mentions.match_type, [DENSE_COLUMN["sum"], DENSE_COLUMN["other sum"]])
-    totals = set(zip(mentions.end[is_total].tolist(), mentions.value[is_total].tolist(), strict=True))
-    is_its_total = np.array([pair in totals for pair in zip(mentions.end, mentions.value, strict=True)], bool)
-    part = np.array([_midpoint(key) for key in mentions.keys])[mentions.value]
-    is_part = (counted[first] & (fraction_roles(words)[first] == NUMERATOR)) | (
-        mentions.match_type == DENSE_COLUMN["negation"]
-    )
-    role = np.where(counted[first], np.where(fraction_roles(words)[first] == NUMERATOR, NUMERATOR, DENOMINATOR), 0)
-    asked, in_fraction = role_asked(names), fraction_roles(words)[first]
-    is_wrong_side = (in_fraction != 0) & (in_fraction != asked)
-    is_negation, is_counted = mentions.match_type == DENSE_COLUMN["negation"], counted[first]
-    if asked == NUMERATOR:
-        # "Six nodes, no tumour seen" counts the whole.
-        statement = statements_of(words).number
-        is_negated = np.isin(statement, statement[words.is_one_of((*NEGATIONS, "benign", "reactive"))])[first]
-        is_counted = is_counted | (is_negation & np.isin(statement, statement[counted])[first])
-        is_wrong_side |= (role == DENOMINATOR) & (is_negated | is_total)
-    is_wrong_side |= np.isin(mentions.end, ends_of_measurements(words))
-    if asked == DENOMINATOR:
-        is_wrong_side |= is_negation
-    return {
-        "wrong side of a fraction": is_wrong_side & bool(asked),
-        "counts what is named": is_counted * (1 + is_negation),
-        "numerator": (role if counts else fraction_roles(words)[first]) == NUMERATOR,
-        "denominator": (role if counts else fraction_roles(words)[first]) == DENOMINATOR,
-        "below another count": is_part & (part < max((count.part.value for count in counts if count.part), default=0)),
-        "part of a sum": np.isin(mentions.end, mentions.end[is_total]) & ~is_its_total,
-    }
-
-
-def _is_distance(words: TokenisedText, first: Array, last: Array) -> Array:
-    """As in "2 mm from the edge"."""
-    return take_or_zero(words.is_one_of(("from", "away")), last + 2) & ~take_or_zero(
-        words.is_one_of(("to",)), first - 1
-    )
-
-
-def _arithmetic(amounts: Array, mentions: MentionTable) -> dict[str, Array]:
-    """Whether a number is the sum of two near it, or one of such a pair. Small whole numbers add up by chance."""
-    rows = np.flatnonzero((mentions.match_type == DENSE_COLUMN["number"]) & (amounts > 0))
-    cents = (amounts[rows] * 100).round()
-    near = take_or_zero(
-        cents, np.arange(len(rows))[:, None] + [*range(-_ADDEND_REACH, 0), *range(1, _ADDEND_REACH + 1)]
-    )
-    one, other = (near[:, side] for side in np.triu_indices(near.shape[1], 1))
-    is_telling = (np.minimum(one, other) > 0) & (
-        (one % 100 != 0) | (other % 100 != 0) | (np.maximum(one, other) >= 2000)
-    )
-    return {
-        name: np.isin(amounts, amounts[rows[((result == cents[:, None]) & is_telling).any(1)]])
-        for name, result in (("sum of two others", one + other), ("one of two addends", abs(one - other)))
-    }
-
-
-@lru_cache(maxsize=100_000)
-def _midpoint(key: str) -> float:
-    return float(Quantity.load(key).midpoint)
-
-
-def _rank_among_alike(amounts: Array) -> dict[str, Array]:
-    whole = amounts == amounts.round()
-    rank = np.zeros(len(amounts))
-    for alike in (whole, ~whole):
-        distinct, order = np.unique(amounts[alike], return_inverse=True)
-        rank[alike] = (order + 1) / max(1, len(distinct))
-    return {"largest": rank == 1, "size rank": rank - 0.5}

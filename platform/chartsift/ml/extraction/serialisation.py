@@ -73,7 +73,7 @@ def load_model(folder: Path) -> tuple[FieldModel, dict[str, list[str]]]:
     model.value_calibration, model.answer_calibration = (
         PlattScaling(**calibration) for calibration in facts["calibrations"]
     )
-    model.needs_context = facts.get("needs_context", True)
+    model.needs_context = facts.get("needs_context", False)
     features = facts.get("features") or [" ".join(name.split()) for name in _FIRST_FEATURES.split(",")]
     # Hashed features lie after the dense ones, so they move when those change in number.
     shift = len(DENSE_COLUMN) - len(features)
