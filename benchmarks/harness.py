@@ -20,7 +20,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from testing.server import Server, running_server
+from testing.server import CHARTSIFT, Server, running_server
 
 TEXT_SETS = ("classify/*.jsonl.gz", "extract/*.jsonl.gz")
 COLUMNS = ("report_id", "mrn", "date", "source", "text")
@@ -66,10 +66,10 @@ def client(url: str, authorization: str) -> httpx.Client:
 
 
 @contextlib.contextmanager
-def chartsift(**environment: str) -> Iterator[Installation]:
+def chartsift(command=CHARTSIFT, **environment: str) -> Iterator[Installation]:
     """`chartsift up` on a fresh folder, which is removed afterwards."""
     with tempfile.TemporaryDirectory(prefix="chartsift-benchmark-") as data, contextlib.ExitStack() as stack:
-        server = stack.enter_context(running_server(data, env=environment))
+        server = stack.enter_context(running_server(data, command=command, env=environment))
         try:
             yield Installation(
                 server, client(f"{server.url}/api/v1/", _join(server, server.first_account_link, "manager"))

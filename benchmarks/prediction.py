@@ -1,10 +1,10 @@
 """What suggestions cost on a real form, and how long an urgent report waits, through the running product.
 
-    python -m benchmarks.prediction --data DIR [--peer CHECKOUT]
+    python -m benchmarks.prediction --data DIR [--peer PROGRAM]
 
 The form has 10 findings, a tree of types and 12 fields, or with `--questions` as many of each in that proportion. It
 learns from 30 labelled pathology reports. Settings are the defaults, so the encoder is on. `--peer` measures the pass
-in another checkout of ChartSift too.
+with the `chartsift` program of another installation too.
 
 pass      processor time of ChartSift and PostgreSQL, from sending `--documents` reports until all have suggestions.
 urgent    from sending one text report until it is in the urgent tray, while a backlog of as many reports is scored.
@@ -23,6 +23,7 @@ from pathlib import Path
 import psycopg
 
 from benchmarks import harness
+from testing.server import CHARTSIFT
 
 FINDINGS = ("pneumothorax", "pneumonia", "effusion", "cardiomegaly", "emphysema", "atelectasis", "fracture")
 FINDINGS += ("metastasis", "necrosis", "lymphovascular invasion")
@@ -130,11 +131,10 @@ def time_answers(project, database, count):
     harness.report(operation="answer", **percentiles(waits), answers=count)
 
 
-def run(options, rows, checkout=None):
-    environment = {"PYTHONPATH": f"{checkout}/platform"} if checkout else {}
+def run(options, rows, peer=None):
     with (
         tempfile.TemporaryDirectory() as scratch,
-        harness.chartsift(**environment) as ours,
+        harness.chartsift([peer] if peer else CHARTSIFT) as ours,
         psycopg.connect(ours.server.database_url, autocommit=True) as database,
     ):
         project = trained_project(ours, database, scratch, options)
@@ -145,8 +145,8 @@ def run(options, rows, checkout=None):
         scored = database.execute("SELECT count(*) FROM annotation_suggestion").fetchone()[0]
         assert scored >= 0.99 * options.documents * options.questions, scored
         elapsed, each = time.perf_counter() - began, 1000 * spent / options.documents
-        harness.report(operation="pass", peer=bool(checkout), seconds=spent, elapsed=elapsed, ms_a_document=each)
-        if not checkout and options.timed:
+        harness.report(operation="pass", peer=bool(peer), seconds=spent, elapsed=elapsed, ms_a_document=each)
+        if not peer and options.timed:
             send_rows(project, scratch, rows[options.documents :])
             time_urgent(project, database, scratch, options.timed)
             time_answers(project, database, options.timed)
@@ -159,7 +159,7 @@ def main() -> None:
     parser.add_argument("--documents", type=int, default=2000)
     parser.add_argument("--questions", type=int, default=23, help="at least 2")
     parser.add_argument("--timed", type=int, default=20, help="urgent reports, and answers")
-    parser.add_argument("--peer", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--peer", type=Path, metavar="PROGRAM")
     options = parser.parse_args()
     rows = list(harness.documents(options.data, 2 * options.documents))
     ours = run(options, rows)
