@@ -252,6 +252,8 @@ def test_forms_lists_signs_and_broken_triggers(marked, label):
         ("«Syphilis» serology was ordered.", True),
         ("«Syphilis» serology was positive.", False),
         ("Screening mammogram shows a «mass».", False),
+        ("Risk factors for «stroke» include diabetes.", True),
+        ("Risk factors for stroke include «diabetes».", False),
         ("Call if you develop a «fever».", True),
         ("«Stent» ☐ Yes ☐ No", True),
     ],
