@@ -67,10 +67,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--documents", type=int, nargs="+", default=[1000, 10_000])
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        start_django(Path(scratch, "data"))
-        for count in options.documents:
-            measure(options.data, Path(scratch), count)
+    scratch = tempfile.TemporaryDirectory()  # removed at exit, after its database stops
+    start_django(Path(scratch.name, "data"))
+    for count in options.documents:
+        measure(options.data, Path(scratch.name), count)
 
 
 if __name__ == "__main__":
