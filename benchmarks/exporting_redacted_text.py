@@ -8,6 +8,7 @@ CHARTSIFT_REDACTION_MODEL=off, the figures are those of everything but the tagge
 """
 
 import argparse
+import atexit
 import resource
 import tempfile
 import time
@@ -67,7 +68,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--documents", type=int, nargs="+", default=[1000, 10_000])
     options = parser.parse_args()
-    scratch = tempfile.TemporaryDirectory()  # removed at exit, after its database stops
+    scratch = tempfile.TemporaryDirectory()
+    atexit.register(scratch.cleanup)  # Registered first, so that it runs after the database stops.
     start_django(Path(scratch.name, "data"))
     for count in options.documents:
         measure(options.data, Path(scratch.name), count)
