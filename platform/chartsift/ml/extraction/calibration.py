@@ -23,9 +23,9 @@ class PlattScaling:
 
 
 UNTRAINED = PlattScaling()
-FOR_A_CHOICE = PlattScaling(0.54, 0.1)
+FOR_A_CHOICE = PlattScaling(0.68, 0.2)
 """A stated option outscores the others by far, and yet the text or the answer may be wrong."""
-FOR_ONE_VALUE = PlattScaling(0.88, 0.8)
+FOR_ONE_VALUE = PlattScaling(1.05, 1.2)
 """With few answers, the ranker leaves too much probability with a text's many other numbers and phrases."""
 
 

@@ -16,7 +16,7 @@ from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, tokeni
 from chartsift.ml.protocol import Candidate, Item, Prediction, Span
 
 _RUNNERS_UP = 4
-_LEAST_FOR_ONE_VALUE = 0.42
+_LEAST_FOR_ONE_VALUE = 0.45
 _MAX_EVIDENCE = 5
 _NEGLIGIBLE = 0.005
 _MIN_EVIDENCE_SHARE = 0.002
