@@ -9,6 +9,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from chartsift.ml.extraction.layout import layout_of
+from chartsift.ml.extraction.numbers import in_reference_range
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tokens import (
     STOP_WORDS,
@@ -95,7 +96,9 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
         0.7 ** np.arange(_REACH) * np.where(statements.number[side] == own, 1, _ACROSS_STATEMENTS)
         for side in (left, right)
     )
-    numbers = np.concatenate([[0], np.cumsum(words.is_number & ~named_tokens(words, names))])
+    numbers = np.concatenate(
+        [[0], np.cumsum(words.is_number & ~named_tokens(words, names) & ~in_reference_range(words))]
+    )
     # A label applies only to the first number after it.
     unspent = numbers[first] == numbers[left[:, 0] + 1]
     label, heading = statements.label[first].T, statements.heading[first].T

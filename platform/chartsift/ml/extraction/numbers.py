@@ -52,6 +52,16 @@ def ends_of_measurements(words: TokenisedText) -> list[int]:
     return [found.end for found in quantities_in(words) if found.parts[-1].unit or len(found.parts) > 1]
 
 
+@cached_per_text
+def in_reference_range(words: TokenisedText) -> Array:
+    inside = np.zeros(len(words.tokens), bool)
+    for found in quantities_in(words):
+        if found.is_reference:
+            first, last = words.covering(found.start, found.end)
+            inside[first : last + 1] = True
+    return inside
+
+
 def find_negations(words: TokenisedText, named: Array) -> Iterator[ValueMention]:
     """A negation near the field's name may mean a count of 0, as in "the nodes are free of tumour"."""
     for place in np.flatnonzero(words.is_one_of(NEGATIONS)).tolist():
