@@ -16,7 +16,7 @@ from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.reading_settings import change_settings
 from chartsift.apps.erasure import actions
 from chartsift.apps.models import goals, schedule
-from chartsift.apps.models.models import Goal, LearningSettings
+from chartsift.apps.models.models import Goal, LearningSettings, QuestionModel
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, run_job
@@ -200,6 +200,16 @@ def test_a_field_is_accepted_under_the_same_guarantee(project, manager):
     run_jobs()
     assert facts_of(document) == {"size": ("auto_accepted", ["50"])}
     assert suggestion(document, size).source.name == "size, version 1"
+
+    # An upgrade that changes how fields are read withdraws them, until a new version has passed the same test.
+    before, old = accepted(), Goal.objects.get().version
+    QuestionModel.objects.update(pinned=old)
+    import_module("chartsift.apps.models.migrations.0006_retrain_fields_and_findings").retrain(apps, None)
+    run_job(claim("test", ["read"]))
+    assert not accepted()
+    run_jobs()
+    goal = Goal.objects.get()
+    assert (goal.version.number, goal.tests, goal.model.pinned, accepted()) == (old.number + 1, 1, None, before)
 
 
 def test_documents_that_arrive_after_the_last_answer_are_accepted_and_counted(project, kind, manager):
