@@ -104,6 +104,7 @@ RULES: dict[str, Rule | tuple[Rule, ...]] = {
     "models.LabelError": CASCADE,
     "models.LearningSettings": MODELS,
     "models.QuestionModel": SETTINGS,
+    "models.Snapshot": MODELS,
     "models.Training": MODELS,
     "models.TrainingFile": MODELS,
     "models.TrainingSet": MODELS,

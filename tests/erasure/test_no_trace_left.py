@@ -80,7 +80,8 @@ def bring_records(manager, send):
     send("copy.pdf", letter, patient=patient)
     index = table(("mrn", "file"), (NUMBER, "xyzqscan.txt"), (OTHER, "knee.pdf"))
     send(
-        "all.zip", zipped({"index.csv": index, "xyzqscan.txt": "xyzqzipped", "knee.pdf": pdf("The knee is sound now")})
+        "all.zip",
+        zipped({"index.csv": index, "xyzqscan.txt": "site: xyzqzip", "knee.pdf": pdf("The knee is sound now")}),
     )
     move_document(manager, Document.objects.get(pages__reading__text="xyzqmisfiled").pk, record_number=NUMBER)
 

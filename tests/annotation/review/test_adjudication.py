@@ -202,12 +202,18 @@ def test_a_pick_brings_its_author_s_reason_for_breaking_a_check(nodes, dispute, 
     assert Answer.objects.filter(role="adjudication").last().override_reason == "As reported."
 
 
-@pytest.mark.parametrize(("positive", "state"), [("2", "auto_accepted"), ("5", "suggested")])
-def test_values_that_break_a_check_are_not_accepted_automatically(project, nodes, positive, state):
+@pytest.mark.parametrize(
+    ("positive", "facts"),
+    [
+        ("2", {"examined": ("auto_accepted", ["3"]), "positive": ("auto_accepted", ["2"])}),
+        ("5", {"examined": ("suggested", ["3"])}),
+    ],
+)
+def test_values_that_break_a_check_are_not_accepted_automatically(project, nodes, positive, facts):
     document = add_document(project)
     for question, value in zip(nodes, ("3", positive), strict=True):
         add_suggestion(document, question, value, is_accepted=True)
-    assert facts_of(document) == {"examined": (state, ["3"]), "positive": (state, [positive])}
+    assert facts_of(document) == facts
 
 
 def test_a_reason_for_one_check_does_not_excuse_another(project, dispute, reviewer, api_as):
