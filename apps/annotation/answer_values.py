@@ -27,6 +27,8 @@ class Value:
     is_uncertain: bool = False
     subject: str = ""
     """Which side, specimen or date a suggestion is for, where the text gives different values for several."""
+    is_doubtful: bool = False
+    """A model took it from a number that OCR may have misread."""
 
     def stored(self) -> dict[str, Any]:
         kept = {name: part for name, part in vars(self).items() if part != getattr(Value, name)}
@@ -120,6 +122,7 @@ def serialize_value(form: Form, value: Value) -> dict[str, Any]:
         "confidence": value.confidence,
         "is_uncertain": value.is_uncertain,
         "subject": value.subject,
+        "is_doubtful": value.is_doubtful,
     }
 
 

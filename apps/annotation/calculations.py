@@ -94,7 +94,8 @@ def _stored(values: Iterable[Value]) -> list[dict[str, Any]]:
 
 def _field_value(form: Form, value: Value) -> FieldValue:
     text = form.options[value.option].key if value.option else value.text
-    return FieldValue(text, value.row, value.code, value.confidence, value.spans, value.is_uncertain, value.subject)
+    doubts = value.is_uncertain, value.subject, value.is_doubtful
+    return FieldValue(text, value.row, value.code, value.confidence, value.spans, *doubts)
 
 
 def _value(form: Form, question: Question, value: FieldValue) -> Value:
@@ -106,4 +107,5 @@ def _value(form: Form, question: Question, value: FieldValue) -> Value:
         confidence=None if value.confidence is None else round(value.confidence, 2),
         is_uncertain=value.is_uncertain,
         subject=value.subject,
+        is_doubtful=value.is_doubtful,
     )

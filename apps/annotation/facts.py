@@ -165,6 +165,7 @@ def _question_facts(subject: Subject, question: Question, resolution: Resolution
             spans=value.stored().get("spans", []),
             confidence=resolution.confidence if value.confidence is None else value.confidence,
             is_uncertain=value.is_uncertain,
+            is_doubtful=value.is_doubtful,
         )
         if value.text and question.kind == Kind.NUMBER:
             fact.quantity = Quantity.load(value.text)

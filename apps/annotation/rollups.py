@@ -79,7 +79,7 @@ def _highest_number(facts: list[Fact]) -> Fact:
     gives_low = max(facts, key=lambda fact: (fact.quantity.low, _state_rank(fact)))
     gives_high = max(facts, key=lambda fact: (fact.quantity.high, _state_rank(fact)))
     combined = copy(min(gives_high, gives_low, key=_state_rank))
-    combined.quantity = highest
+    combined.quantity, combined.is_doubtful = highest, gives_high.is_doubtful or gives_low.is_doubtful
     return combined
 
 

@@ -31,6 +31,7 @@ class ValueSerializer(serializers.Serializer[Any]):
     confidence = serializers.FloatField(read_only=True, allow_null=True)
     is_uncertain = serializers.BooleanField(read_only=True)
     subject = serializers.CharField(read_only=True, help_text="Its side or specimen, if the text has several.")
+    is_doubtful = serializers.BooleanField(read_only=True, help_text="OCR may have misread it.")
 
     def to_internal_value(self, data: Any) -> InputValue:
         sent = super().to_internal_value(data if isinstance(data, dict) else {"value": data})

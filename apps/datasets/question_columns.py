@@ -33,6 +33,7 @@ PARTS = {
     "provenance": (pa.string(), "adjudicated, agreed, one_person or rule; a model's is auto_accepted or suggested"),
     "confidence": (pa.float64(), "The model's, from 0 to 1. Empty for people's values"),
     "hedged": (pa.bool_(), "Whether the text casts doubt on a value that a model found"),
+    "hard_to_read": (pa.bool_(), "Whether OCR may have misread a value that a model found"),
     "code": (pa.string(), "The value's code in the vocabulary"),
     "comparator": (pa.string(), "<, <=, >, >= or range where the number is not exact, and so its own column is empty"),
     "low": (pa.float64(), "The lower end of a range, or the limit of a > or >= bound"),
@@ -72,7 +73,7 @@ class QuestionColumns:
 
     @cached_property
     def parts(self) -> list[str]:
-        by_model = ["confidence", *([] if self.question.has_options else ["hedged"])]
+        by_model = ["confidence", *([] if self.question.has_options else ["hedged", "hard_to_read"])]
         found = ["value", "status", "provenance", *(by_model if self.definition.has_model_values else [])]
         return [*found, *(["code"] if self.question.kind == Kind.CODE else INEXACT_PARTS if self.has_inexact else ())]
 
@@ -246,4 +247,5 @@ def _status_cells(facts: list[FrozenFact]) -> dict[str, Any]:
     if weakest.state in Fact.BY_MODEL:
         found["confidence"] = min((fact.confidence for fact in facts if fact.confidence is not None), default=None)
         found["hedged"] = any(fact.is_uncertain for fact in facts)
+        found["hard_to_read"] = any(fact.is_doubtful for fact in facts)
     return found

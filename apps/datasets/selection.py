@@ -167,7 +167,7 @@ def _statement(dataset: Dataset, search: Search, questions: list[Question], excl
                 SELECT {answered if definition.only_answered else 0} AS answered, jsonb_agg(jsonb_build_array(
                     coalesce(origin_id, subject_id), question_id, page, state, status, "row", option_id, text, code,
                     confidence, is_uncertain, {"spans" if definition.has_text else "NULL"},
-                    {_MODEL if definition.has_model_values else "NULL"}
+                    {_MODEL if definition.has_model_values else "NULL"}, is_doubtful
                 )) AS facts FROM ({of_row(_FACTS)}) fact
             ) known
         ), written AS (

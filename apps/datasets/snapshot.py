@@ -28,10 +28,11 @@ class FrozenFact(NamedTuple):
     is_uncertain: bool
     spans: list[dict[str, int]] | None
     model: str | None
+    is_doubtful: bool = False
 
     @property
     def cache_key(self) -> tuple[Any, ...]:
-        return self.state, self.status, self.option, self.text, self.confidence, self.is_uncertain
+        return self.state, self.status, self.option, self.text, self.confidence, self.is_uncertain, self.is_doubtful
 
 
 class FrozenAnswer(NamedTuple):

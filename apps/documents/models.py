@@ -285,9 +285,11 @@ class Page(models.Model):
     error = models.TextField(blank=True)
     is_waiting = models.BooleanField(db_default=False, default=False)  # to be read, or read again
     trouble = models.CharField(max_length=10, choices=Trouble.choices, blank=True, db_default="", default="")
+    has_unread_ink = models.BooleanField(db_default=False, default=False)  # in its newest reading
 
     class Meta:
         indexes = [
+            models.Index(fields=["document"], condition=Q(has_unread_ink=True), name="pages_with_unread_ink"),
             models.Index(fields=["document"], condition=Q(is_waiting=True), name="waiting_pages"),
             models.Index(fields=["document", "trouble"], condition=~Q(trouble=""), name="troubled_pages"),
             models.Index(fields=["origin"], condition=Q(origin__isnull=False), name="copied_pages"),
@@ -302,6 +304,8 @@ class Reading(models.Model):
     text = models.TextField()
     # A row for each word: start, end, left, top, right, bottom, confidence. The box is in shares of the image.
     words = models.JSONField(default=list, db_default=[])
+    doubtful = models.JSONField(default=list, db_default=[])  # start and end of each number that may be misread
+    unread_ink = models.JSONField(default=list, db_default=[])  # a box around each piece of handwriting, or stamp
     method = models.CharField(max_length=40)
     quality = models.FloatField(null=True)
     is_blank = models.BooleanField(default=False)

@@ -172,6 +172,7 @@ def _store(page: Page, outcome: ReadPage | FailedPage | None) -> None:
     if isinstance(outcome, ReadPage):
         changes |= {"image": page.image.name or "", "width": page.width, "height": page.height, "error": ""}
         changes |= {"reading": _add_reading(page, outcome), "trouble": _trouble(outcome)}
+        changes |= {"has_unread_ink": bool(outcome.unread_ink)}
     elif outcome and not page.reading_id:
         changes |= {"error": outcome.error, "trouble": Page.Trouble.FAILED}
     row.update(**changes)
@@ -221,7 +222,8 @@ def _add_reading(page: Page, read: ReadPage) -> Reading:
         for w in read.words
     ]
     details = {"method": read.method, "quality": read.quality, "is_blank": read.is_blank}
-    return Reading.objects.create(page=page, text=read.text, words=words, **details)
+    marks = {"doubtful": read.doubtful, "unread_ink": read.unread_ink}
+    return Reading.objects.create(page=page, text=read.text, words=words, **details, **marks)
 
 
 def _trouble(read: ReadPage) -> str:

@@ -18,8 +18,9 @@ from chartsift.parsers.hashes import hash_content
 from chartsift.sql import execute
 
 _COPY_READINGS = """
-    INSERT INTO documents_reading (id, page_id, text, words, method, quality, is_blank, created_at)
-    SELECT copy.id, copy.page, text, words, method, quality, is_blank, created_at
+    INSERT INTO documents_reading
+        (id, page_id, text, words, doubtful, unread_ink, method, quality, is_blank, created_at)
+    SELECT copy.id, copy.page, text, words, doubtful, unread_ink, method, quality, is_blank, created_at
     FROM unnest(%s::bigint[], %s::bigint[], %s::bigint[]) AS copy(original, id, page)
     JOIN documents_reading reading ON reading.id = copy.original
 """
@@ -80,7 +81,9 @@ def copy_parts(project: Project, parts: Sequence[DocumentPart], turns: Mapping[i
     execute(_COPY_READINGS, [upright, *new])
     turned = list(Reading.objects.filter(pk__in=page_of.keys() - set(upright)))
     for reading in turned:
-        reading.words = [_rotated_word(word, turns[reading.page_id]) for word in reading.words]
+        quarters = turns[reading.page_id]
+        reading.words = [[*word[:2], *_rotated_box(word[2:6], quarters), word[6]] for word in reading.words]
+        reading.unread_ink = [_rotated_box(box, quarters) for box in reading.unread_ink]
         reading.pk, reading.page = copies.readings[reading.pk], copies.pages[reading.page_id]
     Reading.objects.bulk_create(turned)
     # A poorly read page may read well once it is upright.
@@ -138,6 +141,7 @@ def _page(page: Page, document: Document, number: int, readings: Mapping[int, in
         reading_id=readings.get(page.reading_id or 0),
         error=page.error,
         trouble=page.trouble,
+        has_unread_ink=page.has_unread_ink,
     )
 
 
@@ -149,8 +153,8 @@ def _rotated_image(project_id: int, page: Page, quarters: int) -> str:
     return stored_files.save_file(project_id, "pages", ContentFile(saved.getvalue()), suffix)
 
 
-def _rotated_word(word: list[float], quarters: int) -> list[float]:
-    start, end, left, top, right, bottom, confidence = word
+def _rotated_box(box: list[float], quarters: int) -> list[float]:
+    left, top, right, bottom = box
     for _ in range(quarters):
         left, top, right, bottom = round(1 - bottom, 4), left, round(1 - top, 4), right
-    return [start, end, left, top, right, bottom, confidence]
+    return [left, top, right, bottom]

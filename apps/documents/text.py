@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from chartsift.apps.documents.models import Page
+from chartsift.ocr.pages import is_doubtful
 
 PAGE_BREAK = "\n\f\n"
 
@@ -25,6 +26,7 @@ class PageText:
     number: int
     reading_id: int
     text: str
+    doubtful: Sequence[Sequence[int]] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,10 @@ class JoinedText:
         )
         return [span for span in clipped if span.start < span.end]
 
+    def is_doubtful(self, start: int, end: int) -> bool:
+        """Whether a range of `text` touches a number that OCR may have misread."""
+        return any(is_doubtful(page.doubtful, start - offset, end - offset) for page, offset in self.offsets())
+
     def range_of(self, span: ReadingSpan) -> tuple[int, int] | None:
         """Where a span lies in `text`, or None if it belongs to an older reading."""
         for page, offset in self.offsets():
@@ -65,6 +71,6 @@ def texts_of(document_ids: Iterable[int]) -> dict[int, JoinedText]:
     pages: dict[int, list[PageText]] = defaultdict(list)
     wanted = list(document_ids)
     read = Page.objects.filter(document__in=wanted, reading__isnull=False).order_by("document", "number")
-    for row in read.values_list("document", "pk", "number", "reading", "reading__text"):
+    for row in read.values_list("document", "pk", "number", "reading", "reading__text", "reading__doubtful"):
         pages[row[0]].append(PageText(*row[1:]))
     return {document_id: JoinedText(pages[document_id]) for document_id in wanted}

@@ -1,9 +1,10 @@
 """Loads subjects as learners' items: the text of a section, the first page's image and the word boxes."""
 
 import hashlib
+import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from weakref import WeakValueDictionary
 
@@ -18,7 +19,7 @@ from chartsift.text.sections import section_span
 LOAD_BATCH_SIZE = 500
 _PAGES = """
     SELECT subject.id, subject.document_id, coalesce(patient.merged_into_id, patient.id), page.image,
-        page.id, page.number, reading.id, reading.text
+        page.id, page.number, reading.id, reading.text, nullif(reading.doubtful, '[]')::text
     FROM annotation_subject subject
     JOIN documents_document document ON document.id = subject.document_id
     LEFT JOIN documents_patient patient ON patient.id = document.patient_id
@@ -42,6 +43,9 @@ class SubjectText:
     def spans(self, ranges: Iterable[tuple[int, int]]) -> tuple[ReadingSpan, ...]:
         return tuple(span for start, end in ranges for span in self.whole.spans(self.start + start, self.start + end))
 
+    def is_doubtful(self, ranges: Iterable[tuple[int, int]]) -> bool:
+        return any(self.whole.is_doubtful(self.start + start, self.start + end) for start, end in ranges)
+
     def ranges(self, spans: Iterable[ReadingSpan]) -> tuple[tuple[int, int], ...]:
         """Spans outside the section, or in an older reading, are left out."""
         moved = [(r[0] - self.start, r[1] - self.start) for span in spans if (r := self.whole.range_of(span))]
@@ -63,11 +67,11 @@ class TextLoader:
         self._ids = list(subject_ids)
         self._texts: dict[int, _LoadedPages] = defaultdict(_LoadedPages)
         self._cut: dict[str, dict[int, SubjectText]] = {}
-        for subject_id, document_id, patient_id, image, *page in fetch_rows(_PAGES, [self._ids]):
+        for subject_id, document_id, patient_id, image, *page, doubtful in fetch_rows(_PAGES, [self._ids]):
             text = self._texts[subject_id]
             text.group = f"patient {patient_id}" if patient_id else f"document {document_id}"
             text.image = text.image or image
-            text.pages.append(PageText(*page))
+            text.pages.append(replace(PageText(*page), doubtful=json.loads(doubtful)) if doubtful else PageText(*page))
 
     def length(self, subject_id: int) -> int:
         return sum(len(page.text) for page in self._texts[subject_id].pages) if subject_id in self._texts else 0

@@ -17,6 +17,7 @@ from chartsift.ml.protocol import Candidate, Example, Prediction
 from chartsift.text.field_values import comparison_key
 
 NOT_STATED_CONFIDENCE = 0.5
+DOUBTFUL_CONFIDENCE = 0.5  # at most, for a value that OCR may have misread
 MAX_RUNNERS_UP = 4
 MAX_RAW_LENGTH = 200
 
@@ -28,7 +29,7 @@ class PreparedSuggestion:
     prediction: Prediction
     """With its values in the form that `SuggestionBuilder.comparable` gives an answer's."""
     may_be_accepted: bool
-    """False if the model is unsure, the text hedges or has several subjects, or a value had to be left out."""
+    """False if the model is unsure, a value is hedged, hard to read or one of several, or one had to be left out."""
 
 
 class SuggestionBuilder:
@@ -53,6 +54,8 @@ class SuggestionBuilder:
             confidence = prediction.confidence if all(values) else 0.0
             # A finding has its own option for "not mentioned".
             is_silent = confidence >= NOT_STATED_CONFIDENCE and question.kind != Kind.FINDING
+            if any(value.is_doubtful for value in kept):
+                is_acceptable, confidence = False, min(confidence, DOUBTFUL_CONFIDENCE)
             status = Status.GIVEN if kept else Status.NOT_STATED if is_silent else Status.UNANSWERED
             is_acceptable &= status != Status.UNANSWERED
             chosen = {(value.row, value.option, value.text) for value in kept}
@@ -108,6 +111,8 @@ class SuggestionBuilder:
             return value
         start, end = found.evidence[0]
         raw = "" if question.has_options else excerpt.item.text[start:end][:MAX_RAW_LENGTH]
+        if question.kind != Kind.FINDING and excerpt.is_doubtful(found.evidence):
+            value = replace(value, is_doubtful=True, confidence=min(found.confidence, DOUBTFUL_CONFIDENCE))
         return replace(value, raw=raw, spans=excerpt.spans((int(a), int(b)) for a, b in found.evidence))
 
     def _canonical(self, question: Question, text: str) -> Value | None:

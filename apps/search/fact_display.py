@@ -35,6 +35,10 @@ class DisplayedFact:
         return self.first.state == Fact.State.DISPUTED
 
     @property
+    def is_doubtful(self) -> bool:
+        return any(fact.is_doubtful for fact in self.facts)
+
+    @property
     def confidence(self) -> float | None:
         return min((fact.confidence for fact in self.facts if fact.confidence is not None), default=None)
 
@@ -58,4 +62,5 @@ def display_facts(form: Form, facts: Iterable[Fact]) -> list[DisplayedFact]:
 
 def _value(fact: Fact) -> Value:
     spans = tuple(ReadingSpan(**span) for span in fact.spans)
-    return Value(fact.option_id, fact.text, "", fact.code, fact.row, spans, fact.confidence, fact.is_uncertain)
+    doubts = fact.is_uncertain, "", fact.is_doubtful
+    return Value(fact.option_id, fact.text, "", fact.code, fact.row, spans, fact.confidence, *doubts)

@@ -78,6 +78,7 @@ class Unsearched:
     unreadable: int
     unindexed: int
     partly_read: int
+    unread_ink: int
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,8 @@ def unsearched(search: Search) -> Unsearched:
     failed = Page.objects.filter(trouble=Page.Trouble.FAILED).values("document")
     partly_read = search.everything.filter(pk__in=failed, state=Document.State.READY).count()
     unread, unreadable = (counts.get(state, 0) for state in (Document.State.READING, Document.State.UNREADABLE))
-    return Unsearched(unread, unreadable, unindexed, partly_read)
+    inked = search.everything.filter(pk__in=Page.objects.filter(has_unread_ink=True).values("document"))
+    return Unsearched(unread, unreadable, unindexed, partly_read, inked.count())
 
 
 def _supporting_documents(search: Search) -> QuerySet[Document]:

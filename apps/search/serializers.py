@@ -118,6 +118,7 @@ class FoundPageSerializer(serializers.Serializer[Any]):
     unread = serializers.IntegerField(source="unsearched.unread", help_text="Documents that OCR has yet to read.")
     unreadable = serializers.IntegerField(source="unsearched.unreadable")
     partly_read = serializers.IntegerField(source="unsearched.partly_read", help_text="A page could not be read.")
+    unread_ink = serializers.IntegerField(source="unsearched.unread_ink", help_text="With handwriting or a stamp.")
     unindexed = serializers.IntegerField(source="unsearched.unindexed", help_text="Not indexed yet for this search.")
     cursor = serializers.IntegerField(source="older", allow_null=True, help_text="Of the next page.")
     next = serializers.SerializerMethodField()

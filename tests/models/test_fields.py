@@ -8,8 +8,9 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 
 from chartsift.apps.annotation.form import form_of
-from chartsift.apps.annotation.models import Question, Status, Vocabulary
+from chartsift.apps.annotation.models import Fact, Question, Source, Status, Vocabulary
 from chartsift.apps.annotation.questions import files
+from chartsift.apps.annotation.suggestions import store_suggestions
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.annotation.vocabularies import editing, storage
 from chartsift.apps.documents.models import Reading
@@ -71,6 +72,29 @@ def test_a_hedged_value_is_flagged_and_never_accepted(project):
     sure, hedged = (builder.propose(Prediction((replace(found, uncertain=u),), 0.99)) for u in (False, True))
     assert (sure.may_be_accepted, hedged.may_be_accepted) == (True, False)
     assert [(v.text, v.is_uncertain) for v in hedged.suggested[marker.pk].reply.values] == [("HER2", True)]
+
+
+def test_a_value_from_a_doubtful_number_carries_the_doubt_until_a_person_answers(project, manager):
+    size = add_question(project, "size", kind="number")
+    document = add_document(project, "Cover sheet", "")
+    page = document.pages.get(number=2)
+    page.reading = Reading.objects.create(page=page, text="Size 18, depth 7", doubtful=[[5, 8]], method="fast")
+    page.save()
+    subject = subject_of(document)
+    excerpt = TextLoader(project.pk, [subject.pk]).excerpts("")[subject.pk]
+    builder = SuggestionBuilder(get_model(project.pk, "size")[0])
+
+    def propose(number):
+        start = excerpt.item.text.index(number)
+        return builder.propose(Prediction((Candidate(number, 0.99, ((start, start + len(number)),)),), 0.99), excerpt)
+
+    assert (propose("7").may_be_accepted, propose("18").may_be_accepted) == (True, False)
+    source = Source.named(project.pk, Source.Type.MODEL, "size")
+    store_suggestions([subject], [propose("18").suggested[size.pk].row(subject.pk, size.pk, source.pk)])
+    facts = Fact.objects.filter(question=size).values_list("text", "is_doubtful", "confidence")
+    assert list(facts.all()) == [("18", True, 0.5)]
+    answer(manager, document, size="18")
+    assert list(facts.all()) == [("18", False, None)]
 
 
 def test_a_finding_reads_only_its_section_and_works_untrained(project, manager):

@@ -88,8 +88,11 @@ def test_results_say_what_could_not_be_searched(study, project, clinician, api_a
     add_document(project, None, state="unreadable")
     add_document(project, state="reading")
     study[1].pages.update(trouble="failed")
+    study[0].pages.update(has_unread_ink=True)
     page = api_as(clinician).get(f"{API}documents/", {"q": "nodule"}).json()
     assert (page["unread"], page["unreadable"], page["unindexed"], page["partly_read"]) == (1, 1, 3, 1)
+    assert (page["unread_ink"], titles(api_as(clinician), "unread:ink")) == (1, [study[0].title])
+    assert titles(api_as(clinician), "unread:page") == [study[1].title]
     gaps = api_as(clinician).get(f"{API}search/facets/", {"q": "nodule type:ct age>1"}).json()["gaps"]
     assert [(gap["name"], gap["count"]) for gap in gaps] == [("type", 1), ("age", 1)]
     assert [titles(api_as(clinician), gap["query"]) for gap in gaps] == [["Other"], ["Other"]]

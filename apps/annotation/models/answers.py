@@ -153,6 +153,7 @@ class Fact(models.Model):
     spans = models.JSONField(default=list)
     confidence = models.FloatField(null=True)
     is_uncertain = models.BooleanField(default=False)
+    is_doubtful = models.BooleanField(default=False, db_default=False)  # OCR may have misread it
 
     class Meta:
         indexes = [

@@ -48,6 +48,8 @@ class PageReadingSerializer(serializers.Serializer[Any]):
     words = serializers.JSONField(
         help_text="A row for each: start, end, left, top, right, bottom, confidence. Boxes are shares of the image."
     )
+    doubtful = serializers.JSONField(help_text="The start and end of each number that may be misread.")
+    unread_ink = serializers.JSONField(help_text="A box around each piece of handwriting or other ink not in the text.")
     quality = serializers.FloatField(allow_null=True)
     is_blank = serializers.BooleanField()
     is_poor = serializers.SerializerMethodField()

@@ -10,7 +10,7 @@ from django.db.models import Case, DateField, F, FloatField, Func, Q, QuerySet, 
 from django.db.models.functions import Cast, Coalesce, Left, TruncDate, Upper
 from django.utils import timezone
 
-from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.documents.models import Document, Page, Patient
 from chartsift.apps.documents.patient_details import surviving_id
 from chartsift.apps.search.models import PatientList
 from chartsift.apps.search.query import bounds
@@ -21,6 +21,7 @@ from chartsift.parsers.record import sex_of
 from chartsift.web.paging import parse_int
 
 SAMPLE = 200
+UNREAD = {"ink": Q(has_unread_ink=True), "page": Q(trouble=Page.Trouble.FAILED)}
 _NUMBER = r"^\s*-?[0-9]{1,20}(\.[0-9]{1,20})?\s*$"
 _DAY = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
@@ -89,6 +90,12 @@ def _state(_: int, value: str | Range) -> Q:
     return Q(state=state)
 
 
+def _unread(_: int, value: str | Range) -> Q:
+    if (part := one_value(value).casefold()) not in UNREAD:
+        raise UserError(f"“{value}” is nothing that OCR leaves unread. Choose from {', '.join(UNREAD)}.")
+    return Q(pk__in=Page.objects.filter(UNREAD[part]).values("document"))
+
+
 def _status(_: int, value: str | Range) -> Q:
     if (status := one_value(value).casefold()) not in _STATUSES:
         raise UserError(f"“{value}” is not a report's status. Choose from {', '.join(_STATUSES)}.")
@@ -137,6 +144,7 @@ COLUMNS = {
     "title": BuiltinField("document.title", "Title", ~Q(title=""), _contains("title")),
     "pages": BuiltinField("document.pages", "Number of pages", _ALWAYS, _integer("page_count")),
     "state": BuiltinField("document.state", "OCR state", _ALWAYS, _state, tuple(Document.State.values)),
+    "unread": BuiltinField("document.unread", "What OCR could not read", _ALWAYS, _unread, tuple(UNREAD)),
     "report_status": BuiltinField("document.status", "Report status, as sent", ~Q(status=""), _status, _STATUSES),
     "id": BuiltinField("document.id", "Document's id", _ALWAYS, _integer("pk")),
     "source_id": BuiltinField("document.source_id", "Id in the sending system", ~Q(source_id=""), _source_id),

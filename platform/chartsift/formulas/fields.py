@@ -81,6 +81,8 @@ class FieldValue:
     is_uncertain: bool = False
     subject: str = ""
     """Which side or specimen it is for, where the text has several."""
+    is_doubtful: bool = False
+    """OCR may have misread it, or a value that it rests on."""
 
 
 FormValues = Mapping[str, Sequence[FieldValue]]

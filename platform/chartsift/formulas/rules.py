@@ -183,6 +183,7 @@ def _derived(text: str, inputs: list[FieldValue]) -> FieldValue:
         evidence=tuple(evidence)[:MAX_EVIDENCE],
         is_uncertain=any(value.is_uncertain for value in inputs),
         subject=", ".join(dict.fromkeys(value.subject for value in inputs if value.subject)),
+        is_doubtful=any(value.is_doubtful for value in inputs),
     )
 
 

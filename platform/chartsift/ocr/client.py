@@ -119,4 +119,5 @@ class OcrClient(AbstractContextManager["OcrClient"]):
 
 def _page(reply: dict[str, Any], image: bytes) -> ReadPage:
     words = tuple(WordBox(*word) for word in reply["words"])
-    return ReadPage(**{**reply, "words": words, "image": image or None, "not_read": tuple(reply["not_read"])})
+    marks = {name: tuple(map(tuple, reply[name])) for name in ("doubtful", "unread_ink")}
+    return ReadPage(**{**reply, **marks, "words": words, "image": image or None, "not_read": tuple(reply["not_read"])})

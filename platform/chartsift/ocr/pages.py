@@ -1,5 +1,6 @@
 """The options and results of OCR. The web process imports this, so it uses no imaging library."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from chartsift.errors import UserError
@@ -92,6 +93,8 @@ class ReadPage:
     `image` is upright and has square pixels; `image_type` is its media type. A text file has no image, no words
     and no quality. `quality` runs from 0 to 1, and is None for a blank page. `method` says where the text came
     from: "text", "pdf", the profile that read the pixels, or both, as in "pdf+fast". `not_read` has its warnings.
+    `doubtful` has the start and end of each number that may be misread. `unread_ink` has a box, in shares of the
+    image, around each piece of handwriting, stamp or other ink that the text lacks.
     """
 
     number: int
@@ -105,9 +108,16 @@ class ReadPage:
     is_blank: bool = False
     method: str = "text"
     not_read: tuple[str, ...] = ()
+    doubtful: tuple[tuple[int, int], ...] = ()
+    unread_ink: tuple[tuple[float, float, float, float], ...] = ()
 
 
 @dataclass(frozen=True)
 class FailedPage:
     number: int
     error: str
+
+
+def is_doubtful(doubtful: Iterable[Sequence[int]], start: int, end: int) -> bool:
+    """Whether a range of a page's text touches one of its `doubtful` ranges."""
+    return any(first < end and start < last for first, last in doubtful)

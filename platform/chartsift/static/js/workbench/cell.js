@@ -13,7 +13,8 @@ export const percent = (share) => `${Math.round(share * 100)}%`;
 export const small = (label, onclick, attributes) => button(label, onclick, { tabindex: -1, class: "plain", ...attributes });
 
 // Why the text leaves a value in doubt, if it does.
-export function doubt({ subject, is_uncertain }) {
+export function doubt({ subject, is_uncertain, is_doubtful }) {
+  if (is_doubtful) return element("span", { class: "chip warn", title: "OCR may have misread this value. Compare it with the scan." }, "Hard to read: check it");
   if (subject) return element("span", { class: "chip warn subject", title: "The text gives another value for another side or specimen." }, `For: ${subject}`);
   return is_uncertain && element("span", { class: "chip warn", title: "The text is not sure of this value." }, "Hedged: check it");
 }
@@ -125,7 +126,7 @@ export class Cell {
   }
 
   get isDoubtful() {
-    const isInDoubt = (value) => value.by_model && (value.is_uncertain || value.subject);
+    const isInDoubt = (value) => value.by_model && (value.is_uncertain || value.is_doubtful || value.subject);
     const isWeak = this.isSuggested && (this.#confidence < LOW_CONFIDENCE || this.#isContested);
     return Boolean(this.#calculation?.is_contradicted) || isWeak || this.values.some(isInDoubt);
   }
