@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import cache
+from functools import cache, lru_cache
 
 
 class Resemblance(IntEnum):
@@ -85,6 +85,7 @@ _CLOSE_CHARACTERS = _character_table(Resemblance.CLOSE)
 _SIMILAR_CHARACTERS = _character_table(Resemblance.SIMILAR) | dict.fromkeys(map(ord, lookalikes("1")), "1")
 
 
+@lru_cache(100_000)
 def lookalike_key(word: str) -> str:
     """Equal for folded words that look alike. A final number is kept, as in "brca2", unless it is a lone 1."""
     letters = word if word.endswith("1") and word[:-1].isalpha() else word.rstrip("0123456789")

@@ -6,10 +6,12 @@ cost, a binary search says whether any name starts with what has been read so fa
 
 import re
 from bisect import bisect_left, insort
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from chartsift.text.cache import cached_by_text
 from chartsift.text.folding import ACCENTS, fold, fold_case
 from chartsift.text.ocr_confusions import (
     MIN_LENGTH_FOR_LOOKALIKES,
@@ -60,6 +62,10 @@ class TermMatcher:
         self._entries: dict[str, tuple[tuple[VocabularyEntry, str], ...]] = {}
         self._words: set[str] = set()
         self._by_lookalike_key: dict[str, tuple[str, ...]] = {}
+        self._heads: set[str] = set()
+        self._tails: set[str] = set()
+        self._never_first = lru_cache(1)(_no_words)
+        """Words that begin no name. It is a cache, so that an erasure empties it."""
         self._correct = lru_cache(CACHE_SIZE)(self._corrections)
         self._step = lru_cache(CACHE_SIZE)(self._extend)
         self._keys = sorted(key for term in terms for key in self._enter(term))
@@ -67,6 +73,7 @@ class TermMatcher:
     def add(self, term: VocabularyEntry) -> None:
         for key in self._enter(term):
             insort(self._keys, key)
+        self._never_first.cache_clear()
         self._correct.cache_clear()
         self._step.cache_clear()
 
@@ -81,14 +88,15 @@ class TermMatcher:
 
     def find(self, text: str) -> list[TermMatch]:
         """The longest matches, from left to right. A name that several terms share gives a match for each."""
-        tokens = list(_WORD.finditer(text))
-        words = list(map(str.lower if text.isascii() else _fold, map(re.Match.group, tokens)))
+        if not self._keys:
+            return []
+        tokens, words, places, distinct = _tokenise(text)
         found: list[TermMatch] = []
         covered = 0
-        for first, word in enumerate(words):
-            stems, keys = self._step(_NOTHING, word)
-            if not stems or first < covered:
+        for first in sorted(place for word in self._first_words(distinct) for place in places[word]):
+            if first < covered:
                 continue
+            stems, keys = self._step(_NOTHING, words[first])
             end = first + 1
             spelled = [(end, keys)] if keys else []
             while stems and end < len(words):
@@ -105,6 +113,16 @@ class TermMatcher:
                     break
         return found
 
+    def _first_words(self, words: set[str]) -> set[str]:
+        """Those that may begin a name. Nearly all others are ruled out in one set operation."""
+        never = self._never_first()
+        if len(never) > CACHE_SIZE:
+            never.clear()
+        left = words - never
+        unused = {word for word in left if not any(map(self._begins_a_key, self._corrections(word)))}
+        never |= unused
+        return left - unused
+
     def _enter(self, term: VocabularyEntry) -> list[str]:
         """Returns the keys that are new."""
         new = []
@@ -120,6 +138,8 @@ class TermMatcher:
             for word in words:
                 if word not in self._words:
                     self._words.add(word)
+                    self._heads.update((word[:2], word[:3]))
+                    self._tails.update((word[-2:], word[-3:]))
                     if len(word) >= MIN_LENGTH_TO_CORRECT:
                         shape = lookalike_key(word)
                         self._by_lookalike_key[shape] = (*self._by_lookalike_key.get(shape, ()), word)
@@ -131,22 +151,23 @@ class TermMatcher:
             return (word,)
         meant = {word[:-1]} & self._words if word.endswith("s") else set()
         if word not in self._words:
-            meant.update(
-                self._by_lookalike_key.get(lookalike_key(word), ())
-                or self._words.intersection(one_error_variants(word))
-            )
+            # One error leaves the word's head or its tail whole.
+            half = min(3, len(word) // 2)
+            if lookalikes := self._by_lookalike_key.get(lookalike_key(word)):
+                meant.update(lookalikes)
+            elif word[:half] in self._heads or word[-half:] in self._tails:
+                meant.update(self._words.intersection(one_error_variants(word)))
         return (word, *sorted(meant))
+
+    def _begins_a_key(self, stem: str) -> bool:
+        position = bisect_left(self._keys, stem)
+        return position < len(self._keys) and self._keys[position].startswith(stem)
 
     def _extend(self, stems: Keys, word: str) -> tuple[Keys, Keys]:
         """With one more word: the beginnings of keys that are left, and those of them that are whole keys."""
-        longer = []
-        for stem in stems:
-            for reading in self._correct(word):
-                key = _append(stem, reading)
-                position = bisect_left(self._keys, key)
-                if position < len(self._keys) and self._keys[position].startswith(key):
-                    longer.append(key)
-        return (tuple(longer), tuple(filter(self._entries.__contains__, longer))) if longer else ((), ())
+        joined = (_append(stem, reading) for stem in stems for reading in self._correct(word))
+        longer = tuple(filter(self._begins_a_key, joined))
+        return longer, tuple(filter(self._entries.__contains__, longer))
 
     def _confirm(self, text: str, tokens: list[re.Match[str]], words: list[str], keys: Keys) -> Iterator[TermMatch]:
         start, end = tokens[0].start(), tokens[-1].end()
@@ -172,6 +193,21 @@ class TermMatcher:
 def is_abbreviation(name: str) -> bool:
     """It matches only in capitals."""
     return len(name) <= MAX_ABBREVIATION_LENGTH and name.isalpha() and name.isupper()
+
+
+@cached_by_text
+def _tokenise(text: str) -> tuple[list[re.Match[str]], list[str], dict[str, list[int]], set[str]]:
+    """The tokens, their folded words, each word's positions, and the distinct words."""
+    tokens = list(_WORD.finditer(text))
+    words = list(map(str.lower if text.isascii() else _fold, map(re.Match.group, tokens)))
+    places = defaultdict(list)
+    for place, word in enumerate(words):
+        places[word].append(place)
+    return tokens, words, places, set(places)
+
+
+def _no_words() -> set[str]:
+    return set()
 
 
 def _fits(written: str, words: list[str], name: str) -> bool:

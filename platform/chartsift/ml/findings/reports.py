@@ -1,7 +1,7 @@
 """A report's words and mentions, with the rank of each mention's section."""
 
 import re
-from collections import defaultdict, deque
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from weakref import WeakValueDictionary
@@ -10,6 +10,7 @@ from chartsift.ml.findings.lexicon import lexicon
 from chartsift.ml.findings.mention_classifier import MentionFeatures, mention_features
 from chartsift.ml.protocol import Span
 from chartsift.text.assertion.rules import UNCERTAIN, AssertionDetector
+from chartsift.text.cache import cached_by_text
 from chartsift.text.term_matcher import MAX_WORD_LENGTH
 from chartsift.text.tokens import WORD
 
@@ -21,7 +22,6 @@ RANKS = {
     **dict.fromkeys(("History", "Past history", "Family history", "Social history", "Recommendation"), BACKGROUND),
 }
 PHRASE_WEIGHT = 1.5
-MAX_KEPT_REPORTS, MAX_KEPT_CHARACTERS = 500, 1_000_000
 MIN_PREFIX, MIN_HEAD = 4, 6  # letters of a compound
 
 Parts = tuple[Span, ...]
@@ -111,23 +111,10 @@ class AnalysedReport:
         return FindingMention(MentionFeatures(span, rule_label, features), rank, evidence, change)
 
 
-class _SharedReports:
-    """Lets a form's findings share the analysis of a text. It keeps the latest batch, and whatever a learner holds."""
-
-    def __init__(self) -> None:
-        self._in_use: WeakValueDictionary[str, AnalysedReport] = WeakValueDictionary()
-        self._latest: deque[AnalysedReport] = deque()
-        self._characters = 0
-
-    def analyse(self, text: str) -> AnalysedReport:
-        if report := self._in_use.get(text):
-            return report
-        while self._latest and (self._characters > MAX_KEPT_CHARACTERS or len(self._latest) >= MAX_KEPT_REPORTS):
-            self._characters -= len(self._latest.popleft().detector.text)
-        report = self._in_use[text] = AnalysedReport(text)
-        self._latest.append(report)
-        self._characters += len(text)
-        return report
+_held: WeakValueDictionary[str, AnalysedReport] = WeakValueDictionary()
 
 
-analyse = _SharedReports().analyse
+@cached_by_text
+def analyse(text: str) -> AnalysedReport:
+    """A form's findings share the analysis of a recent text, and of one that a learner holds."""
+    return _held.get(text) or _held.setdefault(text, AnalysedReport(text))
