@@ -12,6 +12,7 @@ from chartsift.apps.annotation.form import form_for_settings, load_form
 from chartsift.apps.annotation.models import LabellingSettings
 from chartsift.apps.annotation.questions.definitions import definition_of
 from chartsift.apps.annotation.questions.editing import editing_questions, reorder_questions, write_questions
+from chartsift.apps.annotation.vocabularies.storage import seed_vocabularies
 from chartsift.errors import UserError
 from chartsift.parsers.questions import Definition, QuestionFile, parse_definition, read_question_file
 
@@ -43,7 +44,9 @@ def load_file(member: Member, file: QuestionFile) -> int:
     if file.is_field_form and any(question["vocabulary"] or "day_first" in question for question in file.questions):
         raise UserError("In a project, vocabularies and the order of dates are set on their own pages. Remove them.")
     with editing_questions(member, "questions.loaded") as settings:
-        listed = [question.pk for question in write_questions(member, file.questions)]
+        written = write_questions(member, file.questions)
+        seed_vocabularies(written)
+        listed = [question.pk for question in written]
         # They take the file's order, in the places that they hold among the others.
         in_order = iter(listed)
         reorder_questions([next(in_order) if pk in listed else pk for pk in load_form(member.project_id).questions])
@@ -64,7 +67,9 @@ def add_template(member: Member, name: str) -> int:
     with editing_questions(member, "questions.template_used"):
         form = load_form(member.project_id)
         new = [definition for definition in templates()[name].questions if not form.question(definition["key"])]
-        return len(write_questions(member, new))
+        added = write_questions(member, new)
+        seed_vocabularies(added)
+        return len(added)
 
 
 def _without_defaults(definition: Definition) -> Definition:

@@ -6,10 +6,12 @@ from functools import lru_cache
 
 from django.db import transaction
 
-from chartsift.apps.annotation.models import Term, TermName, Vocabulary
+from chartsift.apps.annotation.models import Question, Term, TermName, Vocabulary
 from chartsift.apps.annotation.vocabularies.lookup import term_key
 from chartsift.apps.documents.bulk_writes import copy_rows, new_ids
 from chartsift.errors import UserError
+from chartsift.text.labs.vocabulary import lab_tests
+from chartsift.text.medications.vocabulary import drugs
 from chartsift.text.term_matcher import VocabularyEntry as PlainTerm
 
 CHUNK_SIZE = 5000
@@ -42,6 +44,14 @@ def store_terms(vocabulary_id: int, terms: Sequence[PlainTerm], *, is_learned: b
         copy_rows(TermName, ["vocabulary_id", "term_id", "key"], names)
     if not is_learned:
         mark_changed(vocabulary_id)
+
+
+def seed_vocabularies(questions: Sequence[Question]) -> None:
+    """Give the lab tests and drugs that ship to the templates' questions, if their vocabularies are empty."""
+    for question in questions:
+        terms = {"lab_test": lab_tests, "med_drug": drugs}.get(question.key)
+        if terms and question.vocabulary_id and not Term.objects.filter(vocabulary=question.vocabulary_id).exists():
+            store_terms(question.vocabulary_id, terms())
 
 
 def mark_changed(vocabulary_id: int) -> None:

@@ -1,0 +1,92 @@
+"""The units of lab results: finding them, their usual spelling, and the conversions that are certain."""
+
+import re
+from decimal import Context, Decimal
+from functools import lru_cache
+
+from chartsift.text.labs.vocabulary import LabTest, shipped_tests
+from chartsift.text.quantities import Quantity, convert
+
+_L = "[lI1|]"
+_POWER = r"(?:[x×*] ?)?10 ?(?:[\^*eE~] ?\d{1,2}|[²³¹⁰-⁹]{1,2}|\(\d{1,2}\)|(?:3|6|9|12)(?=/))"
+_ABOVE = (
+    rf"[mnpuµμk]?(?:mc)?(?:gm?|m[o0]{_L}|eq|{_L}?u|osm(?:ol)?)|units?|k|m|mill?(?:ion)?|thou(?:s|sand)?|cells|copies"
+)
+_BELOW = (
+    rf"(?:[dmuµμ]|mc|100 ?m)?{_L}|kg(?: ?h2o)?|m?g(?: ?(?:creat(?:inine)?|cr)\b)?|m?mo{_L}|cu?\.? ?mm|mm[3³]|[hl]pf"
+)
+UNIT = (
+    rf"(?i:m{_L} ?/ ?min(?:ute)?(?: ?/ ?\{{?1[.,]73(?: ?_?m\^?[2²]?\}}?| ?sq ?m)?|/m2)?|mm ?/ ?(?:1st )?h(?:ou)?r?"
+    rf"|(?:{_POWER}|{_ABOVE}|e\.u\.|m{_L}) ?/ ?(?:{_BELOW}|24 ?h(?:ou)?r?s?|day|d)(?: (?:feu|ddu))?"
+    rf"|{_POWER} cells/u{_L}"
+    rf"|#?/ ?(?:[hl]pf|(?:[uµμ]|mc)l|mm[3³]|100 ?wbcs?)|per [hl]pf|{_L}/{_L}|%(?: of total hgb| ?\(calc\))?"
+    rf"|f{_L}|pg|sec(?:ond)?s?|s|mm ?hg|kpa|ratio|index|titer)(?![^\W_]|/)"
+)
+"""A regular expression that allows for the letters which OCR confuses."""
+_SPELLINGS = tuple(
+    (re.compile(pattern, re.IGNORECASE), usual)
+    for pattern, usual in (
+        (r"\s*/\s*|^per ", "/"),
+        (r"[µμ]|mc(?=g|l|mol|iu)", "u"),
+        (r"^%.+", "%"),
+        (rf"^m{_L}/min.*1[.,]73.*", "mL/min/1.73m2"),
+        (r"^[x×*]? ?10 ?(?:[\^*e~] ?|\(|(?=(?:3|6|9|12)/))(\d+)\)?(?: cells)?", r"10^\1"),
+        (r"^[x×*]? ?10([³⁶⁹]|¹²)", lambda found: f"10^{ {'³': 3, '⁶': 6, '⁹': 9}.get(found[1], 12) }"),
+        (r"/(?:cu?\.? ?mm|mm[3³])$", "/uL"),
+        (rf"^[a-z]?m[o0]{_L}(?=/)", lambda found: found[0][:-3].lower() + "mol"),
+        (rf"/([dmu]?){_L}(?![\w.,])", lambda found: f"/{found[1].lower()}L"),
+        (rf"^([mu]?)({_L}?)u(?:nits?)?(?=/)", lambda found: f"{found[1].lower()}{'I' * len(found[2])}U"),
+        (r"^([mnpu]?)gm?(?=/|$)", lambda found: f"{found[1].lower()}g"),
+        (rf"^([fm]?){_L}(?=/|$)", lambda found: f"{found[1].lower()}L"),
+        (r"^meq", "mEq"),
+        (r"^mosm(?:ol)?", "mOsm"),
+        (r"/[hl]pf", lambda found: found[0].upper()),
+        (r"(?<=g|l) ?(?:creat(?:inine)?|cr|h2o)$", ""),
+        (r"^sec(?:ond)?s?$", "s"),
+        (r"^mm ?hg$", "mmHg"),
+    )
+)
+_MIN_DIGITS = 3
+
+
+@lru_cache(1024)
+def usual_spelling(unit: str) -> str:
+    """Such as mg/dL for MG/DL, and 10^3/uL for x10E3/µL."""
+    for pattern, usual in _SPELLINGS:
+        unit = pattern.sub(usual, unit)  # type: ignore[call-overload]
+    return unit
+
+
+def _in_usual(test: LabTest, amount: Decimal, unit: str) -> Decimal | None:
+    unit = re.sub(r"^(?:cells|#)?/", "10^0/", usual_spelling(unit)).replace("Mil/", "M/")
+    for known, size in test.units:
+        if (converted := convert(amount, unit, re.sub("^/", "10^0/", known))) is not None:
+            digits = max(len(amount.normalize().as_tuple().digits), _MIN_DIGITS)
+            return converted if size == 1 else Context(prec=digits).divide(converted, size)
+    return None
+
+
+def in_usual_unit(test_name: str, quantity: Quantity, unit: str) -> tuple[Quantity, str]:
+    """Unchanged, unless the unit is stated and is a multiple of one that the test lists."""
+    if (test := shipped_tests().get(test_name)) and unit:
+        low, high = _in_usual(test, quantity.low, unit), _in_usual(test, quantity.high, unit)
+        if low is not None and high is not None:
+            return Quantity(low, high, quantity.is_strict), test.units[0][0]
+    return quantity, unit
+
+
+def fits_unit(test: LabTest, unit: str) -> bool:
+    return _in_usual(test, Decimal(1), unit) is not None
+
+
+def is_possible(test: LabTest, amount: Decimal, unit: str) -> bool:
+    """Whether a patient can have this value. Without a unit, any in which the test is commonly reported will do."""
+    if not test.limits:
+        return True
+    if unit:
+        converted = _in_usual(test, amount, unit)
+        amounts = [] if converted is None else [converted]
+    else:
+        amounts = [amount, *(amount / size for _, size in test.units)]
+        amounts += [amount / 10] if test.units and test.units[0][0] == "g/dL" else []
+    return not amounts or any(test.limits[0] <= one <= test.limits[1] for one in amounts)

@@ -1,0 +1,212 @@
+"""The lab tests in `tests.txt`, and which test a printed name means."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cache, lru_cache
+from importlib import resources
+
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
+from chartsift.text.folding import fold
+from chartsift.text.ocr_confusions import MIN_LENGTH_FOR_ANY_ERROR, lookalike_key
+from chartsift.text.term_matcher import VocabularyEntry
+
+BLOOD, URINE = "blood", "urine"
+OTHER_TESTS = "Other"
+_SPECIMENS = {
+    BLOOD: "blood serum plasma ser plas serpl bld venous arterial capillary fingerstick",
+    URINE: "urine urinary ur urin ua urinalysis dipstick",
+    "csf": "csf cerebrospinal spinal",
+    "stool": "stool fecal faecal feces faeces",
+    "fluid": "fluid pleural peritoneal ascites ascitic synovial pericardial",
+}
+SPECIMEN_WORDS = {word: specimen for specimen, words in _SPECIMENS.items() for word in words.split()}
+_INITIALS = {"s": BLOOD, "p": BLOOD, "b": BLOOD, "u": URINE}
+_QUALIFIERS = """level levels lvl count ct cnt value result test random rand spot fasting auto automated manual calc
+    calculated cal est estimated poc poct istat whole quant qn qual ql screen in or of w with reflex rfx ckd epi mdrd
+    2021 2009 nih ifcc ngsp dcct enzymatic westergren ultrasensitive 3rd gen generation % relative percent pct rel"""
+QUALIFIERS = frozenset(_QUALIFIERS.split())
+_ABSOLUTE = dict.fromkeys(("#", "abs", "absol"), "absolute")
+_WORD = re.compile(r"[^\W_]+|[/%#]")
+_BRACKETS = re.compile(r"[(\[]([^()\[\]]*)(?:[)\]]|$)")
+_METHOD = re.compile(r"\s(?:by|w/|with)\s.*|/100 .*|/1\.73.*", re.IGNORECASE)
+_CACHE_SIZE = 20_000
+
+Key = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class LabTest:
+    name: str
+    specimen: str = BLOOD
+    panel: str = OTHER_TESTS
+    synonyms: tuple[str, ...] = ()
+    ambiguous_names: tuple[str, ...] = ()
+    limits: tuple[Decimal, Decimal] | None = None
+    """The values that are possible, in the usual unit."""
+    units: tuple[tuple[str, Decimal], ...] = ()
+    """The usual unit first. Each comes with how many of it make one of the usual unit."""
+
+    @property
+    def analyte(self) -> str:
+        return self.name if self.specimen == BLOOD else self.name.rpartition(", ")[0]
+
+
+@dataclass(frozen=True)
+class NamedTest:
+    test: LabTest
+    is_ambiguous: bool = False
+    """The name has other meanings, or had to be corrected."""
+    states_specimen: bool = False
+
+
+def name_in(analyte: str, specimen: str) -> str:
+    return analyte if specimen in ("", BLOOD) else f"{analyte}, {'CSF' if specimen == 'csf' else specimen}"
+
+
+@cache
+def shipped_tests() -> dict[str, LabTest]:
+    """By name, in the order of a flowsheet."""
+    tests, panel = {}, ""
+    for line in (resources.files(__package__) / "tests.txt").read_text("utf-8").splitlines():
+        if line.startswith("["):
+            panel = line.strip("[]")
+        elif line and not line.startswith("#"):
+            name, names, limits, units = (part.strip() for part in line.split("|"))
+            listed, (usual, *others) = list(filter(None, names.split("; "))), units.split("; ")
+            low, _, high = limits.partition("-")
+            factors = [(unit, Decimal(size)) for size, unit in map(str.split, others)]
+            tests[name] = LabTest(
+                name,
+                SPECIMEN_WORDS.get(name.partition(", ")[2].lower(), BLOOD),
+                panel,
+                tuple(one for one in listed if one[0] != "~"),
+                tuple(one[1:] for one in listed if one[0] == "~"),
+                (Decimal(low), Decimal(high)) if limits else None,
+                ((usual, Decimal(1)), *factors) if usual else (),
+            )
+    return tests
+
+
+@cache
+def lab_tests() -> tuple[VocabularyEntry, ...]:
+    def synonyms(test: LabTest) -> tuple[str, ...]:
+        return test.synonyms if test.specimen != URINE else (f"Urine {test.analyte.lower()}", *test.synonyms)
+
+    return tuple(VocabularyEntry(test.name, test.name, synonyms(test)) for test in shipped_tests().values())
+
+
+def panel_of(name: str) -> str:
+    return test.panel if (test := shipped_tests().get(name)) else OTHER_TESTS
+
+
+def words_of(name: str) -> list[str]:
+    return [_ABSOLUTE.get(word, word) for word in _WORD.findall(name.lower() if name.isascii() else fold(name))]
+
+
+def specimen_in(words: Iterable[str]) -> str:
+    """The most particular one: "blood, urine" is urine, and "spinal fluid" is CSF."""
+    named = {SPECIMEN_WORDS.get(word) for word in words}
+    return next((specimen for specimen in (URINE, "csf", "stool", "fluid", BLOOD) if specimen in named), "")
+
+
+def _essential(words: Iterable[str]) -> Key:
+    return tuple(sorted(word for word in words if word not in QUALIFIERS and word not in SPECIMEN_WORDS))
+
+
+class LabVocabulary:
+    """The shipped tests, and a site's own terms. A shipped name keeps its meaning."""
+
+    def __init__(self, terms: Iterable[VocabularyEntry] = ()) -> None:
+        self._names: dict[Key, dict[str, NamedTest]] = {}
+        self._by_code: dict[str, LabTest] = {}
+        self.named = lru_cache(_CACHE_SIZE)(self._named)
+        """The test that a phrase in prose names, given the specimen that the text around it is about."""
+        self.labelled = lru_cache(_CACHE_SIZE)(self._labelled)
+        """The same for a row's label, which may have brackets, a method or a misread letter."""
+        shipped = shipped_tests()
+        for test in shipped.values():
+            self._add(test, (test.analyte, *test.synonyms), test.ambiguous_names)
+        for test in shipped.values():
+            if test.analyte.startswith("Absolute ") and (share := shipped.get(test.name[9:].capitalize())):
+                self._add(test, [f"Absolute {name}" for name in (*share.synonyms, *share.ambiguous_names)])
+        self._lookalikes = {tuple(sorted(map(lookalike_key, key))): key for key in self._names}
+        self._joined = {"".join(words_of(name)): name for t in shipped.values() for name in (t.analyte, *t.synonyms)}
+        for term in terms:
+            known = shipped.get(term.name) or (
+                term.code != term.name and (same := self._plain(term.name)) and same.test
+            )
+            test = self._by_code[term.code] = known or LabTest(term.name, specimen_in(words_of(term.name)) or BLOOD)
+            self._add(test, (term.name, *term.synonyms))
+        self.words = frozenset(word for key in self._names for word in key) - QUALIFIERS
+        """Every name has one of these."""
+
+    def coded(self, code: str) -> LabTest | None:
+        return self._by_code.get(code)
+
+    def _add(self, test: LabTest, names: Iterable[str], ambiguous_names: Key = ()) -> None:
+        for name in (*names, *ambiguous_names):
+            words = words_of(name)
+            for key, is_ambiguous in ((_essential(words), True), (tuple(sorted(words)), name in ambiguous_names)):
+                entries = self._names.setdefault(key, {}) if key else {}
+                known = entries.get(test.specimen)
+                if not known or (known.test is test and len(key) == len(words)):
+                    entries[test.specimen] = NamedTest(test, is_ambiguous)
+
+    def _named(self, words: Key, context: str = "") -> NamedTest | None:
+        if entries := self._names.get(tuple(sorted(words))):
+            return self._choose(entries, "", context)
+        stated, key = specimen_in(words), _essential(words)
+        if not key and stated != BLOOD and "blood" in words:
+            key = ("blood",)
+        if key not in self._names and len(key) > 1 and (initial := _INITIALS.keys() & {words[0], words[-1]}):
+            stated, key = _INITIALS[min(initial)], tuple(word for word in key if word != min(initial))
+        if not (entries := self._names.get(key)):
+            return None
+        named = self._choose(entries, stated, context)
+        return replace(named, is_ambiguous=False) if stated not in ("", BLOOD) or "serum" in words else named
+
+    def _choose(self, entries: dict[str, NamedTest], stated: str, context: str) -> NamedTest:
+        """A heading does not move a test to a specimen in which it is never measured. The test's own name does."""
+        specimen, usual = stated or context, entries.get(BLOOD) or next(iter(entries.values()))
+        if own := entries.get(specimen):
+            return replace(own, states_specimen=bool(stated))
+        test = shipped_tests().get(name := name_in(usual.test.analyte, specimen))
+        if not test and stated:
+            test = LabTest(name, stated)
+        return replace(usual, test=test or usual.test, states_specimen=bool(stated))
+
+    def _plain(self, label: str, context: str = "") -> NamedTest | None:
+        label = _METHOD.sub("", label) if not self._named(tuple(words_of(label))) else label
+        inside = [words_of(part) for part in _BRACKETS.findall(label)]
+        stated = [word for words in inside for word in words if word in SPECIMEN_WORDS]
+        outside = words_of(_BRACKETS.sub(" ", label))
+        spellings = (
+            words_of(label),
+            [*outside, *stated],
+            *([*words, specimen_in(outside) or "level"] for words in inside),
+        )
+        return next(filter(None, (self._named(tuple(words), context) for words in spellings)), None)
+
+    def _labelled(self, label: str, context: str = "") -> NamedTest | None:
+        if named := self._plain(label, context):
+            return named
+        words = words_of(re.sub(r"(?<=[Cc])0", "O", _BRACKETS.sub(" ", label)))
+        stated = [word for word in words_of(label) if word in SPECIMEN_WORDS]
+        key = self._lookalikes.get(tuple(sorted(map(lookalike_key, _essential(words)))))
+        for joined in ("".join(words), "".join(word for word in words if word not in SPECIMEN_WORDS)):
+            errors = int(len(joined) >= MIN_LENGTH_FOR_ANY_ERROR and joined.isalpha())
+            near = process.extract(joined, list(self._joined), scorer=Levenshtein.distance, score_cutoff=errors)
+            # A wrong first or last letter often makes another test, as in "Vitamin E" and "Troponin C".
+            if not key and len(near) == 1 and (joined[0], joined[-1]) == (near[0][0][0], near[0][0][-1]):
+                key = tuple(words_of(self._joined[near[0][0]]))
+        named = self._named((*key, *stated), context) if key else None
+        return named and replace(named, is_ambiguous=True)
+
+
+@cache
+def shipped_vocabulary() -> LabVocabulary:
+    return LabVocabulary()
