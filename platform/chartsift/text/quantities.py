@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import lru_cache
 
 from chartsift.errors import UserError
 from chartsift.text.folding import normalise_text
@@ -204,6 +205,7 @@ def _unit(name: str) -> tuple[str, Decimal] | None:
     return _UNITS.get(name) or (_UNITS.get(name.removesuffix("s")) if len(name) > 2 else None)
 
 
+@lru_cache(maxsize=1000)
 def _measure(unit: str) -> tuple[str, Decimal]:
     """What a unit measures, and its size. A unit that we do not know fits only itself."""
     name = re.sub(r"[ -]old$| ", "", normalise_text(unit).casefold())

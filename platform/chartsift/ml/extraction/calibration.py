@@ -9,6 +9,7 @@ from scipy.special import expit, logit
 from chartsift.ml.extraction.tokens import Array
 
 _PRIOR_PRECISION = np.array([25.0, 4.0])
+_LEAST, _MOST = 1e-6, 0.999
 CalibrationPoint = tuple[float, bool]
 """A raw confidence, and whether the suggestion was right."""
 
@@ -19,7 +20,7 @@ class PlattScaling:
     shift: float = 0.0
 
     def __call__(self, probability: float) -> float:
-        return float(expit(self.slope * _log_odds(np.asarray(probability)) + self.shift))
+        return float(expit(self.slope * logit(min(max(probability, _LEAST), _MOST)) + self.shift))
 
 
 UNTRAINED = PlattScaling()
@@ -30,7 +31,7 @@ FOR_ONE_VALUE = PlattScaling(1.05, 1.2)
 
 
 def _log_odds(probabilities: Array) -> Array:
-    return logit(probabilities.clip(1e-6, 0.999))
+    return logit(probabilities.clip(_LEAST, _MOST))
 
 
 def calibrate(points: Sequence[CalibrationPoint], prior: PlattScaling = UNTRAINED) -> PlattScaling:

@@ -68,7 +68,7 @@ def counts_in(words: TokenisedText) -> list[Count]:
         whole, part = (other, one) if joint else (one, None)
         place += 1 + bool(joint)
         (start, _), (_, end) = one.span, whole.span
-        is_joined = _JOINED_BEFORE.search(text, max(0, start - 8), start) or _JOINED_AFTER.match(text, end)
+        is_joined: object = _JOINED_BEFORE.search(text, max(0, start - 8), start) or _JOINED_AFTER.match(text, end)
         if joint and joint["slash"]:
             is_joined = _NO_FRACTION_BEFORE.search(text, max(0, start - 8), start) or text[end : end + 1] == "/"
         if not is_joined and one.value <= whole.value:

@@ -55,8 +55,22 @@ class KernelRidgeModel:
     def predict(self, terms: Array) -> Array:
         """By answer and view: how much likelier than usual the answer is."""
         usual = self.targets.sum(0) / max(1, len(self.targets))
-        views = zip(self._kernels([terms]), self._solutions, strict=True)
-        return np.stack([(kernel[0] + 1) @ solution - usual for kernel, solution in views], -1)
+        known, weights = self._term_weights
+        rows = known.searchsorted(terms)
+        scores = []
+        for view, solution in zip((terms < TERMS, terms >= TERMS), self._solutions, strict=True):
+            idf = np.where(terms[view] < TERMS, self._idf[terms[view]], 1)
+            shared = idf * (known[rows[view]] == terms[view]) / (np.sqrt(idf @ idf) or 1)
+            scores.append(shared @ weights[rows[view]] + solution.sum(0) - usual)
+        return np.stack(scores, -1)
+
+    @cached_property
+    def _term_weights(self) -> tuple[Array, Array]:
+        """The known terms and each one's weight for each answer. The last entry matches no term."""
+        solutions = np.stack(self._solutions, 1).reshape(2 * len(self.targets), self.targets.shape[1])
+        known = np.flatnonzero(np.diff(self._known_wording.indptr))
+        weights = self._known_wording[known] @ solutions
+        return np.append(known, 2 * TERMS), np.pad(weights.astype(np.float32), ((0, 1), (0, 0)))
 
     def evidence(self, words: TokenisedText, answer: int) -> list[Span]:
         """The words that go with this answer too reliably for chance, strongest first."""

@@ -14,7 +14,7 @@ from chartsift.ml.extraction.priors import DENSE_COLUMN, NAME_COLUMNS, PRIOR_MEA
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.subjects import side_in, sides_of, subject_at
 from chartsift.ml.extraction.tick_boxes import EMPTY, ticks_of
-from chartsift.ml.extraction.tokens import Array, TokenisedText
+from chartsift.ml.extraction.tokens import Array, TokenisedText, is_among
 from chartsift.ml.protocol import Candidate, Span
 
 
@@ -49,7 +49,7 @@ def has_context(model: FieldModel, rows: FeatureRows) -> Array:
 
 
 def is_evidence(model: FieldModel, mentions: MentionTable, rows: FeatureRows) -> Array:
-    match_type, supports = mentions.match_type, np.isin(mentions.match_type, _SELF_EVIDENT)
+    match_type, supports = mentions.match_type, is_among(mentions.match_type, _SELF_EVIDENT)
     if model.field.takes_phrases:
         is_known = rows.dense[:, DENSE_COLUMN["accepted before"]] > 0
         return supports | is_known | (model.field.task.many or not model.needs_context or has_context(model, rows))
@@ -60,14 +60,14 @@ def is_evidence(model: FieldModel, mentions: MentionTable, rows: FeatureRows) ->
         is_fraction = rows.dense[:, _FRACTION].any(1)
         supports |= is_fraction if role_asked(model.field.names) else ~is_digit
     has_words = rows.word_scores(model.ranker.weights) >= _SURE_WORD_SCORE
-    supports &= ~np.isin(match_type, _NEED_LEARNED_WORDS) | has_words
+    supports &= ~is_among(match_type, _NEED_LEARNED_WORDS) | has_words
     supports &= (match_type != DENSE_COLUMN["unit left out"]) | (_name_scores(rows) >= _SURE_NAME_SCORE) | has_words
     supports &= (rows.dense[:, DENSE_COLUMN["numbers an item"]] == 0) | (_name_scores(rows) >= _MIN_NAME_SCORE)
     # Only the name or answers can show that the field is a count, which "none" may answer.
     supports &= (match_type != DENSE_COLUMN["negation"]) | (
         model.vocabulary.accepted["0"] > 0 or role_asked(model.field.names) == NUMERATOR
     )
-    return supports & ~np.isin(match_type, _NEVER_EVIDENCE)
+    return supports & ~is_among(match_type, _NEVER_EVIDENCE)
 
 
 def is_about_another(field: ExtractionField, words: TokenisedText, mentions: MentionTable) -> Array:
@@ -75,7 +75,7 @@ def is_about_another(field: ExtractionField, words: TokenisedText, mentions: Men
     last = words.covering(mentions.start, mentions.end)[1]
     is_other = ticks_of(words)[last] == EMPTY
     if side := side_in(field.task.name):
-        is_other |= ~np.isin(sides_of(words)[last], (0, side))
+        is_other |= ~is_among(sides_of(words)[last], (0, side))
     return is_other
 
 
@@ -104,13 +104,13 @@ def with_subjects(
     """
     if len(best) < 2:
         return ranked
-    (first, *others), places = best, list(best.values())
+    (first, *others), places = best, np.array(list(best.values()))
     tokens, statements = words.covering(mentions.start[places], mentions.end[places])[0], statements_of(words)
     rows, match_type = rows[places], mentions.match_type[places]
     named, label = _name_scores(rows), statements.label[tokens]
     share = np.array([ranked[key].confidence for key in best]) / ranked[first].confidence
     # A rival is stated in the same way as the likeliest value, or next to it.
-    is_rival = np.isin(match_type, _RESULTS) | ((named >= 0.9 * named[0]) & (named[0] >= _SURE_NAME_SCORE))
+    is_rival = is_among(match_type, _RESULTS) | ((named >= 0.9 * named[0]) & (named[0] >= _SURE_NAME_SCORE))
     is_beside = (statements.number[tokens] == statements.number[tokens[0]]) | ((label == label[0]).all(1) & label.any())
     is_rival |= is_beside & (mentions.detail[places] == mentions.detail[places[0]]) & (named[0] >= _MIN_NAME_SCORE)
     is_rival |= words.is_one_of(("left", "right"))[tokens] & (share >= _MIN_RIVAL_SHARE)
@@ -119,7 +119,7 @@ def with_subjects(
         return ranked
     own = subject_at(words, int(mentions.start[places[0]]))
     for key, contradicts in zip(
-        compress(others, is_rival[1:]), np.isin(match_type, _RESULTS)[1:][is_rival[1:]], strict=True
+        compress(others, is_rival[1:]), is_among(match_type, _RESULTS)[1:][is_rival[1:]], strict=True
     ):
         other = subject_at(words, int(mentions.start[best[key]]))
         differing = [pair for pair in zip(own, other, strict=True) if all(pair) and pair[0] != pair[1]]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,7 +15,15 @@ from chartsift.ml.extraction.numbers import date_spans
 from chartsift.ml.extraction.priors import DENSE_COLUMN
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tick_boxes import TICKED, ticks_of
-from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, take_or_zero
+from chartsift.ml.extraction.tokens import (
+    Array,
+    TokenisedText,
+    cached_per_short_text,
+    cached_per_text,
+    hash_of,
+    is_among,
+    take_or_zero,
+)
 from chartsift.ml.extraction.value_features import midpoint_of, number_features, option_features, statement_features
 from chartsift.ml.extraction.word_embeddings import DIMENSIONS, word_embeddings, word_ids
 from chartsift.ml.protocol import Task
@@ -34,6 +43,10 @@ _INSIDE = 5
 _LABEL_WORDS = 4
 _NEAR_WORDS = slice(len(_BEFORE) + len(_AFTER) + _LABEL_WORDS + 9)
 """The columns of the sparse features that `_words_nearby` gives."""
+_AFTER_THE_LAST = [hash_of(f"{what}after") for what in ("", "word ", "two words ", "token ", "two ", "three ")]
+_AFTER_THE_LAST += [hash_of("edge after"), hash_of("marks after")]
+"""The features of a mention's surroundings that depend on its last token. The others depend on its first."""
+_CODED = [DENSE_COLUMN[way] for way in ("option", "lone code", "broader than the option", "narrower than the option")]
 _MIXER = np.int64(-7046029254386353131)
 
 
@@ -98,9 +111,8 @@ def _combine(first: Array, *more: Array) -> Array:
 def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names: tuple[Name, ...]) -> FeatureRows:
     phrases = task.kind in ("text", "code")
     first, last = words.covering(mentions.start, mentions.end)
-    sparse = [*_words_nearby(words, first, last), *_context(words, first, last), *_place(words, first, last)]
-    sparse += (
-        _wording(words, first, last)
+    sparse: list[SparseFeature] = (
+        list(_wording(words, first, last))
         if phrases
         else [("shape", 0.7, words.shape[first]), ("fraction", 1.0, fraction_roles(words)[first] + 1)]
     )
@@ -125,37 +137,67 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
         }
     for feature_name, values in found.items():
         dense[:, DENSE_COLUMN[feature_name]] = values
-    columns = [codes[:, None] if codes.ndim == 1 else codes for _, _, codes in sparse]
-    widths = [column.shape[1] for column in columns]
-    codes = np.hstack(columns)
-    scales = np.concatenate(
-        [np.full(width, feature[1], np.float32) for feature, width in zip(sparse, widths, strict=True)]
-    )
+    names_hashed, scales, codes = map(np.hstack, zip(*_surroundings(words, first, last), _stacked(sparse), strict=True))
     scales *= _SCALES.get(task.kind, _DEFAULT_SCALE)
     # Near the field's name, a word can favour one option over another, so its feature is specific to the option.
-    codes += (codes != 0) * ((mentions.match_type == DENSE_COLUMN["field named"]) * mentions.detail)[:, None]
-    return FeatureRows(
-        dense,
-        _hashed(np.repeat([hash_of(feature[0]) for feature in sparse], widths), codes),
-        (codes != 0) * scales,
-        embedded,
-    )
+    if task.kind == "choice":
+        codes += (codes != 0) * ((mentions.match_type == DENSE_COLUMN["field named"]) * mentions.detail)[:, None]
+    return FeatureRows(dense, _hashed(names_hashed, codes), (codes != 0) * scales, embedded)
 
 
 SparseFeature = tuple[str, float | Array, Array]
 
 
-def _words_nearby(words: TokenisedText, first: Array, last: Array) -> Iterator[SparseFeature]:
-    left, right = (take_or_zero(words.stem, side) for side in words.around(first, last, len(_BEFORE), len(_AFTER)))
-    start, end = statements_of(words).label[first].T
+class _Columns(NamedTuple):
+    """Sparse features side by side: each column's hashed name, its scale, and its code in each row."""
+
+    names: Array
+    scales: Array
+    codes: Array
+
+    def of(self, name: str) -> int:
+        return int((self.names == hash_of(name)).argmax())
+
+
+def _stacked(sparse: Sequence[SparseFeature]) -> _Columns:
+    names: list[int] = []
+    scales: list[float] = []
+    for name, scale, codes in sparse:
+        width = 1 if codes.ndim == 1 else codes.shape[1]
+        names += [hash_of(name)] * width
+        scales += [scale] * width if isinstance(scale, float) else scale.tolist()
+    return _Columns(np.array(names), np.array(scales, np.float32), np.column_stack([codes for *_, codes in sparse]))
+
+
+@cached_per_short_text
+def _surroundings_of_tokens(words: TokenisedText) -> tuple[_Columns, Array]:
+    """With the columns that a mention takes from its last token."""
+    places = np.arange(len(words.tokens))
+    columns = _stacked([*_words_nearby(words, places), *_context(words, places), *_place(words, places)])
+    return columns, is_among(columns.names, _AFTER_THE_LAST)
+
+
+def _surroundings(words: TokenisedText, first: Array, last: Array) -> tuple[_Columns, _Columns]:
+    tokens, from_last = _surroundings_of_tokens(words)
+    codes = np.where(from_last, tokens.codes[last], tokens.codes[first])
+    both = [
+        (name, scale, _combine(codes[:, tokens.of(f"{what} before")], codes[:, tokens.of(f"{what} after")]))
+        for name, scale, what in (("between", 0.6, "token"), ("edges", 0.5, "edge"))
+    ]
+    return tokens._replace(codes=codes), _stacked(both)
+
+
+def _words_nearby(words: TokenisedText, places: Array) -> Iterator[SparseFeature]:
+    left, right = (take_or_zero(words.stem, side) for side in words.around(places, places, len(_BEFORE), len(_AFTER)))
+    start, end = statements_of(words).label[places].T
     label = words.around(end, end - 1, _LABEL_WORDS, 0)[0]
     layout = layout_of(words)
     beside, above = (
-        (layout.beside[first], layout.above[first]) if layout else (np.full((len(first), n), -1) for n in (2, 3))
+        (layout.beside[places], layout.above[places]) if layout else (np.full((len(places), n), -1) for n in (2, 3))
     )
     if not layout:
-        start_above, end_above = statements_of(words).heading[first].T
-        above = np.where((places := start_above[:, None] + np.arange(3)) < end_above[:, None], places, -1)
+        start_above, end_above = statements_of(words).heading[places].T
+        above = np.where((over := start_above[:, None] + np.arange(3)) < end_above[:, None], over, -1)
     yield "before", _BEFORE, left
     yield "after", _AFTER, right
     yield "label", 0.5, take_or_zero(words.stem, label) * (label >= start[:, None])
@@ -167,15 +209,15 @@ def _words_nearby(words: TokenisedText, first: Array, last: Array) -> Iterator[S
     yield "above", np.array([1.0, 0.6, 0.6]), take_or_zero(words.stem, above)
 
 
-def _context(words: TokenisedText, first: Array, last: Array) -> Iterator[SparseFeature]:
-    l1, l2, l3 = take_or_zero(words.stem, first[:, None] - [1, 2, 3]).T
-    r1, r2, r3 = take_or_zero(words.stem, last[:, None] + [1, 2, 3]).T
+def _context(words: TokenisedText, places: Array) -> Iterator[SparseFeature]:
+    l1, l2, l3 = take_or_zero(words.stem, places[:, None] - [1, 2, 3]).T
+    r1, r2, r3 = take_or_zero(words.stem, places[:, None] + [1, 2, 3]).T
     kinds_before, kinds_after = (
-        take_or_zero(words.char_class, first[:, None] - [1, 2]).T,
-        take_or_zero(words.char_class, last[:, None] + [1, 2]).T,
+        take_or_zero(words.char_class, places[:, None] - [1, 2]).T,
+        take_or_zero(words.char_class, places[:, None] + [1, 2]).T,
     )
-    edge_before = _combine(kinds_before[0], words.no_space_before[first], words.opens_line[first])
-    edge_after = _combine(kinds_after[0], words.no_space_before[last + 1], words.opens_line[last + 1])
+    edge_before = _combine(kinds_before[0], words.no_space_before[places], words.opens_line[places])
+    edge_after = _combine(kinds_after[0], words.no_space_before[places + 1], words.opens_line[places + 1])
     yield from [
         ("token before", 0.6, l1),
         ("token after", 0.6, r1),
@@ -183,22 +225,20 @@ def _context(words: TokenisedText, first: Array, last: Array) -> Iterator[Sparse
         ("two after", 0.6, _combine(r1, r2)),
         ("three before", 0.5, _combine(l1, l2, l3)),
         ("three after", 0.5, _combine(r1, r2, r3)),
-        ("between", 0.6, _combine(l1, r1)),
         ("edge before", 0.7, edge_before),
         ("edge after", 0.7, edge_after),
         ("marks before", 0.5, _combine(*kinds_before)),
         ("marks after", 0.5, _combine(*kinds_after)),
-        ("edges", 0.5, _combine(edge_before, edge_after)),
     ]
 
 
-def _place(words: TokenisedText, first: Array, last: Array) -> Iterator[SparseFeature]:
-    line_opener = np.searchsorted(words.line, words.line[first])
-    yield "section", 0.5, words.section[first]
-    yield "line", 0.5, np.log2(1 + words.line[first]).astype(np.int64) + 1
-    yield "line opens with", 0.3, words.stem[line_opener] * (line_opener < first)
+def _place(words: TokenisedText, places: Array) -> Iterator[SparseFeature]:
+    line_opener = np.searchsorted(words.line, words.line[places])
+    yield "section", 0.5, words.section[places]
+    yield "line", 0.5, np.log2(1 + words.line[places]).astype(np.int64) + 1
+    yield "line opens with", 0.3, words.stem[line_opener] * (line_opener < places)
     layout = layout_of(words)
-    yield "cell", 0.7, layout.cell[first] + 1 if layout else np.zeros(len(first), np.int64)
+    yield "cell", 0.7, layout.cell[places] + 1 if layout else np.zeros(len(places), np.int64)
 
 
 def _similarity_to_name(words: TokenisedText, first: Array, last: Array, title: str) -> Array:
@@ -235,43 +275,40 @@ def _wording(words: TokenisedText, first: Array, last: Array) -> Iterator[Sparse
         ("beginning", 0.5, words.beginning[last]),
         ("ending before", 0.4, take_or_zero(words.ending, first - 1)),
         ("ending after", 0.4, take_or_zero(words.ending, last + 1)),
-        ("date", 2.0, np.isin(words.start[first] << 32 | words.end[last], date_spans(words)) * 1),
+        ("date", 2.0, is_among(words.start[first] << 32 | words.end[last], date_spans(words)) * 1),
         ("tokens", 0.5, np.minimum(length, 8)),
         ("letters", 0.5, np.minimum(words.end[last] - words.start[last], 12) // 2 + 1),
     ]
 
 
+@cached_per_text
+def _token_edges(words: TokenisedText) -> tuple[Array, Array]:
+    """For each token's start and its end: whether a word goes on there, whether a code does, and a list's marks."""
+    places, solid, tight = np.arange(len(words.tokens)), words.is_word | words.is_number, words.no_space_before
+    solid_1, solid_2, solid1, solid2 = take_or_zero(solid, places + np.array([[-1], [-2], [1], [2]]))
+    before = take_or_zero(words.exact, places - 1)
+    opens = (
+        words.opens_line[:-1] | (before == hash_of(".")) | (words.section != take_or_zero(words.section, places - 1))
+    )
+    listed = opens & take_or_zero(words.is_one_of(".):-"), places + 1) & ~words.opens_line.take(places + 2, mode="clip")
+    starts = [
+        tight[:-1] & solid_1,
+        tight[:-1] & take_or_zero(tight, places - 1) & solid_2 & ~solid_1,
+        words.is_number & (listed | (before == hash_of("#"))),
+        before == hash_of(":"),
+    ]
+    return np.array(starts), np.array(
+        [tight[1:] & solid1, tight[1:] & take_or_zero(tight, places + 2) & solid2 & ~solid1]
+    )
+
+
 def _position_features(words: TokenisedText, mentions: MentionTable, first: Array, last: Array) -> dict[str, Array]:
     earliest = np.full(len(mentions.keys), len(words.tokens))
     np.minimum.at(earliest, mentions.value, first)
-    solid = words.is_word | words.is_number
-    joined = (words.no_space_before[first] & take_or_zero(solid, first - 1)) | (
-        words.no_space_before[last + 1] & take_or_zero(solid, last + 1)
-    )
-    chained = (
-        words.no_space_before[first]
-        & take_or_zero(words.no_space_before, first - 1)
-        & take_or_zero(solid, first - 2)
-        & ~take_or_zero(solid, first - 1)
-    ) | (
-        words.no_space_before[last + 1]
-        & take_or_zero(words.no_space_before, last + 2)
-        & take_or_zero(solid, last + 2)
-        & ~take_or_zero(solid, last + 1)
-    )
-    coded = np.isin(
-        mentions.match_type,
-        [
-            DENSE_COLUMN[match_type]
-            for match_type in ("option", "lone code", "broader than the option", "narrower than the option")
-        ],
-    )
-    mark_before, mark_after = take_or_zero(words.exact, first - 1), take_or_zero(words.exact, last + 1)
-    opens_section = words.section[first] != take_or_zero(words.section, first - 1)
-    opens = words.opens_line[first] | (mark_before == hash_of(".")) | opens_section
-    listed = (
-        opens & np.isin(mark_after, [hash_of(mark) for mark in ".):-"]) & ~words.opens_line.take(last + 2, mode="clip")
-    )
+    starts, ends = _token_edges(words)
+    joined, chained = starts[:2, first] | ends[:, last]
+    is_listed, is_after_colon = starts[2:, first]
+    coded = is_among(mentions.match_type, _CODED)
     return {
         "repeated": np.log(np.bincount(mentions.value)[mentions.value]),
         "first of its value": earliest[mentions.value] == first,
@@ -279,10 +316,10 @@ def _position_features(words: TokenisedText, mentions: MentionTable, first: Arra
         "nearness to the top": 1 - np.log1p(first) / 4,
         "part of a word": joined & ~coded,
         "part of a code": chained & ~coded & (fraction_roles(words)[first] == 0),
-        "numbers an item": words.is_number[first] & (first == last) & (listed | (mark_before == hash_of("#"))),
+        "numbers an item": is_listed & (first == last),
         "whole line": words.opens_line[first] & words.opens_line[last + 1],
         "ticked": ticks_of(words)[last] == TICKED,
-        "after a colon": mark_before == hash_of(":"),
+        "after a colon": is_after_colon,
         "crosses lines": np.log2(1 + words.line[last] - words.line[first]),
     }
 
@@ -292,8 +329,8 @@ def _phrase_features(words: TokenisedText, first: Array, last: Array) -> dict[st
         total = np.concatenate([[0], np.cumsum(flags)])
         return total[last + 1] - total[first]
 
-    capitals = np.array([token[0].isupper() for token in words.tokens], bool)
-    stops = np.isin(words.exact, [hash_of(mark) for mark in ".,;:"]) & ~words.no_space_before[1:]
+    capitals = words.is_capitalised
+    stops = words.is_one_of(".,;:") & ~words.no_space_before[1:]
     return {
         "opens a line": words.opens_line[first],
         "closes a line": words.opens_line[last + 1],

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from chartsift.ml.extraction.counts import counts_in, counts_of, find_totals
 from chartsift.ml.extraction.features import FeatureRows, mention_rows
@@ -10,8 +11,8 @@ from chartsift.ml.extraction.name_features import named_tokens, parse_names
 from chartsift.ml.extraction.numbers import find_date_mentions, find_negations, find_numbers
 from chartsift.ml.extraction.options import OptionFinder
 from chartsift.ml.extraction.phrases import find_phrases, phrase_key
-from chartsift.ml.extraction.tokens import TokenisedText
-from chartsift.ml.protocol import Task
+from chartsift.ml.extraction.tokens import TokenisedText, tokenise_item
+from chartsift.ml.protocol import Item, Task
 from chartsift.text.field_values import normalise
 from chartsift.text.folding import normalise_text
 from chartsift.text.quantities import UnclearValueError
@@ -96,7 +97,11 @@ class ExtractionField:
         named = named_tokens(words, self.names)
         # The 125 of "CA 125" is no value.
         in_name = set(words.start[named].tolist())
-        found = [mention for mention in find_numbers(words, self.task) if mention.start not in in_name]
+        found = [
+            mention
+            for mention in find_numbers(words, self.task.unit, self.task.dimensions)
+            if mention.start not in in_name
+        ]
         if self.task.unit:
             return found
         # Where the text does not name what is counted, answers may still teach that its fractions add up.
@@ -108,7 +113,11 @@ class ExtractionField:
         return [value is not None and self.key_of(value) in keys for value in values]
 
     def describe(self, words: TokenisedText, mentions: MentionTable) -> FeatureRows:
-        return mention_rows(words, mentions, self.task, self.names)
+        return mention_rows(words, mentions, self.task, self.names) if len(mentions) else self._no_rows
+
+    @cached_property
+    def _no_rows(self) -> FeatureRows:
+        return mention_rows(tokenise_item(Item("", "")), NO_MENTIONS, self.task, self.names)
 
 
 def _term_key(code: str) -> str:

@@ -107,6 +107,8 @@ class FieldLearner:
         return [self._predict(item, evidence) for item in items]
 
     def _predict(self, item: Item, evidence: bool) -> Prediction:
+        if self.field.takes_phrases and not (self._model.answered or self.field.seeded):
+            return Prediction((), 0.0)  # Before the first answer, nothing tells one free phrase from another.
         if not is_long(item):
             return predict(self._model, score_item(self._model, item), evidence=evidence)
         excerpt = best_passages(self._model, item)

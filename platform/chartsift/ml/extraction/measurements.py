@@ -15,7 +15,7 @@ from scipy.sparse import csr_array
 
 from chartsift.ml.extraction.counts import counts_in, series_of
 from chartsift.ml.extraction.numbers import quantities_in
-from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, hash_of, take_or_zero
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, hash_of, is_among, take_or_zero
 from chartsift.ml.protocol import Span
 from chartsift.text.quantities import units_compatible
 
@@ -82,7 +82,7 @@ def measurements_in(words: TokenisedText) -> Measurements:
         total = np.append(0, np.cumsum(words.is_one_of(cues)))
         return total.take(last + after + 1, mode="clip") > total.take(first - before, mode="clip")
 
-    salience = 2 + 1.4 * (np.log(repeats / order) + np.isin(words.section[first], _CONCLUSIONS)) + 2 * (form == _TOTAL)
+    salience = 2 + 1.4 * (np.log(repeats / order) + is_among(words.section[first], _CONCLUSIONS)) + 2 * (form == _TOTAL)
     salience += (kind < _PLAIN) * (2 * is_near(_SIZE_WORDS, 6, 3) - 4 * is_near(_DISTANCE_WORDS, 2, 2) - (form == 3))
     return Measurements(kind, form, bins, slots.astype(np.int32), salience, np.column_stack([start, end]))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chartsift.ml.extraction.priors import DENSE_COLUMN
-from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of
+from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, is_among
 
 _CODE_OR_NUMBER = re.compile(r"[^\W\d]{0,2} ?\d|[A-Z] ?[OoXxlI][a-d]?(?![a-z])|[IVl]{1,3}\b")
 NOT_STATED, SOMETHING_ELSE = "\0not stated", "\0something else"
@@ -53,7 +53,7 @@ class MentionTable:
         """With these mentions, in place of any that have the same span."""
         if not better:
             return self
-        kept = ~np.isin(self.start << 32 | self.end, [mention.start << 32 | mention.end for mention in better])
+        kept = ~is_among(self.start << 32 | self.end, [mention.start << 32 | mention.end for mention in better])
         columns = self.value, self.start, self.end, self.match_type, self.detail
         return MentionTable(self.keys, *(column[kept] for column in columns)).plus(better)
 

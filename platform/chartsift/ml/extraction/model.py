@@ -23,7 +23,8 @@ _SIZES = 96
 _PATIENCE = 3
 _MAX_IMPLIED = 40
 _COMMON_SHARE = 0.1
-_VIEW_COLUMNS = [DENSE_COLUMN[view] for view in (*VIEWS, "similar measurements")]
+_FROM_ANSWERS = {name: column for column, name in enumerate(list(DENSE_COLUMN)[FROM_ANSWERS])}
+_VIEW_COLUMNS = [_FROM_ANSWERS[view] for view in (*VIEWS, "similar measurements")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +51,13 @@ def _class_of_number(key: str) -> int:
     return min(int(2 * np.log2(1 + abs(float(Quantity.load(key).midpoint)))), _SIZES // 2 - 1) * 2 + ("." in key)
 
 
-@lru_cache(maxsize=100_000)
-def _class_of_phrase(key: str) -> int:
-    return _SIZES if key[:1] in "\0 " else _LENGTH_CLASSES[min(len(key), 999)] + ("#" in key)
+def _classes_of_phrases(keys: list[str]) -> Array:
+    lengths = np.fromiter(map(len, keys), int, len(keys))
+    # The characters of all the keys at once, since a text has thousands of phrases.
+    characters = np.frombuffer("".join(keys).encode("utf-32-le", "replace") + bytes(4), np.uint32)
+    starts, marks = np.cumsum(lengths) - lengths, np.append(0, np.cumsum(characters == ord("#")))
+    classes = _LENGTH_CLASSES.take(lengths, mode="clip") + (marks[starts + lengths] > marks[starts])
+    return np.where((lengths == 0) | (characters[starts] <= ord(" ")), _SIZES, classes)
 
 
 def _spread() -> Array:
@@ -65,7 +70,7 @@ def _spread() -> Array:
     return np.vstack([alike / alike.sum(1, keepdims=True), np.zeros(_SIZES)])
 
 
-_LENGTH_CLASSES = [int(4 * np.log2(1 + length)) * 2 for length in range(1000)]
+_LENGTH_CLASSES = (4 * np.log2(1 + np.arange(1000))).astype(int) * 2
 _SPREAD = _spread()
 
 
@@ -101,7 +106,9 @@ class FieldModel:
             self._sizes = np.bincount(self._size_classes(accepted), list(accepted.values()), _SIZES + 1) @ _SPREAD
 
     def _size_classes(self, keys: Iterable[str]) -> Array:
-        return np.fromiter(map(_class_of_phrase if self.field.takes_phrases else _class_of_number, keys), int)
+        if self.field.takes_phrases:
+            return _classes_of_phrases(list(keys))
+        return np.fromiter(map(_class_of_number, keys), int)
 
     def vector_of(self, words: TokenisedText) -> DocumentVector:
         is_choice = self.field.task.kind == "choice"
@@ -111,7 +118,8 @@ class FieldModel:
         """By answer in `common` and view: how much likelier than usual the answer is."""
         if not self.similarity.documents:
             return np.zeros(())
-        scores = np.pad(self.similarity.predict(document_terms(words)), ((0, 0), (0, 1)))
+        scores = np.zeros((len(self.common), len(_VIEW_COLUMNS)))
+        scores[:, :-1] = self.similarity.predict(document_terms(words))
         if self.measurements:
             scores[:, -1] = self.measurements.predict(words)
         return scores
@@ -155,26 +163,26 @@ class FieldModel:
         unmentioned = [*self.common, *[SOMETHING_ELSE] * (not task.many)]
         extra = np.array([keys.setdefault(key, len(keys)) for key in unmentioned], np.int64)
         common = extra[: len(self.common)]
-        by_value = np.zeros((len(keys), len(DENSE_COLUMN)), np.float32)
+        by_value = np.zeros((len(keys), len(_FROM_ANSWERS)), np.float32)
         if self.field.takes_phrases and self.field.settings.adaptive:
             for key in keys.keys() & vocabulary.accepted.keys():
                 count = vocabulary.accepted[key] - (key in own)
-                by_value[keys[key], DENSE_COLUMN["accepted before"]] = count / (count + 0.5) * 1.5
+                by_value[keys[key], _FROM_ANSWERS["accepted before"]] = count / (count + 0.5) * 1.5
             for key in keys.keys() & vocabulary.passed_over.keys():
                 if (count := vocabulary.accepted[key] - (key in own)) or is_seeded(key):
                     passes = vocabulary.passed_over[key] - (key in passed_over)
-                    by_value[keys[key], DENSE_COLUMN["passed over before"]] = np.log1p(passes / max(count, 0.5))
+                    by_value[keys[key], _FROM_ANSWERS["passed over before"]] = np.log1p(passes / max(count, 0.5))
         known = self.similarity.targets
         counts = np.maximum(0, known.sum(0) - [key in own for key in self.common])
         usual = np.log((counts + 0.3) / (max(0, len(known) - (answer is not None)) + 1))
         if not len(known):
             usual[:] = np.log(0.3 / (self.answered + 1))
         if task.kind == "number" or self.field.takes_phrases:
-            by_value[:, DENSE_COLUMN["typical size"]] = self._typicality(list(keys), own)
+            by_value[:, _FROM_ANSWERS["typical size"]] = self._typicality(list(keys), own)
         by_value[common[:, None], _VIEW_COLUMNS] = similarity
         if task.kind == "choice":
-            by_value[:, DENSE_COLUMN["usual"]] = np.log(0.3 / (len(known) + 1)) + 1
-            by_value[common, DENSE_COLUMN["usual"]] = usual + 1
+            by_value[:, _FROM_ANSWERS["usual"]] = np.log(0.3 / (len(known) + 1)) + 1
+            by_value[common, _FROM_ANSWERS["usual"]] = usual + 1
 
         dense = np.zeros((len(extra), len(DENSE_COLUMN)), np.float32)
         implied = DENSE_COLUMN["implied" if task.kind == "choice" else "common value"]
@@ -184,12 +192,12 @@ class FieldModel:
         value = np.concatenate([value, extra])
         blanks = (np.zeros((len(extra), part.shape[1]), part.dtype) for part in (rows.slots, rows.scales, rows.words))
         rows = FeatureRows.joined([rows, FeatureRows(dense, *blanks)])
-        rows.dense[:, FROM_ANSWERS] += by_value[value, FROM_ANSWERS]
+        rows.dense[:, FROM_ANSWERS] += by_value[value]
         return Candidates(list(keys), value, rows)
 
     def _typicality(self, keys: list[str], own: Collection[str]) -> Array:
         """How much more often than any other number one of this size, and as whole, has been accepted."""
-        counts = (self._sizes - _SPREAD[self._size_classes(own)].sum(0)).clip(0) + 1 / _SIZES
+        counts = (self._sizes - _SPREAD[self._size_classes(own)].sum(0) if own else self._sizes).clip(0) + 1 / _SIZES
         return np.append(np.log(counts / counts.max()), 0)[self._size_classes(keys)]
 
     @staticmethod

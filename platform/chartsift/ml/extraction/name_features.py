@@ -36,7 +36,7 @@ Name = tuple[NameWord, ...]
 
 def parse_names(written: Iterable[str]) -> tuple[Name, ...]:
     """Brackets hold another name or a unit, as in "Ejection fraction (EF)" and "Size (mm)"."""
-    names = []
+    names: list[Name] = []
     for name in written:
         others = (part for part in _BRACKETS.findall(name) if not any(map(is_unit, part.split("/"))))
         names += map(_name_words, (_BRACKETS.sub(" ", name), *others))
@@ -78,6 +78,8 @@ def find_names(words: TokenisedText, names: Iterable[Name]) -> list[tuple[int, i
     covered = np.zeros(len(words.tokens) + 1, bool)
     for name in names:
         rows = np.array([tokens_of_word(words, word) for word in name])
+        if not rows.any(1).all():
+            continue
         places = np.flatnonzero(rows.any(0))
         for run in np.split(places, np.flatnonzero(np.diff(places) > 3) + 1):
             if len(run) and rows[:, run].any(1).all():
@@ -89,21 +91,22 @@ def find_names(words: TokenisedText, names: Iterable[Name]) -> list[tuple[int, i
 
 def name_features(words: TokenisedText, first: Array, last: Array, names: Sequence[Name]) -> dict[str, Array]:
     """Each feature has its highest value over the field's names."""
-    left, right = words.around(first, last, _REACH, _REACH)
     statements, layout = statements_of(words), layout_of(words)
+    label, heading = statements.label[first].T, statements.heading[first].T
+    is_stacked, in_name = statements.is_stacked[first], named_tokens(words, names)
+    numbers = np.concatenate([[0], np.cumsum(words.is_number & ~in_name & ~in_reference_range(words))])
+    is_next = (numbers[first] == numbers[label[1]]) | is_stacked
+    is_labelled = (label[1] > label[0]) & is_next
+    if not in_name.any():
+        return {"under another label": is_labelled}
+    left, right = words.around(first, last, _REACH, _REACH)
     own = statements.number[first][:, None]
     near_left, near_right = (
         0.7 ** np.arange(_REACH) * np.where(statements.number[side] == own, 1, _ACROSS_STATEMENTS)
         for side in (left, right)
     )
-    numbers = np.concatenate(
-        [[0], np.cumsum(words.is_number & ~named_tokens(words, names) & ~in_reference_range(words))]
-    )
     # A label applies only to the first number after it.
     unspent = numbers[first] == numbers[left[:, 0] + 1]
-    label, heading = statements.label[first].T, statements.heading[first].T
-    is_stacked = statements.is_stacked[first]
-    is_next = (numbers[first] == numbers[label[1]]) | is_stacked
     near_left *= np.where(is_stacked, _ACROSS_STATEMENTS, 1)[:, None]
     on_page = (layout.beside[first], layout.above[first]) if layout else (np.full((len(first), 1), -1),) * 2
 
@@ -126,7 +129,7 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
         return np.array(columns, np.float32)
 
     found: dict[str, Array] = {}
-    for name in names:
+    for name in (name for name in names if named_tokens(words, [name]).any()):
         just_before, before, after, nearby, inside, beside, above, labelled, headed = np.stack([*map(seen, name)], 1)
         for feature, values in {
             "name just before": just_before.max(0) * nearby.mean(0),
@@ -141,8 +144,8 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
         }.items():
             found[feature] = np.maximum(found.get(feature, 0), values)
     is_named = found.get("name in the label", 0) + found.get("name heads the column", 0) > 0
-    others = np.append(0, np.cumsum(words.is_word & ~words.is_stop_word & ~named_tokens(words, names)))
+    others = np.append(0, np.cumsum(words.is_word & ~words.is_stop_word & ~in_name))
     return found | {
-        "under another label": (label[1] > label[0]) & is_next & ~is_named,
+        "under another label": is_labelled & ~is_named,
         "label says more": found.get("name in the label", 0) * (others[label[1]] > others[label[0]]),
     }

@@ -8,7 +8,6 @@ import numpy as np
 
 from chartsift.ml.extraction.mentions import ValueMention, token_mention
 from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, with_zeros
-from chartsift.ml.protocol import Task
 from chartsift.text.date_finder import find_dates
 from chartsift.text.field_values import normalise
 from chartsift.text.folding import unaccent
@@ -26,12 +25,17 @@ def quantities_in(words: TokenisedText, unit: str = "") -> list[QuantityMention]
     return list(find_quantities(with_zeros(words.item.text), unit))
 
 
-def find_numbers(words: TokenisedText, task: Task) -> Iterator[ValueMention]:
+@cached_per_text
+def find_numbers(words: TokenisedText, unit: str, dimensions: str) -> list[ValueMention]:
     """Each quantity whole and in the field's unit. A key is a `Quantity`'s text."""
+    return list(_number_mentions(words, unit, dimensions))
+
+
+def _number_mentions(words: TokenisedText, wanted: str, dimensions: str) -> Iterator[ValueMention]:
     # The parser finds the usual units unasked, so most fields share one reading of the text.
-    is_usual = not task.unit or task.unit == "%" or (len(task.unit) > 1 and is_unit(task.unit))
-    for found in quantities_in(words) if is_usual else quantities_in(words, task.unit):
-        if (value := found.value(task.unit, task.dimensions)) is None:
+    is_usual = not wanted or wanted == "%" or (len(wanted) > 1 and is_unit(wanted))
+    for found in quantities_in(words) if is_usual else quantities_in(words, wanted):
+        if (value := found.value(wanted, dimensions)) is None:
             continue
         unit, text = found.parts[-1].unit.casefold(), words.item.text
         if not unit and text[found.start - 1 : found.start].isalpha() and text[found.end : found.end + 2].isalnum():
@@ -41,7 +45,7 @@ def find_numbers(words: TokenisedText, task: Task) -> Iterator[ValueMention]:
             match_type = "reference range"
         elif found.is_ambiguous:
             match_type, detail = "either notation", f"{value.midpoint < 0} {value.midpoint < 1000}"
-        elif task.unit and (not unit or text.startswith(", ", found.end)):
+        elif wanted and (not unit or text.startswith(", ", found.end)):
             # In "grade 2, 1.9 cm" the unit need not be shared.
             match_type = "unit left out"
         yield ValueMention(found.start, found.end, str(value), match_type, detail)
@@ -80,16 +84,22 @@ def date_spans(words: TokenisedText) -> list[int]:
     return [mention.start << 32 | mention.end for mention in find_date_mentions(words, None)]
 
 
-def find_date_mentions(words: TokenisedText, day_first: bool | None) -> Iterator[ValueMention]:
+@cached_per_text
+def find_date_mentions(words: TokenisedText, day_first: bool | None) -> list[ValueMention]:
     """Where the order of day and month is not known, both dates are candidates and the ranker learns it."""
-    text = repair_ocr(unaccent(words.item.text))
-    for start, end, written in sorted(
-        {*find_dates(text), *((*found.span(), found[0]) for found in _COMPACT_DATE.finditer(text))}
-    ):
+    mentions = []
+    for start, end, written in _dates_in(words):
         readings = {}
         for order in (True, False) if day_first is None else (day_first,):
             with suppress(UnclearValueError):
                 readings[normalise("date", written, day_first=order)] = order
         for value, order in readings.items():
             match_type = ("date", "") if len(readings) == 1 else ("either order", f"day first: {order}")
-            yield ValueMention(start, end, value, *match_type)
+            mentions.append(ValueMention(start, end, value, *match_type))
+    return mentions
+
+
+@cached_per_text
+def _dates_in(words: TokenisedText) -> list[tuple[int, int, str]]:
+    text = repair_ocr(unaccent(words.item.text))
+    return sorted({*find_dates(text), *((*found.span(), found[0]) for found in _COMPACT_DATE.finditer(text))})

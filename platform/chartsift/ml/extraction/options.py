@@ -139,7 +139,9 @@ class OptionFinder:
         name_ends = np.zeros(len(words.tokens), bool)
         name_ends[[last for _, last in find_names(words, self._numeral_names)]] = True
         takes_numeral = name_ends if self._forms else named
-        for place, lower in enumerate(words.lower):
+        telling = {lower for lower in words.vocabulary if lower in self._tokens or stem_of(lower) in self._stems}
+        for place in np.flatnonzero(words.is_one_of(telling)).tolist():
+            lower = words.lower[place]
             for key, match_type in () if in_code[place] else self._tokens.get(lower, ()):
                 if match_type.startswith("numeral") and not _follows_name(words, takes_numeral, place):
                     if match_type == "numeral" and not words.no_space_before[place] and len(self._keys) <= _FEW:

@@ -4,7 +4,7 @@ import numpy as np
 
 from chartsift.ml.extraction.mentions import MentionTable
 from chartsift.ml.extraction.priors import DENSE_COLUMN
-from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, take_or_zero
+from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_short_text, hash_of, take_or_zero
 from chartsift.text.folding import normalise_text
 from chartsift.text.tokens import TOKEN
 
@@ -12,9 +12,7 @@ SHORT, LONG = 7, 60
 """In tokens."""
 _MAX_CLAUSES = 8
 _KEPT_MARKS = frozenset("+<>≤≥%?±")
-_CLOSERS = [hash_of(mark) for mark in ")]+-%"]
-_OPENERS = [hash_of(mark) for mark in "<>≤≥$€£#"]
-_BREAKS = [hash_of(mark) for mark in ":;|.,()"]
+_CLOSERS, _OPENERS, _BREAKS = ")]+-%", "<>≤≥$€£#", ":;|.,()"
 
 
 def _key_parts(tokens: list[str]) -> list[str]:
@@ -31,6 +29,7 @@ def phrase_key(value: str) -> str:
     return "".join(_key_parts(tokens)) + ("-" if "".join(tokens[-2:]).removesuffix(")").endswith("-") else "")
 
 
+@cached_per_short_text
 def find_phrases(words: TokenisedText) -> MentionTable:
     first, last = _runs(words)
     parts = _key_parts(words.tokens)
@@ -49,9 +48,9 @@ def find_phrases(words: TokenisedText) -> MentionTable:
 def _runs(words: TokenisedText) -> tuple[Array, Array]:
     count, solid = len(words.tokens), words.is_word | words.is_number
     places = np.arange(count)
-    may_open = solid | np.isin(words.exact, _OPENERS)
+    may_open = solid | words.is_one_of(_OPENERS)
     closes = (
-        np.isin(words.exact, _CLOSERS)
+        words.is_one_of(_CLOSERS)
         & words.no_space_before[:-1]
         & ~(words.no_space_before[1:] & take_or_zero(solid, places + 1))
     )
@@ -63,7 +62,7 @@ def _runs(words: TokenisedText) -> tuple[Array, Array]:
     first = np.repeat(places[may_open], SHORT)
     last = first + np.tile(np.arange(SHORT), may_open.sum())
 
-    breaks = np.isin(words.exact, _BREAKS)
+    breaks = words.is_one_of(_BREAKS)
     openings = places[may_open & (words.opens_line[:-1] | take_or_zero(colon, places - 1))]
     closings = places[may_close & (words.opens_line[1:] | take_or_zero(breaks, places + 1))]
     ahead = np.searchsorted(closings, openings + SHORT)[:, None] + np.arange(_MAX_CLAUSES)

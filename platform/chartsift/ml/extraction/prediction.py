@@ -66,15 +66,14 @@ def score_candidates(
     ranked: dict[str, Candidate] = {}
     best: dict[str, int] = {}
     taken = np.zeros(len(words.item.text) + 1, bool)
+    usable = np.flatnonzero(supports & (odds[: len(mentions)] > totals[mentions.value] * _MIN_EVIDENCE_SHARE))
+    usable = usable[np.argsort(-odds[usable], kind="stable")]
     for value in sorted(np.flatnonzero(probabilities > _NEGLIGIBLE), key=lambda value: -probabilities[value]):
         key = candidates.keys[value]
         if key in (NOT_STATED, SOMETHING_ELSE) or not _may_offer(model, key):
             continue
-        places = np.flatnonzero(
-            (mentions.value == value) & supports & (odds[: len(mentions)] > totals[value] * _MIN_EVIDENCE_SHARE)
-        )
-        places = places[np.argsort(-odds[places], kind="stable")]
-        places = places[odds[places] > odds[places].max(initial=0) / 20]
+        places = usable[mentions.value[usable] == value]
+        places = places[odds[places] > odds[places[:1]] / 20]
         probability = float(probabilities[value])
         if many and field.takes_phrases and len(places):
             # Where "cell lymphoma" lies inside a likelier "B cell lymphoma", it is no second value.

@@ -47,7 +47,7 @@ def statements_of(words: TokenisedText) -> Statements:
     earliest, is_label = 0, np.zeros(count, bool)
     for at in np.flatnonzero(colon).tolist():
         line_start = int(np.searchsorted(words.line, words.line[max(at - 1, 0)]))
-        first = max(bounds[number[at]], at - _MAX_LABEL)
+        first = max(int(bounds[number[at]]), at - _MAX_LABEL)
         if earliest > first:  # Two labels share the statement, so the first one's value lies between them.
             value_end = np.flatnonzero(words.is_number[earliest : at - 1])
             first = max(line_start, earliest + (int(value_end[0]) + 1 if len(value_end) else 0))
@@ -70,7 +70,7 @@ def _label_lone_values(words: TokenisedText, bounds: Array, label: Array) -> Arr
     letters = np.diff(np.append(0, np.cumsum(words.is_word))[lines])
     sizes = np.diff(lines)
     is_value = (numbers > 0) & (letters <= 1) & (sizes <= _MAX_LONE_VALUE)
-    for line in np.flatnonzero((sizes[1:] <= _MAX_LONE_VALUE) & (sizes[:-1] <= _MAX_LABEL) & ~is_value[:-1]):
+    for line in np.flatnonzero((sizes[1:] <= _MAX_LONE_VALUE) & (sizes[:-1] <= _MAX_LABEL) & ~is_value[:-1]).tolist():
         label[lines[line + 1] : lines[line + 2]] = lines[line : line + 2]
     before, stacked = 0, np.zeros_like(label)
     for are_values, run in groupby(range(len(sizes)), is_value.__getitem__):

@@ -1,7 +1,7 @@
 """A text as arrays of tokens, shared by all the fields of a form."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, wraps
 from typing import Any, TypeVar, cast
@@ -22,6 +22,8 @@ _STOP_WORDS = """a an and are as at be been but by for from had has have he her 
     or she than that the their then there these they this to was we were which who with without"""
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 _Analysis = TypeVar("_Analysis", bound=Callable[..., Any])
+_FEW_VALUES = 24
+_MAX_TOKENS_FOR_BULKY = 1500
 _ZERO_IN_A_CODE = re.compile(r"(?<=\b[a-z][A-Z])O\b")
 _RUNS = re.compile(r"(.)\1{2,}")
 
@@ -64,7 +66,7 @@ class TokenisedText:
     ending: Array
     long_ending: Array
     beginning: Array
-    analyses: dict[Hashable, Any] = field(default_factory=dict)
+    analyses: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def no_space_before(self) -> Array:
@@ -107,12 +109,23 @@ class TokenisedText:
         return [token.casefold() for token in self.tokens]
 
     @cached_property
+    def is_capitalised(self) -> Array:
+        return np.array([token[0].isupper() for token in self.tokens], bool)
+
+    @cached_property
     def is_stop_word(self) -> Array:
         return self.is_one_of(STOP_WORDS)
 
     def is_one_of(self, tokens: Iterable[str]) -> Array:
         """Whatever the case."""
-        return np.isin(self.exact, [hash_of(token) for token in tokens])
+        if (wanted := frozenset(tokens)) not in self.analyses:
+            self.analyses[wanted] = is_among(self.exact, [hash_of(token) for token in wanted & self.vocabulary])
+            self.analyses[wanted].flags.writeable = False
+        return cast(Array, self.analyses[wanted])
+
+    @cached_property
+    def vocabulary(self) -> frozenset[str]:
+        return frozenset(self.lower)
 
     def gap_before(self, place: int) -> str:
         return self.item.text[self.end[place - 1] if place else 0 : self.start[place]]
@@ -143,6 +156,25 @@ def cached_per_text(analyse: _Analysis) -> _Analysis:
         return words.analyses[analyse, arguments]
 
     return cast(_Analysis, cached)
+
+
+def cached_per_short_text(analyse: _Analysis) -> _Analysis:
+    """As `cached_per_text`, for results so bulky that those of many long texts would fill the memory."""
+    cached = cached_per_text(analyse)
+
+    @wraps(analyse)
+    def either(words: TokenisedText, *arguments: Hashable) -> Any:
+        return (cached if len(words.tokens) <= _MAX_TOKENS_FOR_BULKY else analyse)(words, *arguments)
+
+    return cast(_Analysis, either)
+
+
+def is_among(values: Array, wanted: Collection[Any]) -> Array:
+    """`np.isin`, without its overhead, which is most of the time for arrays as small as these."""
+    if len(wanted) > _FEW_VALUES and values.size > _FEW_VALUES:
+        known = np.sort(np.asarray(wanted))
+        return known.take(known.searchsorted(values), mode="clip") == values
+    return np.equal.outer(np.asarray(wanted), values).any(0)
 
 
 def take_or_zero(values: Array, places: Array) -> Array:

@@ -10,7 +10,15 @@ from chartsift.ml.extraction.name_features import Name
 from chartsift.ml.extraction.numbers import NEGATIONS, ends_of_measurements
 from chartsift.ml.extraction.priors import DENSE_COLUMN
 from chartsift.ml.extraction.statements import statements_of
-from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, stem_of, take_or_zero
+from chartsift.ml.extraction.tokens import (
+    Array,
+    TokenisedText,
+    cached_per_text,
+    hash_of,
+    is_among,
+    stem_of,
+    take_or_zero,
+)
 from chartsift.ml.protocol import Task
 from chartsift.text.quantities import Quantity
 
@@ -33,9 +41,9 @@ def number_features(
         **_arithmetic(amounts, mentions),
         **({} if task.unit else _count_features(words, mentions, names, first)),
         # Small whole numbers are all over any text.
-        "small and repeated": repeated * np.isin(amounts, range(1, 10)),
+        "small and repeated": repeated * is_among(amounts, range(1, 10)),
         "distance": _is_distance(words, first, last) & (not asks_distance),
-        "measurement": np.isin(mentions.end, ends_of_measurements(words)),
+        "measurement": is_among(mentions.end, ends_of_measurements(words)),
     }
 
 
@@ -43,35 +51,45 @@ def statement_features(
     words: TokenisedText, mentions: MentionTable, names: tuple[Name, ...], first: Array
 ) -> dict[str, Array]:
     """Whether a mention is the patient's result now, and not a rule such as "negative if under 1%"."""
-    statement, places = statements_of(words).number, np.arange(len(words.tokens))
-    is_aside = take_or_zero(words.is_one_of(_AFTER_AN_ASIDE_IF), places + 1) | take_or_zero(
-        words.is_one_of("("), places - 1
-    )
-    is_rule = words.is_one_of(("if", "unless", "defined")) & ~is_aside
-    before = words.around(first, first, 2, 0)[0]
-    stated = np.flatnonzero(np.isin(mentions.match_type, _STATED))
+    is_conditional, is_added, is_earlier, is_current = _statement_flags(words)[:, first]
+    stated = np.flatnonzero(is_among(mentions.match_type, _STATED))
     contexts = np.zeros((2, len(mentions)), bool)
     for row in stated:
         assertion = words.assertions.assertion_at((int(mentions.start[row]), int(mentions.end[row])))
         contexts[:, row] = assertion.relative, assertion.past
-    added = np.cumsum(words.is_one_of(("addendum",)) & words.opens_line[:-1])
-    is_added = (words.section == hash_of("addendum")) | (added > take_or_zero(added, places - _ADDENDUM_REACH))
     asks_history = any(stem in _HISTORY_STEMS for name in names for stem, _ in name)
-    is_earlier = take_or_zero(words.is_one_of(("previously", "prior", "formerly")), before).any(1)
     return {
-        "conditional": np.isin(statement, statement[is_rule])[first],
+        "conditional": is_conditional,
         "about a relative": contexts[0] & (not asks_history),
         "in the past": (contexts[1] | is_earlier) & (not asks_history),
-        "said to be current": take_or_zero(words.is_one_of(("now", "currently", "today")), before).any(1),
-        "in an addendum": np.isin(mentions.match_type, _STATED) & is_added[first],
+        "said to be current": is_current,
+        "in an addendum": is_among(mentions.match_type, _STATED) & is_added,
     }
+
+
+@cached_per_text
+def _statement_flags(words: TokenisedText) -> Array:
+    """Whether each token is in a rule, in an addendum, said to be earlier, and said to be current."""
+    statement, places = statements_of(words).number, np.arange(len(words.tokens))
+    is_aside = take_or_zero(words.is_one_of(_AFTER_AN_ASIDE_IF), places + 1)
+    is_aside |= take_or_zero(words.is_one_of("("), places - 1)
+    is_rule = words.is_one_of(("if", "unless", "defined")) & ~is_aside
+    before = words.around(places, places, 2, 0)[0]
+    added = np.cumsum(words.is_one_of(("addendum",)) & words.opens_line[:-1])
+    flags = [
+        is_among(statement, statement[is_rule]),
+        (words.section == hash_of("addendum")) | (added > take_or_zero(added, places - _ADDENDUM_REACH)),
+        take_or_zero(words.is_one_of(("previously", "prior", "formerly")), before).any(1),
+        take_or_zero(words.is_one_of(("now", "currently", "today")), before).any(1),
+    ]
+    return np.array(flags)
 
 
 def option_features(words: TokenisedText, mentions: MentionTable, task: Task, last: Array) -> dict[str, Array]:
     """Of several grades the highest may count, and of two sides the one that is not followed by "no tumour"."""
     places = {option.key: place for place, option in enumerate(task.options)}
     place = np.array([places.get(key, -1) for key in mentions.keys], np.int64)[mentions.value]
-    stated = np.isin(mentions.match_type, [DENSE_COLUMN[way] for way in ("option", "numeral", "result of the name")])
+    stated = is_among(mentions.match_type, [DENSE_COLUMN[way] for way in ("option", "numeral", "result of the name")])
     is_numbered = 2 * sum(any(map(str.isdigit, option.name)) for option in task.options) > len(places)
     negations = np.append(0, np.cumsum(words.is_one_of(NEGATIONS)))
     return {
@@ -90,9 +108,11 @@ def _count_features(
     counted = np.zeros(len(words.tokens), bool)
     for count in counts:
         counted[count.first : count.last + 1] = True
-    is_total = np.isin(mentions.match_type, [DENSE_COLUMN["sum"], DENSE_COLUMN["other sum"]])
+    is_total = is_among(mentions.match_type, [DENSE_COLUMN["sum"], DENSE_COLUMN["other sum"]])
     totals = set(zip(mentions.end[is_total].tolist(), mentions.value[is_total].tolist(), strict=True))
-    is_its_total = np.array([pair in totals for pair in zip(mentions.end, mentions.value, strict=True)], bool)
+    is_its_total = np.array(
+        [pair in totals for pair in zip(mentions.end.tolist(), mentions.value.tolist(), strict=True)], bool
+    )
     part = np.array([midpoint_of(key) for key in mentions.keys])[mentions.value]
     is_part = (counted[first] & (fraction_roles(words)[first] == NUMERATOR)) | (
         mentions.match_type == DENSE_COLUMN["negation"]
@@ -104,10 +124,10 @@ def _count_features(
     if asked == NUMERATOR:
         # "Six nodes, no tumour seen" counts the whole.
         statement = statements_of(words).number
-        is_negated = np.isin(statement, statement[words.is_one_of((*NEGATIONS, "benign", "reactive"))])[first]
-        is_counted = is_counted | (is_negation & np.isin(statement, statement[counted])[first])
+        is_negated = is_among(statement, statement[words.is_one_of((*NEGATIONS, "benign", "reactive"))])[first]
+        is_counted = is_counted | (is_negation & is_among(statement, statement[counted])[first])
         is_wrong_side |= (role == DENOMINATOR) & (is_negated | is_total)
-    is_wrong_side |= np.isin(mentions.end, ends_of_measurements(words))
+    is_wrong_side |= is_among(mentions.end, ends_of_measurements(words))
     if asked == DENOMINATOR:
         is_wrong_side |= is_negation
     return {
@@ -116,7 +136,7 @@ def _count_features(
         "numerator": (role if counts else fraction_roles(words)[first]) == NUMERATOR,
         "denominator": (role if counts else fraction_roles(words)[first]) == DENOMINATOR,
         "below another count": is_part & (part < max((count.part.value for count in counts if count.part), default=0)),
-        "part of a sum": np.isin(mentions.end, mentions.end[is_total]) & ~is_its_total,
+        "part of a sum": is_among(mentions.end, mentions.end[is_total]) & ~is_its_total,
     }
 
 
@@ -139,7 +159,7 @@ def _arithmetic(amounts: Array, mentions: MentionTable) -> dict[str, Array]:
         (one % 100 != 0) | (other % 100 != 0) | (np.maximum(one, other) >= 2000)
     )
     return {
-        name: np.isin(amounts, amounts[rows[((result == cents[:, None]) & is_telling).any(1)]])
+        name: is_among(amounts, amounts[rows[((result == cents[:, None]) & is_telling).any(1)]])
         for name, result in (("sum of two others", one + other), ("one of two addends", abs(one - other)))
     }
 
