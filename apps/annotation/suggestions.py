@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from chartsift.apps.annotation import facts
@@ -63,12 +64,18 @@ class NewSuggestion:
             "subject_id": subject_id,
             "question_id": question_id,
             "source_id": source_id,
+            "is_accepted": is_accepted,
+            "priority": float(priority),
+            **self._columns,
+        }
+
+    @cached_property
+    def _columns(self) -> dict[str, Any]:
+        return {
             "status": self.reply.status,
             "values": _stored(self.reply.values),
             "confidence": _rounded(self.confidence),
             "runners_up": _stored(self.runners_up),
-            "is_accepted": is_accepted,
-            "priority": float(priority),
         }
 
 

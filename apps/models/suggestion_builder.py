@@ -37,10 +37,21 @@ class SuggestionBuilder:
         self.scope = scope
         self._parser = InputParser(scope.project_id, scope.form)
         self._parsed: dict[tuple[int, str], Value | None] = {}
+        self._without_evidence: dict[tuple[object, ...], PreparedSuggestion] = {}
         self._withheld = {q.pk: set(withheld_values(q.vocabulary_id)) for q in scope.questions if q.vocabulary_id}
 
     def propose(self, prediction: Prediction, excerpt: SubjectText | None = None) -> PreparedSuggestion:
         """Without the excerpt, it has no evidence."""
+        candidates = (*prediction.chosen, *prediction.runners_up)
+        if isinstance(prediction, RowsPrediction) or any(candidate.evidence for candidate in candidates):
+            return self._prepare(prediction, excerpt)
+        # Most texts are silent about most questions, and so get the same suggestion.
+        key = (prediction.chosen, prediction.runners_up, prediction.confidence, *prediction.probabilities.items())
+        if key not in self._without_evidence:
+            self._without_evidence[key] = self._prepare(prediction, None)
+        return self._without_evidence[key]
+
+    def _prepare(self, prediction: Prediction, excerpt: SubjectText | None) -> PreparedSuggestion:
         rows = prediction.rows if isinstance(prediction, RowsPrediction) else [(prediction,)]
         suggested, is_acceptable = {}, True
         for column, question in enumerate(self.scope.questions):

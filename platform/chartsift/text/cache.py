@@ -20,7 +20,7 @@ _short, _medium, _long = (lru_cache(size)(_no_analyses) for size in (256, 8, 1))
 def cached_by_text(analyse: Callable[[str], T]) -> Callable[[str], T]:
     """Callers must not change the result."""
 
-    @wraps(analyse)
+    @wraps(analyse, updated=())
     def cached(text: str) -> T:
         analyses = (_short if len(text) <= SHORT else _medium if len(text) <= MEDIUM else _long)(text)
         if analyse not in analyses:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from chartsift.text.cache import cached_by_text
+
 INDICATIONS = (
     "indication, indications, clinical indication, clinical indications, indication for exam, indication for study,"
     " indication for examination, reason for exam, reason for examination, reason for study, reason for request,"
@@ -124,7 +126,17 @@ def _end_at_other_heading(text: str, own: re.Match[str], start: int, end: int) -
 
 def find_sections(text: str, extra_headings: Iterable[str] = ()) -> list[Section]:
     """Sections in the order of the text. Most end at the next known heading, so `LUNGS:` stays within Findings."""
-    pattern, names = _finder(tuple(extra_headings))
+    extra = tuple(extra_headings)
+    return _find_sections(text, extra) if extra else _usual_sections(text)
+
+
+@cached_by_text
+def _usual_sections(text: str) -> list[Section]:
+    return _find_sections(text, ())
+
+
+def _find_sections(text: str, extra_headings: tuple[str, ...]) -> list[Section]:
+    pattern, names = _finder(extra_headings)
     headings = [
         (start, found) for found in pattern.finditer(text) if (start := _heading_start(text, found)) is not None
     ]

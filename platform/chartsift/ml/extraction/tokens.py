@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from chartsift.ml.protocol import Item
-from chartsift.text.assertion.rules import AssertionDetector
+from chartsift.text.assertion.rules import AssertionDetector, detector_of
 from chartsift.text.quantities import NUMBER_WORDS
 from chartsift.text.sections import find_sections
 from chartsift.text.tokens import TOKEN
@@ -102,7 +102,7 @@ class TokenisedText:
 
     @cached_property
     def assertions(self) -> AssertionDetector:
-        return AssertionDetector(self.item.text)
+        return detector_of(self.item.text)
 
     @cached_property
     def lower(self) -> list[str]:

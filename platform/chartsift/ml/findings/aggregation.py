@@ -33,12 +33,12 @@ class ReportOutcome:
 
 def aggregate(mentions: Sequence[FindingMention], probabilities: Probabilities) -> ReportOutcome:
     """The highest-ranked section with a mention decides. In it, positive beats uncertain, which beats negative."""
+    if not mentions:
+        return ReportOutcome(NOT_MENTIONED, "silent")
     labels = [OUTCOMES[best] for best in probabilities.argmax(axis=1)]
     counting = [n for n, label in enumerate(labels) if label != NOT_MENTIONED]
     if not counting:
-        return ReportOutcome(
-            NOT_MENTIONED, "elsewhere" if mentions else "silent", tuple(s.features.span for s in mentions)
-        )
+        return ReportOutcome(NOT_MENTIONED, "elsewhere", tuple(mention.features.span for mention in mentions))
     rank = max(mentions[n].rank for n in counting)
     deciding = [n for n in counting if mentions[n].rank == rank]
     outcome = next(label for label in (POSITIVE, UNCERTAIN, NEGATIVE) if any(labels[n] == label for n in deciding))

@@ -77,7 +77,11 @@ class FindingLearner:
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         results = _outcomes(self._model, [self._mentions(item) for item in items])
-        return [self._predict(result if evidence else replace(result, evidence=())) for result in results]
+        if not evidence:
+            results = [replace(result, evidence=()) for result in results]
+        # Most reports are silent about a finding, and share one prediction.
+        predictions = {result: self._predict(result) for result in set(results)}
+        return [predictions[result] for result in results]
 
     def learned(self) -> dict[str, list[str] | list[tuple[str, str]]]:
         """The terms that it has added, and the phrases with the largest weights, to show to a manager."""

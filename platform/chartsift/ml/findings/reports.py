@@ -3,16 +3,16 @@
 import re
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from weakref import WeakValueDictionary
 
 from chartsift.ml.findings.lexicon import lexicon
 from chartsift.ml.findings.mention_classifier import MentionFeatures, mention_features
 from chartsift.ml.protocol import Span
-from chartsift.text.assertion.rules import UNCERTAIN, AssertionDetector
+from chartsift.text.assertion.rules import UNCERTAIN, detector_of
 from chartsift.text.cache import cached_by_text
 from chartsift.text.term_matcher import MAX_WORD_LENGTH
-from chartsift.text.tokens import WORD
+from chartsift.text.tokens import HANGUL, WORD
 
 NOT_MENTIONED = "not_mentioned"
 BACKGROUND, BODY, CONCLUSION, ADDENDUM = range(4)
@@ -23,6 +23,7 @@ RANKS = {
 }
 PHRASE_WEIGHT = 1.5
 MIN_PREFIX, MIN_HEAD = 4, 6  # letters of a compound
+_LONG_WORD = re.compile(rf"[^\W_{HANGUL}]{{{MIN_PREFIX + MIN_HEAD},}}")
 
 Parts = tuple[Span, ...]
 """A mention: one span, or one for each word of a name whose words stand apart."""
@@ -41,7 +42,7 @@ class AnalysedReport:
     """Computes its parts lazily. They do not depend on the finding."""
 
     def __init__(self, text: str) -> None:
-        self.detector = AssertionDetector(text)
+        self.detector = detector_of(text)
         self._affirmed: dict[str, bool] = {}
 
     @cached_property
@@ -59,13 +60,8 @@ class AnalysedReport:
     @cached_property
     def compound_heads(self) -> list[tuple[str, Span]]:
         """What follows each combining form in -o, such as the "pneumonia" of "bronchopneumonia"."""
-        return [
-            (word[at + 1 :], span)
-            for word, places in self.words.items()
-            for at in range(MIN_PREFIX - 1, min(len(word), MAX_WORD_LENGTH) - MIN_HEAD)
-            if word[at] == "o" and word[: at + 1] not in lexicon().other_prefixes
-            for span in places
-        ]
+        long = dict.fromkeys((w[0].lower(), w.span()) for text in self.texts for w in _LONG_WORD.finditer(text))
+        return [(head, span) for word, span in long for head in _heads_of(word)]
 
     def affirms(self, name: str) -> bool:
         """Whether it says anywhere that the patient has, or may have, what these words name."""
@@ -109,6 +105,12 @@ class AnalysedReport:
         evidence = (*parts, assertion.trigger) if assertion.trigger else parts
         change = self.detector.change_at(span) or self.detector.change_at(parts[-1])
         return FindingMention(MentionFeatures(span, rule_label, features), rank, evidence, change)
+
+
+@lru_cache(50_000)
+def _heads_of(word: str) -> list[str]:
+    joints = (at + 1 for at in range(MIN_PREFIX - 1, min(len(word), MAX_WORD_LENGTH) - MIN_HEAD) if word[at] == "o")
+    return [word[at:] for at in joints if word[:at] not in lexicon().other_prefixes]
 
 
 _held: WeakValueDictionary[str, AnalysedReport] = WeakValueDictionary()

@@ -20,6 +20,7 @@ from chartsift.text.assertion.lists import list_end
 from chartsift.text.assertion.scope import ANSWER_MARKS, TriggerMatch, find_triggers
 from chartsift.text.assertion.sentences import sentences
 from chartsift.text.assertion.triggers import MAX_SCOPE, Trigger, normalise_token, normalised_tokens
+from chartsift.text.cache import cached_by_text
 from chartsift.text.sections import Section, find_sections
 from chartsift.text.tokens import Span
 
@@ -96,8 +97,14 @@ class AssertionDetector:
             self._sentence_starts.append(len(self._words))
         self._firsts = [match.first for match in self._matches]
         self._lists = list(self._find_lists()) if ":" in text else []
+        self._assertions: dict[Span, Assertion] = {}
 
     def assertion_at(self, span: Span) -> Assertion:
+        if span not in self._assertions:
+            self._assertions[span] = self._classify(span)
+        return self._assertions[span]
+
+    def _classify(self, span: Span) -> Assertion:
         mention = self._locate(span)
         before, after = self._before(mention), self._after(mention)
         leading, trailing = self._leading(mention, before), self._trailing(mention, before, after)
@@ -387,6 +394,9 @@ class AssertionDetector:
     def _follows_past(self, verb: TriggerMatch, before: list[TriggerMatch]) -> bool:
         """As in "past medical history is significant for"."""
         return any(match.end == verb.first and match.trigger.category == "past" for match in before)
+
+
+detector_of = cached_by_text(AssertionDetector)
 
 
 def _trim_history(section: Section, text: str) -> Section:
