@@ -11,6 +11,7 @@ from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.models import Assignment, Comment, Flag, Subject
 from chartsift.apps.documents.models import Document
+from chartsift.compiled_queries import compiled
 
 MAX_COMMENT_LENGTH = 2000
 MAX_NOTICES = 5
@@ -47,7 +48,7 @@ def participants(subject: Subject) -> list[int]:
 
 def read_as_reviewer(subject: Subject) -> list[ThreadMessage]:
     subject.comments.filter(awaits_reviewer=True).update(awaits_reviewer=False)
-    return _thread(subject, Q(), Q())
+    return _thread(subject, None)
 
 
 def read_as_annotator(assignment: Assignment) -> list[ThreadMessage]:
@@ -82,7 +83,7 @@ def _read_own(user_id: int, subject: Subject, *, is_unread: bool) -> list[Thread
         record_exposure(user_id, [subject.pk])  # a reviewer's comment may name a value
         subject.assignments.filter(own).update(has_unread_comment=False)
         subject.flags.filter(own).update(has_unread_reply=False)
-    return _thread(subject, own, own | Q(recipients__contains=[user_id]))
+    return _thread(subject, user_id)
 
 
 def has_thread() -> Q:
@@ -93,9 +94,20 @@ def has_thread() -> Q:
     return Q(Exists(Flag.objects.filter(same, own))) | Q(Exists(comments))
 
 
-def _thread(subject: Subject, which_flags: Q, which_comments: Q) -> list[ThreadMessage]:
-    flags = Flag.objects.filter(which_flags, subject=subject).select_related("user")
-    comments = Comment.objects.filter(which_comments, subject=subject).select_related("user")
+@compiled
+def _flags(subject_id: int, reader: int | None) -> QuerySet[Flag]:
+    return Flag.objects.filter(Q(user=reader) if reader else Q(), subject=subject_id).select_related("user")
+
+
+@compiled
+def _comments(subject_id: int) -> QuerySet[Comment]:
+    return Comment.objects.filter(subject=subject_id).select_related("user")
+
+
+def _thread(subject: Subject, reader: int | None) -> list[ThreadMessage]:
+    """What this user may read, or all of it."""
+    flags = _flags(subject.pk, reader)
+    comments = [one for one in _comments(subject.pk) if reader in (None, one.user_id, *one.recipients)]
     messages = [ThreadMessage(f.user.username, f.comment, f.created_at, True, not f.resolved_at) for f in flags]
     messages += [ThreadMessage(comment.user.username, comment.text, comment.created_at) for comment in comments]
     return sorted(messages, key=lambda message: message.created_at)

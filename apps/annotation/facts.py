@@ -6,7 +6,7 @@ from datetime import date
 from operator import attrgetter
 from typing import Any
 
-from django.db.models import F, Q
+from django.db.models import F, Q, QuerySet
 
 from chartsift.apps.annotation.answer_values import Value, distinct_values
 from chartsift.apps.annotation.form import Form, form_of
@@ -14,7 +14,7 @@ from chartsift.apps.annotation.models import Answer, Assignment, Fact, Kind, Lev
 from chartsift.apps.annotation.resolution import Resolution, Responses, resolve_calculated, resolve_questions
 from chartsift.apps.annotation.rollups import rollup_facts
 from chartsift.apps.documents.bulk_writes import copy_rows
-from chartsift.sql import execute
+from chartsift.compiled_queries import among, compiled, run_prepared
 from chartsift.text.quantities import Quantity
 
 INACTIVE_STATES = (Subject.State.HELD, Subject.State.EXCLUDED, Subject.State.SUPERSEDED)
@@ -25,17 +25,16 @@ _columns_of = attrgetter(*FACT_COLUMNS)
 
 def lock_subjects(subject_ids: Iterable[int], *, skip_busy: bool = False) -> list[Subject]:
     """Lock subjects until the transaction ends. Always in one order, so that two callers cannot deadlock."""
-    subjects = Subject.objects.filter(pk__in=list(subject_ids)).order_by("pk")
-    return list(subjects.select_for_update(no_key=True, skip_locked=skip_busy))
+    ids = list(subject_ids)
+    return _locked_subjects(ids, skip_busy) if ids else []
 
 
 def load_responses(subject_ids: Sequence[int]) -> dict[int, dict[int, Responses]]:
     """The current answers and suggestions, by subject and then question. Answers are annotated with `user_id`."""
     responses: dict[int, dict[int, Responses]] = defaultdict(lambda: defaultdict(Responses))
-    current = Answer.objects.filter(subject__in=subject_ids, standing=Answer.Standing.CURRENT).order_by("pk")
-    for answer in current.annotate(user_id=F("source__user")):
+    for answer in _current_answers(subject_ids):
         responses[answer.subject_id][answer.question_id].answers.append(answer)
-    suggestions = list(Suggestion.objects.filter(subject__in=subject_ids))
+    suggestions = _suggestions(subject_ids)
     withdrawn = _withdrawn_answers({suggestion.subject_id for suggestion in suggestions if suggestion.is_accepted})
     for suggestion in suggestions:
         suggestion.is_accepted &= (suggestion.subject_id, suggestion.question_id) not in withdrawn
@@ -54,10 +53,7 @@ def update_facts(subjects: Sequence[Subject], form: Form | None = None) -> None:
     ids = [subject.pk for subject in subjects]
     responses = load_responses(ids)
     assignments: dict[int, list[Assignment]] = defaultdict(list)
-    is_active = Q(state__in=LEASED_OR_DONE) | ~Q(note="")
-    for assignment in Assignment.objects.filter(is_active, subject__in=ids, is_check=False).only(
-        "subject", "user", "state"
-    ):
+    for assignment in _active_assignments(ids):
         assignments[assignment.subject_id].append(assignment)
 
     facts = list(rollup_facts(form, subjects))
@@ -80,7 +76,7 @@ def update_facts(subjects: Sequence[Subject], form: Form | None = None) -> None:
 
     _replace_facts(ids, facts)
     for (state, slots, is_started), pks in by_queue_state.items():
-        Subject.objects.filter(pk__in=pks).update(state=state, open_slots=slots, is_started=is_started)
+        store_queue_state(pks, state, slots, is_started)
     if reopened:
         Assignment.objects.filter(pk__in=reopened).update(state=Assignment.State.RELEASED)
     if resolved_notes:  # others have relabelled what was sent back to them
@@ -90,6 +86,11 @@ def update_facts(subjects: Sequence[Subject], form: Form | None = None) -> None:
         update_facts(lock_subjects(patients.values_list("pk", flat=True)), form)
 
 
+def store_queue_state(subject_ids: Sequence[int], state: str, open_slots: int, is_started: bool) -> None:
+    statement = "UPDATE annotation_subject SET state = $2, open_slots = $3, is_started = $4 WHERE id = ANY($1)"
+    run_prepared(statement, subject_ids, str(state), open_slots, is_started)
+
+
 def find_inconsistent(subjects: Sequence[Subject], form: Form) -> set[int]:
     """The subjects whose stored facts are not those that `update_facts` would derive."""
     ids = [subject.pk for subject in subjects]
@@ -97,12 +98,42 @@ def find_inconsistent(subjects: Sequence[Subject], form: Form) -> set[int]:
     for subject in subjects:
         expected.extend(_subject_facts(form, subject, resolve_questions(form, subject, responses[subject.pk])))
     balance = Counter(_fingerprint(_columns_of(fact)) for fact in expected)
-    balance.subtract(map(_fingerprint, Fact.objects.filter(subject__in=ids).values_list(*FACT_COLUMNS)))
+    balance.subtract(_fingerprint(row) for _, *row in _stored_facts(ids))
     return {row[FACT_COLUMNS.index("subject_id")] for row, surplus in balance.items() if surplus}
 
 
 def own_answer(responses: Responses, user_id: int, role: str = Answer.Role.LABEL) -> Answer | None:
     return next((answer for answer in responses.by(role) if vars(answer)["user_id"] == user_id), None)
+
+
+@compiled
+def _locked_subjects(subject_ids: Sequence[int], skip_busy: bool) -> QuerySet[Subject]:
+    subjects = Subject.objects.filter(among("pk", subject_ids)).order_by("pk")
+    return subjects.select_for_update(no_key=True, skip_locked=skip_busy)
+
+
+@compiled
+def _current_answers(subject_ids: Sequence[int]) -> QuerySet[Answer]:
+    current = Answer.objects.filter(among("subject", subject_ids), standing=Answer.Standing.CURRENT)
+    return current.order_by("pk").annotate(user_id=F("source__user"))
+
+
+@compiled
+def _suggestions(subject_ids: Sequence[int]) -> QuerySet[Suggestion]:
+    return Suggestion.objects.filter(among("subject", subject_ids))
+
+
+@compiled
+def _active_assignments(subject_ids: Sequence[int]) -> QuerySet[Assignment]:
+    is_active = Q(state__in=LEASED_OR_DONE) | ~Q(note="")
+    return Assignment.objects.filter(is_active, among("subject", subject_ids), is_check=False).only(
+        "subject", "user", "state"
+    )
+
+
+@compiled
+def _stored_facts(subject_ids: Sequence[int]) -> QuerySet[Fact, tuple[Any, ...]]:
+    return Fact.objects.filter(among("subject", subject_ids)).values_list("pk", *FACT_COLUMNS)
 
 
 def _withdrawn_answers(subject_ids: set[int]) -> set[tuple[int, int]]:
@@ -180,9 +211,8 @@ def _fingerprint(row: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _replace_facts(subject_ids: list[int], facts: list[Fact]) -> None:
-    stored = Fact.objects.filter(subject__in=subject_ids).values_list("pk", *FACT_COLUMNS)
-    outdated = {_fingerprint(row): pk for pk, *row in stored}
+    outdated = {_fingerprint(row): pk for pk, *row in _stored_facts(subject_ids)}
     new = [row for row in map(_columns_of, facts) if not (outdated and outdated.pop(_fingerprint(row), None))]
     if outdated:
-        execute("DELETE FROM annotation_fact WHERE id = ANY(%s)", [list(outdated.values())])
+        run_prepared("DELETE FROM annotation_fact WHERE id = ANY($1)", outdated.values())
     copy_rows(Fact, FACT_COLUMNS, new)

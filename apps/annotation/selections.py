@@ -27,6 +27,8 @@ def read_selections(
 
 def _texts(documents: QuerySet[Document], values: Iterable[InputValue]) -> dict[int, str]:
     ids = {span.reading for typed in values for span in typed.spans}
+    if not ids:
+        return {}
     return dict(Reading.objects.filter(pk__in=ids, page__document__in=documents).values_list("pk", "text"))
 
 

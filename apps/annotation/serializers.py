@@ -9,13 +9,13 @@ from chartsift.apps.annotation.comments import MAX_COMMENT_LENGTH
 from chartsift.apps.annotation.models import Status
 from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.apps.documents.text import ReadingSpan
-from chartsift.web.serializers import id_field
+from chartsift.web.serializers import RowSerializer, id_field
 
 MAX_VALUE_LENGTH = 5000
 MAX_VALUES = 1000
 
 
-class SpanSerializer(serializers.Serializer[Any]):
+class SpanSerializer(RowSerializer):
     reading = id_field()
     start = serializers.IntegerField(min_value=0, help_text="In code points.")
     end = serializers.IntegerField(min_value=0)

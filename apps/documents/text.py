@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
+
+from django.db.models import QuerySet
 
 from chartsift.apps.documents.models import Page
+from chartsift.compiled_queries import among, compiled
 from chartsift.ocr.pages import is_doubtful
 
 PAGE_BREAK = "\n\f\n"
@@ -70,7 +73,12 @@ def texts_of(document_ids: Iterable[int]) -> dict[int, JoinedText]:
     """The newest readings of these documents, in one query."""
     pages: dict[int, list[PageText]] = defaultdict(list)
     wanted = list(document_ids)
-    read = Page.objects.filter(document__in=wanted, reading__isnull=False).order_by("document", "number")
-    for row in read.values_list("document", "pk", "number", "reading", "reading__text", "reading__doubtful"):
+    for row in _pages(wanted):
         pages[row[0]].append(PageText(*row[1:]))
     return {document_id: JoinedText(pages[document_id]) for document_id in wanted}
+
+
+@compiled
+def _pages(document_ids: list[int]) -> QuerySet[Page, tuple[Any, ...]]:
+    read = Page.objects.filter(among("document", document_ids), reading__isnull=False).order_by("document", "number")
+    return read.values_list("document", "pk", "number", "reading", "reading__text", "reading__doubtful")

@@ -70,9 +70,11 @@ class Search:
 
     def pending_documents(self) -> QuerySet[PendingDocument]:
         """The documents that are not indexed far enough for this query's words."""
-        terms = (leaf for leaf, _ in leaves(self.tree) if isinstance(leaf, TextTerm))
-        words_only = not any(term.needs_assertions for term in terms)
-        return indexing.pending_documents(self.member.project_id, words_only=words_only)
+        return indexing.pending_documents(self.member.project_id, words_only=not self.needs_assertions)
+
+    @cached_property
+    def needs_assertions(self) -> bool:
+        return any(isinstance(leaf, TextTerm) and leaf.needs_assertions for leaf, _ in leaves(self.tree))
 
     def format(self, tree: Node) -> str:
         """The text of a changed query. It keeps `same:document` where that makes a difference."""

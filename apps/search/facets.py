@@ -24,8 +24,9 @@ from chartsift.apps.search.query.columns import COLUMNS, BuiltinField
 from chartsift.apps.search.query.comparisons import slug
 from chartsift.apps.search.query.fields import name_of
 from chartsift.apps.search.query.syntax import And, Condition, Node, Not, Range, conjuncts
-from chartsift.apps.search.raw_sql import among, sql_of
+from chartsift.apps.search.raw_sql import sql_of
 from chartsift.apps.search.results import MAX_COUNT, CappedCount
+from chartsift.compiled_queries import among
 from chartsift.sql import fetch_rows
 
 MAX_VALUES = 10

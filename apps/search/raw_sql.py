@@ -1,11 +1,10 @@
 """SQL for large sets of ids, where the ORM is too slow."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from django.db import connection
-from django.db.models import BigIntegerField, BooleanField, ExpressionWrapper, F, Func, QuerySet, Value
+from django.db.models import BigIntegerField, ExpressionWrapper, F, QuerySet
 from django.db.models.functions import Cast
 from numpy.typing import NDArray
 
@@ -18,14 +17,6 @@ ID_BITS = 36
 def sql_of(rows: QuerySet[Any, Any]) -> tuple[str, Any]:
     """By default Django raises an error for a query that can match nothing, such as one for an empty list of ids."""
     return rows.query.get_compiler(connection=connection, elide_empty=False).as_sql()
-
-
-def among(column: str, ids: Iterable[int]) -> Func:
-    """Like `column__in`, but faster to build and to plan for thousands of ids."""
-    listed = Value("{" + ",".join(map(str, ids)) + "}")
-    return Func(
-        F(column), listed, template="%(expressions)s::bigint[])", arg_joiner=" = ANY(", output_field=BooleanField()
-    )
 
 
 def fetch_ids(rows: QuerySet[Any, Any]) -> Ids:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from django.db.models import Count, F, OuterRef, QuerySet, Subquery, Window
+from django.db.models import Count, F, Func, OuterRef, QuerySet, Subquery, Window
 from django.db.models.functions import Coalesce, RowNumber
 
 from chartsift.accounts import audit
+from chartsift.accounts.models import Project
 from chartsift.apps.annotation import blinding
 from chartsift.apps.annotation.models import Level
 from chartsift.apps.documents.models import Document, Page, Patient
@@ -18,11 +19,13 @@ from chartsift.apps.search import ordering
 from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.exposure import record_search_exposure
 from chartsift.apps.search.fact_display import DisplayedFact, display_facts
+from chartsift.apps.search.index.indexing import pending_documents
 from chartsift.apps.search.index.snippets import Snippet, evidence, snippets
 from chartsift.apps.search.ordering import Order
 from chartsift.apps.search.query.same_document import is_about_patient
 from chartsift.apps.search.query.syntax import Condition, Or, leaves
 from chartsift.apps.search.raw_sql import sql_of
+from chartsift.compiled_queries import among, compiled
 from chartsift.sql import execute, fetch_rows
 
 PAGE_SIZE = 25
@@ -100,7 +103,7 @@ def find_documents(
     with time_limit():
         record_search_exposure(search, search.tree)
         count, ids, older = _page(search, search.documents(), before, size, order, ordering.rank(search, order))
-        documents = Document.objects.select_related("patient").in_bulk(ids)
+        documents = {document.pk: document for document in _with_patients(ids)}
         hits = _hits(search, [documents[pk] for pk in ids if pk in documents], reveal)
         _audit_search(search, found=count.number, documents=ids)
         return SearchResults(count, older, unsearched(search), hits)
@@ -138,14 +141,28 @@ def find_patients(
 
 
 def unsearched(search: Search) -> Unsearched:
-    states = search.everything.exclude(state=Document.State.READY).values_list("state").annotate(Count("pk"))
-    counts = dict(states)
-    unindexed = search.pending_documents().count()
+    [counts] = _count_unsearched(search.member.project_id, not search.needs_assertions)
+    return Unsearched(*counts)
+
+
+@compiled
+def _count_unsearched(project_id: int, words_only: bool) -> QuerySet[Project, tuple[int, ...]]:
+    documents = Document.objects.filter(project=project_id).current()
     failed = Page.objects.filter(trouble=Page.Trouble.FAILED).values("document")
-    partly_read = search.everything.filter(pk__in=failed, state=Document.State.READY).count()
-    unread, unreadable = (counts.get(state, 0) for state in (Document.State.READING, Document.State.UNREADABLE))
-    inked = search.everything.filter(pk__in=Page.objects.filter(has_unread_ink=True).values("document"))
-    return Unsearched(unread, unreadable, unindexed, partly_read, inked.count())
+    kinds = (
+        documents.filter(state=Document.State.READING),
+        documents.filter(state=Document.State.UNREADABLE),
+        pending_documents(project_id, words_only=words_only),
+        documents.filter(pk__in=failed, state=Document.State.READY),
+        documents.filter(pk__in=Page.objects.filter(has_unread_ink=True).values("document")),
+    )
+    counts = (Subquery(rows.values(count=Func("pk", function="count"))) for rows in kinds)
+    return Project.objects.filter(pk=project_id).values_list(*counts)
+
+
+@compiled
+def _with_patients(document_ids: Sequence[int]) -> QuerySet[Document]:
+    return Document.objects.filter(among("pk", document_ids)).select_related("patient")
 
 
 def _supporting_documents(search: Search) -> QuerySet[Document]:

@@ -9,7 +9,7 @@ from chartsift.apps.annotation.serializers import SpanSerializer, ValueSerialize
 from chartsift.apps.documents.models import Document
 from chartsift.apps.search.fact_display import DisplayedFact
 from chartsift.apps.search.models import SavedSearch
-from chartsift.web.serializers import IdField, id_field
+from chartsift.web.serializers import IdField, RowSerializer, id_field
 
 LANGUAGE = 'In the search language, as in `type:radiology age>=65 "pleural effusion"`. Empty finds everything.'
 
@@ -40,13 +40,13 @@ class SearchCaretSerializer(SearchQuerySerializer):
     caret = serializers.IntegerField(default=None, min_value=0, help_text="In code points; by default, the end.")
 
 
-class FoundSnippetSerializer(serializers.Serializer[Any]):
+class FoundSnippetSerializer(RowSerializer):
     text = serializers.CharField()
     page = serializers.IntegerField()
     spans = SpanSerializer(many=True)
 
 
-class FoundFactSerializer(serializers.Serializer[Any]):
+class FoundFactSerializer(RowSerializer):
     question = serializers.CharField(source="question.key")
     level = serializers.CharField(source="question.level")
     subject = serializers.IntegerField(source="first.subject_id")
@@ -61,7 +61,7 @@ class FoundFactSerializer(serializers.Serializer[Any]):
         return [serialize_value(self.context["form"], value) for value in one.reply.values]
 
 
-class FoundPatientSerializer(serializers.Serializer[Any]):
+class FoundPatientSerializer(RowSerializer):
     id = serializers.IntegerField()
     record_number = serializers.CharField()
     name = serializers.CharField()
@@ -72,7 +72,7 @@ class FoundPatientSerializer(serializers.Serializer[Any]):
     attributes = serializers.DictField()
 
 
-class FoundDocumentSerializer(serializers.Serializer[Any]):
+class FoundDocumentSerializer(RowSerializer):
     id = serializers.IntegerField(source="document.pk")
     title = serializers.CharField(source="document.title")
     source_id = serializers.CharField(source="document.source_id")

@@ -120,6 +120,8 @@ TEMPLATES = [
 ]
 
 DATABASES = {"default": dj_database_url.parse(DATA.database_url(), conn_max_age=600, conn_health_checks=True)}
+# For `compiled_queries`. Django's own cursors never prepare a statement.
+DATABASES["default"].setdefault("OPTIONS", {})["prepare_threshold"] = 5
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "accounts.User"

@@ -1,11 +1,13 @@
 """An annotator's actions on an assignment: view, save a draft, submit, undo, skip, flag and comment."""
 
+import json
 import uuid
 from collections.abc import Mapping
 from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
+from django.http import Http404
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
@@ -14,7 +16,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation import answers, comments, facts
 from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, serialize_reply
-from chartsift.apps.annotation.blinding import grant_access
+from chartsift.apps.annotation.blinding import grant_access, is_exposed
 from chartsift.apps.annotation.form import Form, form_for_settings, form_of
 from chartsift.apps.annotation.labelling.screen_suggestions import first_suggestions, recalculate
 from chartsift.apps.annotation.labelling.snapshots import ScreenSnapshot
@@ -22,7 +24,6 @@ from chartsift.apps.annotation.labelling.undo import AnswerEdit, undo_edit
 from chartsift.apps.annotation.models import (
     Answer,
     Assignment,
-    Exposure,
     Fact,
     Flag,
     LabellingSettings,
@@ -35,6 +36,7 @@ from chartsift.apps.annotation.resolution import Responses, is_inapplicable, res
 from chartsift.apps.annotation.selections import read_selections
 from chartsift.apps.annotation.serializers import CommentSerializer
 from chartsift.apps.annotation.validation import AnswerInput, validate_form, validate_rows
+from chartsift.compiled_queries import compiled, run_prepared
 from chartsift.errors import ConflictError
 
 
@@ -56,7 +58,8 @@ def present_assignment(member: Member, assignment: Assignment, *, is_handed_out:
     suggested = first_suggestions(form, assignment, asked, responses, {pk: Reply.of(form, a) for pk, a in own.items()})
     screen = suggested.snapshot()
     if is_handed_out:
-        Assignment.objects.filter(pk=assignment.pk).update(asked=screen.revisions, shown=screen.suggestions)
+        statement = "UPDATE annotation_assignment SET asked = $2, shown = $3 WHERE id = $1"
+        run_prepared(statement, assignment.pk, json.dumps(screen.revisions), json.dumps(screen.suggestions))
     chart = list(subject.documents().values("id", "title", "clinical_date")) if subject.patient_id else []
     if chart and assignment.state == Assignment.State.LEASED:
         grant_access(member.user_id, subject)  # documents may have arrived since the lease began
@@ -134,7 +137,7 @@ def submit(
     seen = {pk: assignment.shown.get(str(pk)) for pk, reply in replies.items() if reply != NOT_APPLICABLE}
 
     source = Source.of_person(member.project_id, member.user)
-    is_independent = not Exposure.objects.filter(subject=subject, user=member.user_id).exists()
+    is_independent = not is_exposed(member.user_id, subject.pk)
     new = [
         answers.new_answer(
             subject.pk,
@@ -176,16 +179,16 @@ def undo(member: Member, assignment_id: int, *, version: int) -> Assignment:
     settings = LabellingSettings.of(member.project_id)
     form = form_for_settings(settings)
     assignment.start_lease(settings.lease)
-    is_exposed = Exposure.objects.filter(subject=assignment.subject, user=member.user_id).exists()
+    has_seen = is_exposed(member.user_id, assignment.subject_id)
     if assignment.edits:
-        added = undo_edit(form, assignment, is_exposed=is_exposed)
+        added = undo_edit(form, assignment, is_exposed=has_seen)
         if assignment.state == Assignment.State.LEASED:
             assignment.draft = _serialize_answers(form, {answer.question_id: answer for answer in added})
             assignment.save(update_fields=["draft"])
     else:
         undoable = _all_own_answers(assignment)
         # After seeing a value, a rater cannot withdraw an independent answer from the agreement statistics.
-        if is_exposed:
+        if has_seen:
             undoable = undoable.filter(is_independent=False, standing=Answer.Standing.CURRENT)
         undone = list(undoable.values_list("pk", flat=True))
         reopen(form, assignment)
@@ -249,11 +252,23 @@ def _release(assignment: Assignment) -> None:
 
 def _locked(member: Member, assignment_id: int) -> Assignment:
     """Fetch the member's assignment after locking its subject."""
-    mine = own_assignments(member).filter(pk=assignment_id)
-    subject = get_object_or_404(Subject.objects.select_for_update(no_key=True), pk__in=mine.values("subject"))
-    assignment = mine.get()
-    assignment.subject = subject
-    return assignment
+    member.require(Right.LABEL)
+    for subject in _lock_subject_of(member.project_id, member.user_id, assignment_id):
+        [assignment] = _assignment(assignment_id)
+        assignment.subject = subject
+        return assignment
+    raise Http404
+
+
+@compiled
+def _lock_subject_of(project_id: int, user_id: int, assignment_id: int) -> QuerySet[Subject]:
+    mine = Assignment.objects.filter(project=project_id, user=user_id, pk=assignment_id)
+    return Subject.objects.filter(pk__in=mine.values("subject")).select_for_update(no_key=True)
+
+
+@compiled
+def _assignment(assignment_id: int) -> QuerySet[Assignment]:
+    return Assignment.objects.filter(pk=assignment_id)
 
 
 def _role(assignment: Assignment) -> str:

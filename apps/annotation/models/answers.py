@@ -9,6 +9,7 @@ from chartsift.accounts.models import Project, User
 from chartsift.apps.annotation.models.assignments import Subject
 from chartsift.apps.annotation.models.questions import Option, Question
 from chartsift.apps.documents.models import Document
+from chartsift.compiled_queries import compiled
 from chartsift.text.quantities import Quantity
 
 _SURE = 0.9
@@ -45,12 +46,19 @@ class Source(models.Model):
 
     @classmethod
     def of_person(cls, project_id: int, user: User) -> "Source":
+        if found := _sources_of(project_id, user.pk):
+            return found[0]
         named = {"name": user.username}
         return cls.objects.get_or_create(project_id=project_id, type=cls.Type.PERSON, user=user, defaults=named)[0]
 
     @classmethod
     def named(cls, project_id: int, type: "Source.Type", name: str) -> "Source":
         return cls.objects.get_or_create(project_id=project_id, type=type, name=name)[0]
+
+
+@compiled
+def _sources_of(project_id: int, user_id: int) -> models.QuerySet[Source]:
+    return Source.objects.filter(project=project_id, type=Source.Type.PERSON, user=user_id)
 
 
 class Answer(models.Model):

@@ -12,6 +12,7 @@ from chartsift.accounts.models import Project, User
 from chartsift.apps.annotation.models.leases import LeasedWork
 from chartsift.apps.annotation.models.questions import Level
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Page, Patient
+from chartsift.compiled_queries import compiled
 
 _SCORED_STATES = Q(state__in=["waiting", "complete"])
 DEFAULT_PRIORITY = 0.5
@@ -30,11 +31,16 @@ class LabellingSettings(models.Model):
 
     @classmethod
     def of(cls, project_id: int) -> "LabellingSettings":
-        return cls.objects.get_or_create(project_id=project_id)[0]
+        return (_settings_of(project_id) or cls.objects.get_or_create(project_id=project_id))[0]
 
     @property
     def lease(self) -> timedelta:
         return timedelta(minutes=self.lease_minutes)
+
+
+@compiled
+def _settings_of(project_id: int) -> models.QuerySet[LabellingSettings]:
+    return LabellingSettings.objects.filter(pk=project_id)
 
 
 class Batch(models.Model):

@@ -6,12 +6,13 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
-from chartsift.apps.annotation.models import Question
+from chartsift.apps.annotation.models import Question, Subject
 from chartsift.apps.documents.importing.filing import lock_project
 from chartsift.apps.documents.models import Page, Reading
 from chartsift.apps.mailroom import document_types, schedule
 from chartsift.apps.mailroom.models import Delivery, MailSettings
 from chartsift.apps.mailroom.outbound.deliveries import FiledDocument, queue_deliveries
+from chartsift.compiled_queries import among, compiled
 from chartsift.jobs.models import Job
 
 
@@ -29,8 +30,7 @@ def after_patient_change(project_id: int, patient_ids: Collection[int], **_: Any
 
 
 def after_answers(project_id: int, subject_ids: list[int], question_ids: list[int], **_: Any) -> None:
-    sent = _current_deliveries(project_id).filter(document__subjects__in=subject_ids)
-    ids = list(sent.values_list("document", flat=True).distinct())
+    ids = _sent_documents(project_id, subject_ids)
     if ids and Question.objects.filter(pk__in=question_ids, key=MailSettings.of(project_id).type_question).exists():
         schedule.enqueue_correction(project_id, ids)
 
@@ -53,6 +53,12 @@ def correct(job: Job) -> None:
 
 def _current_deliveries(project_id: int) -> QuerySet[Delivery]:
     return Delivery.objects.filter(project=project_id, is_replaced=False)
+
+
+@compiled
+def _sent_documents(project_id: int, subject_ids: list[int]) -> QuerySet[Delivery, int]:
+    documents = Subject.objects.filter(among("pk", subject_ids)).values("document")
+    return _current_deliveries(project_id).filter(document__in=documents).values_list("document", flat=True).distinct()
 
 
 def _as_filed(project_id: int, sent: QuerySet[Delivery]) -> list[FiledDocument]:

@@ -16,7 +16,7 @@ from chartsift.apps.documents.text import texts_of
 from chartsift.apps.search.index import word_forms
 from chartsift.apps.search.index.encoding import TextEncoder, mark_assertions
 from chartsift.apps.search.models import IndexedWord, IndexEntry, PendingDocument
-from chartsift.apps.search.raw_sql import among
+from chartsift.compiled_queries import among
 from chartsift.jobs.queue import Priority, enqueue
 from chartsift.sql import execute, fetch_rows
 from chartsift.text.ocr_confusions import lookalike_key

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from django.db.models import QuerySet
+
 from chartsift.apps.annotation.models import Fact
 from chartsift.apps.documents.models import Reading
 from chartsift.apps.documents.text import JoinedText, ReadingSpan, texts_of
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import sequences, word_forms
 from chartsift.apps.search.models import IndexEntry
+from chartsift.compiled_queries import among, compiled
 
 CONTEXT_CHARACTERS = 110  # characters on each side
 MAX_HITS = 200  # for each word or phrase
@@ -43,8 +46,7 @@ def hits(search: Search, texts: dict[int, JoinedText]) -> dict[int, list[list[Of
     """For each document, the offsets in its text of each word or phrase that it has."""
     patterns = [re.compile("|".join(p)) for words in search.words if (p := search.compiler.expand(words).patterns())]
     found = {}
-    rows = IndexEntry.objects.filter(pk__in=list(texts)).values_list("pk", "sequence", "newest_reading")
-    for pk, sequence, newest_reading in rows if patterns else ():
+    for pk, sequence, newest_reading in _sequences(texts) if patterns else ():
         # Until a new reading is indexed, the stored positions belong to the old text.
         if newest_reading == max((page.reading_id for page in texts[pk].pages), default=0):
             places = [list(islice(_positions(pattern, sequence), MAX_HITS)) for pattern in patterns]
@@ -57,6 +59,8 @@ def hits(search: Search, texts: dict[int, JoinedText]) -> dict[int, list[list[Of
 def evidence(facts: Sequence[Fact]) -> dict[int, Snippet]:
     """By a fact's id, the sentence of its first span. Pass only facts that `blinding` has let through."""
     spans = {fact.pk: [ReadingSpan(**span) for span in fact.spans] for fact in facts if fact.spans}
+    if not spans:
+        return {}
     readings = Reading.objects.filter(pk__in={each[0].reading for each in spans.values()})
     pages = {pk: (text, page) for pk, text, page in readings.values_list("pk", "text", "page__number")}
     found = {}
@@ -69,6 +73,11 @@ def evidence(facts: Sequence[Fact]) -> dict[int, Snippet]:
 
 def snippet_at(joined: JoinedText, place: Offsets) -> Snippet:
     return _snippets(joined, [[place]], 1)[0]
+
+
+@compiled
+def _sequences(document_ids: Iterable[int]) -> QuerySet[IndexEntry, tuple[int, str, int]]:
+    return IndexEntry.objects.filter(among("pk", document_ids)).values_list("pk", "sequence", "newest_reading")
 
 
 def _positions(pattern: re.Pattern[str], sequence: str) -> Iterator[Offsets]:

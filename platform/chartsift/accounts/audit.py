@@ -1,5 +1,6 @@
 """The audit trail."""
 
+import json
 from collections.abc import Iterable
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ from django.utils import timezone
 
 from chartsift.accounts.models import AuditEvent, Member, User
 from chartsift.accounts.roles import Right
+from chartsift.compiled_queries import run_prepared
 
 REPEAT_WINDOW = timedelta(minutes=30)
 RECENT_ROWS = 200
@@ -15,13 +17,15 @@ RECENT_ROWS = 200
 
 def record(actor: Member | User | None, action: str, target: Model | None = None, **details: object) -> None:
     """Record an action such as `document.viewed`. Details are ids, counts and settings, never a patient's text."""
-    AuditEvent.objects.create(
-        project_id=actor.project_id if isinstance(actor, Member) else None,
-        user_id=actor.user_id if isinstance(actor, Member) else actor.pk if actor else None,
-        action=action,
-        target_type=target._meta.model_name or "" if target else "",
-        target_id=target.pk if target else None,
-        details=details,
+    run_prepared(
+        "INSERT INTO accounts_auditevent (project_id, user_id, action, target_type, target_id, details)"
+        " VALUES ($1, $2, $3, $4, $5, $6)",
+        actor.project_id if isinstance(actor, Member) else None,
+        actor.user_id if isinstance(actor, Member) else actor.pk if actor else None,
+        action,
+        target._meta.model_name or "" if target else "",
+        target.pk if target else None,
+        json.dumps(details),
     )
 
 

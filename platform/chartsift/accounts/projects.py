@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from django.db import transaction
 from django.db.models import F, Func, QuerySet, Value
+from django.http import Http404
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 from django.utils.text import slugify
@@ -13,17 +14,24 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member, Project, User
 from chartsift.accounts.roles import Right, Role
 from chartsift.accounts.signals import member_changed, project_created
+from chartsift.compiled_queries import compiled
 from chartsift.errors import UserError
 
 
-def memberships(user: User) -> QuerySet[Member]:
+def memberships(user: User | int) -> QuerySet[Member]:
     return Member.objects.filter(user=user, removed_at=None).select_related("project")
 
 
 def member_of(user: User, slug: str) -> Member:
-    member = get_object_or_404(memberships(user), project__slug=slug)
-    member.user = user
-    return member
+    for member in _membership(user.pk, slug):
+        member.user = user
+        return member
+    raise Http404
+
+
+@compiled
+def _membership(user_id: int, slug: str) -> QuerySet[Member]:
+    return memberships(user_id).filter(project__slug=slug)
 
 
 def may_create_projects(user: User) -> bool:

@@ -7,8 +7,9 @@ from django.db import DatabaseError
 from rest_framework.request import Request
 from rest_framework.throttling import BaseThrottle
 
+from chartsift.compiled_queries import run_prepared
 from chartsift.outages import outage_in
-from chartsift.sql import execute, fetch_rows
+from chartsift.sql import execute
 from chartsift.web.client_address import client_address
 
 WINDOW_SECONDS = 60
@@ -16,9 +17,9 @@ ANONYMOUS_PER_MINUTE = 60
 
 COUNT_REQUEST = """
     INSERT INTO accounts_requestcount AS seen (caller, minute, count)
-    VALUES (%(caller)s, floor(extract(epoch FROM now()) / %(window)s), 1)
+    VALUES ($1, floor(extract(epoch FROM now()) / $2), 1)
     ON CONFLICT (caller, minute) DO UPDATE SET count = seen.count + 1
-    RETURNING count, minute, (minute + 1) * %(window)s - extract(epoch FROM now())::float
+    RETURNING count, minute, (minute + 1) * $2 - extract(epoch FROM now())::float
 """
 DELETE_OLD_COUNTS = """
     DELETE FROM accounts_requestcount
@@ -33,9 +34,7 @@ class PerMinuteThrottle(BaseThrottle):
         is_signed_in = request.user.is_authenticated
         caller = f"user {request.user.pk}" if is_signed_in else f"address {client_address(request)}"
         try:
-            [(count, minute, self.seconds_left)] = fetch_rows(
-                COUNT_REQUEST, {"caller": caller, "window": WINDOW_SECONDS}
-            )
+            [(count, minute, self.seconds_left)] = run_prepared(COUNT_REQUEST, caller, WINDOW_SECONDS)
             if count == 1:
                 execute(DELETE_OLD_COUNTS, [minute])
         except DatabaseError as error:

@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
+from django.db.models.functions import Now
 from django.http import Http404
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
@@ -15,6 +16,7 @@ from rest_framework.request import Request
 from chartsift.accounts import audit
 from chartsift.accounts.models import Token, User, digest_of, new_secret
 from chartsift.accounts.projects import member_of
+from chartsift.compiled_queries import compiled
 
 DEFAULT_DAYS = 90
 MAX_DAYS = 366
@@ -24,7 +26,12 @@ READ_ONLY_POSTS = {"api:search", "api:try-value"}
 
 
 def active_tokens() -> QuerySet[Token]:
-    return Token.objects.filter(revoked_at=None, expires_at__gt=timezone.now(), user__is_active=True)
+    return Token.objects.filter(revoked_at=None, expires_at__gt=Now(), user__is_active=True)
+
+
+@compiled
+def _active_token(digest: str) -> QuerySet[Token]:
+    return active_tokens().select_related("user", "project").filter(digest=digest)
 
 
 def needs_sign_in(token: Token) -> bool:
@@ -88,7 +95,7 @@ class TokenAuthentication(authentication.TokenAuthentication):
         return user, token
 
     def authenticate_credentials(self, key: str) -> tuple[User, Token]:
-        token = active_tokens().select_related("user", "project").filter(digest=digest_of(key)).first()
+        token = next(iter(_active_token(digest_of(key))), None)
         if token is None:
             raise exceptions.AuthenticationFailed("This token is unknown, expired or revoked.")
         if token.user.lacks_totp:

@@ -1,7 +1,9 @@
 """Id fields, and serializers for replies that are dataclasses, so that their fields are declared once."""
 
+from copy import copy, deepcopy
 from datetime import date, datetime
-from functools import cache
+from functools import cache, cached_property
+from operator import attrgetter
 from types import NoneType
 from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
@@ -28,6 +30,29 @@ class IdField(serializers.IntegerField):
 
     def to_representation(self, value: Any) -> int:
         return int(value.pk)
+
+
+class RowSerializer(serializers.Serializer[Any]):
+    # For replies with many rows, in a third of the usual time. Each field's source must be a plain attribute.
+    def get_fields(self) -> dict[str, Any]:
+        """Only a field that holds other fields needs the usual deep copy."""
+        return {
+            name: deepcopy(one) if isinstance(one, serializers.Serializer) or hasattr(one, "child") else copy(one)
+            for name, one in self._declared_fields.items()
+        }
+
+    @cached_property
+    def _readers(self) -> list[tuple[Any, Any, Any]]:
+        return [
+            (one.field_name, one.get_attribute if one.source == "*" else attrgetter(one.source), one.to_representation)
+            for one in self._readable_fields
+        ]
+
+    def to_representation(self, instance: Any) -> dict[str, Any]:
+        try:
+            return {name: None if (one := read(instance)) is None else show(one) for name, read, show in self._readers}
+        except AttributeError:  # A source leads through None.
+            return super().to_representation(instance)
 
 
 @cache
