@@ -45,6 +45,7 @@ services:
       - --maintenance_work_mem=256MB
       - --max_wal_size=2GB
       - --random_page_cost=1.1
+      - --default_toast_compression=lz4
       - --jit=off
       # A failed statement, and its error, can quote a record.
       - --log_min_messages=fatal

@@ -1,4 +1,7 @@
+import re
+from collections import defaultdict
 from importlib import import_module
+from itertools import count
 
 import pytest
 from django.db import connection
@@ -7,9 +10,9 @@ from hypothesis import strategies as st
 
 from chartsift.apps.documents import signals
 from chartsift.apps.search.engine import Search
-from chartsift.apps.search.index import encoding, indexing, sequences
+from chartsift.apps.search.index import encoding, indexing
 from chartsift.apps.search.index.snippets import snippets
-from chartsift.apps.search.index.word_forms import SIGNED_WORD
+from chartsift.apps.search.index.word_forms import SIGNED_WORD, index_form
 from chartsift.apps.search.models import IndexedWord, IndexEntry
 from chartsift.apps.search.query.syntax import QueryError
 from chartsift.apps.search.results import find_documents
@@ -205,14 +208,18 @@ def test_a_pattern_that_fits_too_much_is_refused(project, clinician):
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.text("asS1.'+-_* \n\u00adé\u0301폐", max_size=14))
-def test_encoding_by_chunks_gives_the_words_of_the_whole_text(text):
-    encoder = encoding.TextEncoder([text], lambda words: {word: pk for pk, word in enumerate(words)})
-    _, sequence = encoder.encode(text)
-    words = list(SIGNED_WORD.finditer(text))
-    assert sequences.count_words(sequence) - 1 == len(words)
-    assert sequence.count("=") == len(hyphenation.broken_words(text, words))
-    assert [sign for sign in sequence if sign in "+-"] == [word[2] for word in words if word[2]]
+@given(st.lists(st.text("asS1.'+-_*(, \n\u00a0\u00adéÉ\u0301폐", max_size=14), max_size=4))
+def test_encoding_by_chunks_gives_the_words_of_the_whole_text(texts):
+    ids = defaultdict(count(250).__next__)
+    encoded = encoding.encode(texts, lambda words: {word: ids[word] for word in words})
+    for text, (array, sequence) in zip(texts, encoded, strict=True):
+        words = list(SIGNED_WORD.finditer(text))
+        own = [ids[index_form(word[1])] for word in words]
+        wholes = [ids[index_form(hyphenation.whole_word(words, at))] for at in hyphenation.broken_words(text, words)]
+        assert [int(code, 16) for code in re.findall(r" (\w+)", sequence)] == own
+        assert [int(code, 16) for code in re.findall(r"=(\w+)", sequence)] == wholes
+        assert [sign for sign in sequence if sign in "+-"] == [word[2] for word in words if word[2]]
+        assert array == f"{{{','.join(map(str, sorted({*own, *wholes})))}}}"
 
 
 def test_a_backlog_is_searchable_by_words_before_its_assertions_are_known(project, clinician, monkeypatch):

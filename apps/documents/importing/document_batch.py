@@ -142,12 +142,13 @@ _COLUMNS = """id, identity, plain_identity, content_hash, source_id, status, iss
     superseded_at IS NULL"""
 _NAMED = "id = ANY(ARRAY(SELECT document_id FROM documents_documentidentifier WHERE value = sought))"
 # One look-up for each value, in an index of its own. Given a list, the planner would walk the whole table until its
-# statistics caught up with the import. `+ 0` keeps it from the project's index.
+# statistics caught up with the import. `+ 0` and the subquery keep it from the project's index, which for a new
+# project looks empty.
 _KNOWN = " UNION ALL ".join(
     f"SELECT found.* FROM unnest({values}) sought,"
     f" LATERAL (SELECT {_COLUMNS} FROM documents_document WHERE {condition} OFFSET 0) found"
     for values, condition in (
-        ("%(current)s::uuid[]", "project_id = %(project)s AND superseded_at IS NULL AND identity = sought"),
+        ("%(current)s::uuid[]", "project_id = (SELECT %(project)s) AND superseded_at IS NULL AND identity = sought"),
         ("%(history)s::uuid[]", "project_id + 0 = %(project)s AND superseded_at IS NOT NULL AND identity = sought"),
         ("%(plain)s::uuid[]", "project_id + 0 = %(project)s AND plain_identity = sought"),
         ("%(source_ids)s::text[]", "project_id + 0 = %(project)s AND source_id <> '' AND source_id = sought"),

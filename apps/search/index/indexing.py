@@ -14,7 +14,6 @@ from chartsift.apps.documents.bulk_writes import copy_rows, new_ids
 from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.text import texts_of
 from chartsift.apps.search.index import word_forms
-from chartsift.apps.search.index.encoding import TextEncoder, mark_assertions
 from chartsift.apps.search.models import IndexedWord, IndexEntry, PendingDocument
 from chartsift.compiled_queries import among
 from chartsift.jobs.queue import Priority, enqueue
@@ -98,17 +97,18 @@ def _next_slice(pending: QuerySet[PendingDocument], max_size: int, max_rows: int
 
 
 def _write_entries(project_id: int, document_ids: list[int], with_assertions: bool) -> None:
+    from chartsift.apps.search.index.encoding import encode, mark_assertions  # The web process has no use for Arrow.
+
     joined = texts_of(document_ids)
     texts = {pk: text.text for pk, text in joined.items()}
-    encoder = TextEncoder(texts.values(), lambda words: _word_ids(project_id, words))
+    encoded = list(encode(list(texts.values()), lambda words: _word_ids(project_id, words)))
     IndexEntry.objects.filter(among("pk", document_ids)).delete()
     # In COPY's text format, because the driver takes ten times as long to write arrays in binary.
     statement = "COPY search_indexentry (document_id, words, sequence, has_assertions, newest_reading) FROM STDIN"
     with connection.cursor() as cursor:
         with connection.wrap_database_errors, cursor.copy(statement) as copy:
-            for pk, text in texts.items():
-                words, sequence = encoder.encode(text)
-                sequence = mark_assertions(sequence, text) if with_assertions else sequence
+            for (pk, text), (words, plain) in zip(texts.items(), encoded, strict=True):
+                sequence = mark_assertions(plain, text) if with_assertions else plain
                 newest_reading = max((page.reading_id for page in joined[pk].pages), default=0)
                 copy.write_row((pk, words, sequence, with_assertions, newest_reading))
         # Otherwise every search would read the whole pending list of the GIN index.

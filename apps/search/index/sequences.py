@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from chartsift.text.assertion.changes import CHANGES
 
 AFFIRMED, UNAFFIRMED = " ", "!"
+NOT_ID = "[^0-9a-f]+"
 _WHOLE_AFFIRMED, _WHOLE_UNAFFIRMED = "=", "~"
 _AFFIRMED_MARK, _ANY_MARK = "[ =]", "[ =!~]"
 _INITIALS = {change: change[0].upper() for change in CHANGES}
 _ANY_CHANGE = f"[{''.join(_INITIALS.values())}]?"
-_MARKS_AS_SPACES = str.maketrans(dict.fromkeys(("!", "=", "~", ":", ";", "+", "-", *_INITIALS.values()), " "))
 _SKIPPED_WHOLE = "(?:[=~][0-9a-f]+:)?"
 
 
@@ -72,10 +72,6 @@ def _word_pattern(word: PhraseWord) -> str:
     """Matches a plain word, a part of a hyphenated word, or all of one."""
     ids = "|".join(f"{pk:x}" for pk in sorted(word.ids))
     return f"(?:{ids})(?::[^;]+)?;?[{word.sign or '+-'}]{'' if word.sign else '?'}"
-
-
-def hex_ids(sequence: str) -> set[str]:
-    return set(sequence.translate(_MARKS_AS_SPACES).split())
 
 
 def count_words(sequence: str) -> int:

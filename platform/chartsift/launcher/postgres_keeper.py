@@ -35,6 +35,7 @@ def server_settings() -> dict[str, object]:
         "maintenance_work_mem": "256MB",
         "max_wal_size": "2GB",
         "random_page_cost": 1.1,
+        "default_toast_compression": "lz4",  # Long texts are stored and read several times as fast.
         # Compiling a query takes longer than any of ours runs.
         "jit": "off",
         # A container's /dev/shm is too small for a parallel query.
