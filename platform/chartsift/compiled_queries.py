@@ -99,7 +99,7 @@ class _Statement:
         model, positions = compiler.klass_info["model"], compiler.klass_info["select_fields"]
         own = slice(positions[0], positions[-1] + 1)
         names = [column.target.attname for column, *_ in compiler.select[own]]
-        related = get_related_populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)
+        related = get_related_populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)  # type: ignore[call-arg]
         for row in rows:
             instance = model.from_db(DEFAULT_DB_ALIAS, names, row[own])
             for populator in related:

@@ -43,9 +43,10 @@ class RowSerializer(serializers.Serializer[Any]):
 
     @cached_property
     def _readers(self) -> list[tuple[Any, Any, Any]]:
+        fields: Any = self._readable_fields
         return [
             (one.field_name, one.get_attribute if one.source == "*" else attrgetter(one.source), one.to_representation)
-            for one in self._readable_fields
+            for one in fields
         ]
 
     def to_representation(self, instance: Any) -> dict[str, Any]:
