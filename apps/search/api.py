@@ -30,10 +30,14 @@ def _paging(asked: dict[str, Any]) -> dict[str, Any]:
 class SearchView(ProjectView):
     rights: ClassVar[tuple[Right, ...]] = (Right.BROWSE,)
 
+    def search(self, asked: dict[str, Any]) -> Search:
+        return Search(self.member, asked["q"], synonyms=asked["synonyms"])
+
     def page(self, search: Search, found: results.SearchResults) -> Response:
         is_linked = found.older and self.request.method == "GET"
         link = replace_query_param(self.request.build_absolute_uri(), "cursor", found.older) if is_linked else None
-        return Response(self.get_serializer_class()(found, context={"form": search.form, "next": link}).data)
+        context = {"form": search.form, "next": link, "synonyms": search.synonyms}
+        return Response(self.get_serializer_class()(found, context=context).data)
 
 
 class DocumentSearchView(SearchView):
@@ -43,7 +47,7 @@ class DocumentSearchView(SearchView):
     def get(self, request: Request) -> Response:
         """Current documents with their facts, newest first unless `order` is given."""
         asked = self.validated_query(serializers.SearchPageSerializer)
-        search = Search(self.member, asked["q"])
+        search = self.search(asked)
         return self.page(search, results.find_documents(search, **_paging(asked)))
 
 
@@ -54,7 +58,7 @@ class PostedSearchView(SearchView):
     def post(self, request: Request) -> Response:
         """The same as listing documents, but the query stays out of the address."""
         asked = self.validated_body(serializers.SearchRequestSerializer)
-        search = Search(self.member, asked["q"])
+        search = self.search(asked)
         found = results.find_documents(search, **_paging(asked), reveal=asked["reveal"])
         return self.page(search, found)
 
@@ -77,7 +81,7 @@ class PatientSearchView(SearchView):
     def get(self, request: Request) -> Response:
         """Each condition may hold in a different document, unless braces or `same:document` keep them to one."""
         asked = self.validated_query(serializers.SearchPageSerializer)
-        search = Search(self.member, asked["q"])
+        search = self.search(asked)
         return self.page(search, results.find_patients(search, **_paging(asked)))
 
 
@@ -88,7 +92,7 @@ class FacetsView(SearchView):
     def get(self, request: Request) -> Response:
         """How many of a search's results have each value."""
         asked = self.validated_query(serializers.SearchLevelSerializer)
-        search, of_patients = Search(self.member, asked["q"]), asked["level"] == Level.PATIENT
+        search, of_patients = self.search(asked), asked["level"] == Level.PATIENT
         filtered = filters.for_filters(search, of_patients=True) if of_patients else search
         summary = {
             "facets": facets_of(filtered, of_patients=of_patients),

@@ -1,4 +1,4 @@
-"""The search page's view, columns and order, all of which are in its URL."""
+"""The search page's view, columns, order and use of synonyms, all of which are in its URL."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,11 +14,16 @@ from chartsift.apps.search.ordering import Order
 View = SavedSearch.View
 
 
+def uses_synonyms(sent: QueryDict) -> bool:
+    return sent.get("synonyms") != "off"
+
+
 @dataclass(frozen=True)
 class DisplayOptions:
     view: str
     columns: Sequence[str]
     order: str
+    synonyms: bool = True
 
     @classmethod
     def of(cls, sent: QueryDict) -> "DisplayOptions":
@@ -28,6 +33,7 @@ class DisplayOptions:
             view if view in View.values else View.DOCUMENTS.value,
             [key for key in keys if key.isprintable() and 0 < len(key) <= 60],
             order if order in Order.values else Order.NEWEST.value,
+            uses_synonyms(sent),
         )
 
     @property
@@ -38,7 +44,8 @@ class DisplayOptions:
     def parameters(self) -> dict[str, str]:
         """The URL parameters that differ from the defaults."""
         parts = {"view": self.view, "columns": ",".join(self.columns), "order": self.order}
-        defaults = {"view": View.DOCUMENTS, "columns": "", "order": Order.NEWEST}
+        parts["synonyms"] = "on" if self.synonyms else "off"
+        defaults = {"view": View.DOCUMENTS, "columns": "", "order": Order.NEWEST, "synonyms": "on"}
         return {name: value for name, value in parts.items() if value != defaults[name]}
 
     def address(self, member: Member, query: str) -> str:

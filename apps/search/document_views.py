@@ -15,6 +15,7 @@ from chartsift.apps.annotation.models import Level
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.documents.text import ReadingSpan, texts_of
 from chartsift.apps.documents.viewer.audited_access import open_document_part
+from chartsift.apps.search.display_options import uses_synonyms
 from chartsift.apps.search.document_detail import DocumentDetail, load_document_detail
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index.snippets import hits
@@ -33,7 +34,7 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
         _act(request, member, document_id)
         return redirect(request.get_full_path())
     record = load_document_detail(member, open_document_part(member, document_id).pk)
-    found = _found(member, document_id, request.GET.get("q", ""))
+    found = _found(member, document_id, request.GET.get("q", ""), uses_synonyms(request.GET))
     marks = [{**vars(span), "colour": FOUND_COLOUR, "label": "Found", "key": "found"} for span in found]
     marks += _evidence_marks(record)
     wanted = f"fact-{request.GET.get('fact')}"
@@ -74,12 +75,12 @@ def _act(request: HttpRequest, member: Member, document_id: int) -> None:
     messages.success(request, "The value is disputed, and has gone to the reviewers.")
 
 
-def _found(member: Member, document_id: int, query: str) -> list[ReadingSpan]:
+def _found(member: Member, document_id: int, query: str, synonyms: bool) -> list[ReadingSpan]:
     # The document opens even if the search that led here has stopped being valid.
     with suppress(QueryError):
         if query and member.may(Right.BROWSE):
-            texts = texts_of([document_id])
-            places = {place for each in hits(Search(member, query), texts).get(document_id, []) for place in each}
+            texts, search = texts_of([document_id]), Search(member, query, synonyms=synonyms)
+            places = {place for each in hits(search, texts).get(document_id, []) for place in each}
             return [span for place in sorted(places) for span in texts[document_id].spans(*place)]
     return []
 

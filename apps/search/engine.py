@@ -32,6 +32,7 @@ from chartsift.apps.search.query.syntax import (
     format_query,
     leaves,
 )
+from chartsift.apps.search.synonyms import Addition, add_synonyms, additions, written_out
 from chartsift.errors import UserError
 
 TIME_LIMIT = 10.0  # seconds for one statement
@@ -40,10 +41,10 @@ TIME_LIMIT = 10.0  # seconds for one statement
 class Search:
     """One member's compiled query. It caches word lookups, so keep it for one request. Raises `QueryError`."""
 
-    def __init__(self, member: Member, query: str) -> None:
+    def __init__(self, member: Member, query: str, *, synonyms: bool = False) -> None:
         member.require(Right.BROWSE)
         self.member, self.query = member, query
-        parts = conjuncts(parse(query))
+        parts = conjuncts(add_synonyms(parse(query)) if synonyms else parse(query))
         self.tree = all_of(part for part in parts if part != SAME_DOCUMENT)
         self.is_same_document = SAME_DOCUMENT in parts
         self.form = form_of(member.project_id)
@@ -80,6 +81,15 @@ class Search:
         """The text of a changed query. It keeps `same:document` where that makes a difference."""
         is_needed = self.is_same_document and spans_documents(self.compiler, tree)
         return format_query(all_of([*conjuncts(tree), SAME_DOCUMENT]) if is_needed else tree)
+
+    @cached_property
+    def synonyms(self) -> list[Addition]:
+        return additions(self.tree)
+
+    @property
+    def explicit_query(self) -> str:
+        """The query with its synonyms written out, for whatever stores it or runs it later."""
+        return written_out(add_synonyms(parse(self.query))) if self.synonyms else self.query
 
     def matching_facts(self, facts: Sequence[Fact]) -> list[Fact]:
         """The facts that meet a condition. Another page's "no pneumonia" is not evidence for `pneumonia:positive`."""

@@ -18,7 +18,16 @@ class SearchQuerySerializer(serializers.Serializer[Any]):
     q = serializers.CharField(default="", allow_blank=True, trim_whitespace=False, help_text=LANGUAGE)
 
 
-class SearchPageSerializer(SearchQuerySerializer):
+class SynonymQuerySerializer(SearchQuerySerializer):
+    synonyms = serializers.BooleanField(default=False, help_text="Also find the unquoted words' clinical synonyms.")
+
+
+class AddedSynonymsSerializer(serializers.Serializer[Any]):
+    typed = serializers.CharField()
+    added = serializers.ListField(child=serializers.CharField())
+
+
+class SearchPageSerializer(SynonymQuerySerializer):
     limit = serializers.IntegerField(default=25, min_value=1, max_value=1000)
     order = serializers.ChoiceField(
         SavedSearch.Order.choices,
@@ -32,7 +41,7 @@ class SearchRequestSerializer(SearchPageSerializer):
     reveal = serializers.BooleanField(default=False, help_text="Show withheld facts, and give up labelling them blind.")
 
 
-class SearchLevelSerializer(SearchQuerySerializer):
+class SearchLevelSerializer(SynonymQuerySerializer):
     level = serializers.ChoiceField([Level.DOCUMENT, Level.PATIENT], default=Level.DOCUMENT)
 
 
@@ -122,6 +131,11 @@ class FoundPageSerializer(serializers.Serializer[Any]):
     unindexed = serializers.IntegerField(source="unsearched.unindexed", help_text="Not indexed yet for this search.")
     cursor = serializers.IntegerField(source="older", allow_null=True, help_text="Of the next page.")
     next = serializers.SerializerMethodField()
+    synonyms = serializers.SerializerMethodField(help_text="What was added to the query's words.")
+
+    @extend_schema_field(AddedSynonymsSerializer(many=True))
+    def get_synonyms(self, _: Any) -> Any:
+        return AddedSynonymsSerializer(self.context["synonyms"], many=True).data
 
     def get_next(self, _: Any) -> str | None:
         return self.context["next"]

@@ -1,7 +1,6 @@
 """The search page and its forms."""
 
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from itertools import zip_longest
 from typing import Any
@@ -18,7 +17,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.annotation.team.batches import labellers
 from chartsift.apps.search import filters, results, saved_searches
-from chartsift.apps.search.display_options import DisplayOptions, View
+from chartsift.apps.search.display_options import DisplayOptions, View, uses_synonyms
 from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.facets import facets_of
 from chartsift.apps.search.fact_display import DisplayedFact
@@ -27,8 +26,9 @@ from chartsift.apps.search.models import SavedSearch
 from chartsift.apps.search.ordering import Order
 from chartsift.apps.search.query.columns import COLUMNS
 from chartsift.apps.search.query.fields import name_of
-from chartsift.apps.search.query.parser import MAX_CONDITIONS
+from chartsift.apps.search.query.parser import MAX_CONDITIONS, parse
 from chartsift.apps.search.query.syntax import Condition, Or, QueryError, TextTerm, conjuncts, format_query
+from chartsift.apps.search.synonyms import has_synonyms
 from chartsift.errors import ConflictError, UserError
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import parse_int
@@ -65,7 +65,7 @@ def documents(request: HttpRequest, member: Member) -> HttpResponse:
     context: dict[str, Any] = {"q": query, "view": layout.view, "layout": layout, "saved": _saved(member)}
     context |= {"views": View.choices, "orders": Order.choices}
     try:
-        search = Search(member, query)
+        search = _search(request, member)
         if request.GET.keys() & {"field", "tick", "untick"}:
             return redirect(layout.address(member, _filtered(request, search, layout)))
         context |= _listing(search, layout, parse_int(request.GET.get("before")))
@@ -82,7 +82,7 @@ def facets(request: HttpRequest, member: Member) -> HttpResponse:
     context: dict[str, Any] = {}
     of_patients = DisplayOptions.of(request.GET).of_patients
     try:
-        search = filters.for_filters(Search(member, request.GET.get("q", "")), of_patients=of_patients)
+        search = filters.for_filters(_search(request, member), of_patients=of_patients)
         context["facets"] = found = facets_of(search, of_patients=of_patients)
         context["has_model_counts"] = any(choice.model_count for facet in found for choice in facet.choices)
     except UserError as error:
@@ -93,9 +93,7 @@ def facets(request: HttpRequest, member: Member) -> HttpResponse:
 @project_page(Right.BROWSE)
 def missing_values(request: HttpRequest, member: Member) -> HttpResponse:
     try:
-        found = count_missing_values(
-            Search(member, request.GET.get("q", "")), of_patients=DisplayOptions.of(request.GET).of_patients
-        )
+        found = count_missing_values(_search(request, member), of_patients=DisplayOptions.of(request.GET).of_patients)
     except UserError:
         found = None
     return render(request, "search/missing_values.html", {"gaps": found})
@@ -109,8 +107,10 @@ def save(request: HttpRequest, member: Member) -> HttpResponse:
         raise UserError("Give the search a name of at most 100 characters.")
     name, address = form.cleaned_data["name"], layout.address(member, query)
     replace = request.POST.get("replace") == name
+    kept = {"view": layout.view, "columns": layout.columns, "order": layout.order, **form.cleaned_data}
+    explicit = Search(member, query, synonyms=layout.synonyms).explicit_query
     try:
-        saved_searches.save_search(member, query=query, replace=replace, **asdict(layout), **form.cleaned_data)
+        saved_searches.save_search(member, query=explicit, replace=replace, **kept)
     except ConflictError:
         earlier = saved_searches.saved_searches(member).filter(owner=member.user_id, name=name).first()
         context = {"form": form, "earlier": earlier, "address": address, "sent": {"q": query, **layout.parameters}}
@@ -156,6 +156,10 @@ def new_batch(request: HttpRequest, member: Member) -> HttpResponse:
     return render(request, "search/new_batch.html", {"form": form})
 
 
+def _search(request: HttpRequest, member: Member) -> Search:
+    return Search(member, request.GET.get("q", ""), synonyms=uses_synonyms(request.GET))
+
+
 def _filtered(request: HttpRequest, search: Search, layout: DisplayOptions) -> str:
     """The query with the filters that were sent. One that cannot be read is reported, and the rest still apply."""
     sent, edits = request.GET, list[tuple[str, Callable[[Search], str]]]()
@@ -180,6 +184,7 @@ def _listing(search: Search, layout: DisplayOptions, before: int | None) -> dict
     chosen = chosen or usual[: max(DEFAULT_COLUMNS, len(search.questions))]
     listing = {"page": found, "questions": live, "chosen": chosen, "has_words": bool(search.words)}
     listing["exported"] = ",".join(question.key for question in chosen)
+    listing["search"], listing["has_synonyms"] = search, has_synonyms(search.query)
     listing["has_fields"] = search.has_fields
     listing["paired"] = filters.with_braces(search)
     if layout.of_patients:
@@ -191,8 +196,9 @@ def _listing(search: Search, layout: DisplayOptions, before: int | None) -> dict
         listing["rows"] = [(hit, [_cell(question, hit.facts) for question in chosen]) for hit in found.rows]
     else:
         listing["rows"] = [(hit, _chips(search, hit.facts)) for hit in found.rows]
-    if search.words and len(search.words) == len(conjuncts(search.tree)):
-        listing["elsewhere"] = _metadata_query(search, search.words)
+    typed = conjuncts(parse(search.query))
+    if typed and len(words := [part for part in typed if isinstance(part, TextTerm)]) == len(typed):
+        listing["elsewhere"] = _metadata_query(search, words)
     return listing
 
 
@@ -215,7 +221,8 @@ def _metadata_query(search: Search, words: list[TextTerm]) -> str:
 
 
 def _saved(member: Member) -> list[tuple[SavedSearch, str]]:
+    """A saved search finds what its query says, so it opens without further synonyms."""
     return [
-        (saved, DisplayOptions(saved.view, saved.columns, saved.order).address(member, saved.query))
-        for saved in saved_searches.saved_searches(member)
+        (one, DisplayOptions(one.view, one.columns, one.order, not has_synonyms(one.query)).address(member, one.query))
+        for one in saved_searches.saved_searches(member)
     ]

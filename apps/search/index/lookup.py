@@ -120,7 +120,8 @@ def _variant_ids(project_id: int, words: list[str], is_exact: bool) -> dict[str,
     forms = {word: {word, *word_forms.singular_or_plural(word), *word_forms.with_particles(word)} for word in words}
     known = _find_words(project_id, [*stems.values(), *chain(*forms.values())], "stem", stems.values())
     for word in words:
-        forms[word].update(text for _, text, stem in known if (stem or text) == stems[word])
+        of_stem = (text for _, text, stem in known if (stem or text) == stems[word])
+        forms[word].update(text for text in of_stem if word_forms.is_form_of(word, text, stems[word]))
     if meant := set(filter(word_forms.may_be_misread, chain(*forms.values()))):
         keys = [lookalike_key(form) for form in meant]
         misread = _find_words(project_id, chain(keys, *map(word_forms.misreadings, meant)), "lookalike_key", keys)

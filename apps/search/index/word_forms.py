@@ -31,6 +31,19 @@ _LATIN_PLURALS = (
 )
 # Snowball would stem these like "position" and "negate".
 _OWN_STEMS = re.compile(r"(positiv|negativ)(?:e|es|ely|ity)")
+# Snowball strips every suffix, so that "medical" and "medication" share a stem. The first class that fits decides.
+_SUFFIX_CLASSES = {
+    "process": re.compile(r".*i[sz](?:e|es|ed|ing|at\w+|ers?)"),
+    "inflammation": re.compile(r".*itis"),
+    "agent": re.compile(r".*[ast]ors?"),
+    "adjective": re.compile(r"(?:al|ic|ous|ful|ism|it[yi]).*"),
+    "action": re.compile(r"(?:at|ion|iv|[ae]n[tc]|e?ment|[ai]b[il]).*"),
+}
+# Words that look like another word with a suffix, or without one, and are unrelated to it.
+_UNRELATED = re.compile(
+    r"(several|later|intern|digit|secret|creat|aids|miner|generic|clinic|memorial|department|experiment|extremit"
+    r"|emergenc|international|universit)(?:s|y|ies)?"
+)
 
 # These may follow a word of one syllable. The others end too many nouns: 결과 is not 결 with 과.
 _SURE_PARTICLES = "은 는 을 를 에 에서 에는 에도 에서는 에서도 에게 으로 으로는 부터 까지 입니다"
@@ -63,10 +76,29 @@ def stems(words: list[str]) -> list[str]:
     return list(map(stem, words))
 
 
+def is_form_of(word: str, other: str, stem: str) -> bool:
+    """Whether two words with one stem mean the same.
+
+    A word without a suffix matches its adjective and its action: diabetes and diabetic, infected and infection. Other
+    words match only within their class, so "medications" is not "medical", nor "hospitalized" "hospital".
+    """
+    first, second = (match[1] if (match := _UNRELATED.fullmatch(one)) else "" for one in (word, other))
+    if first or second:
+        return first == second
+    classes = {_suffix_class(word, stem), _suffix_class(other, stem)}
+    return len(classes) == 1 or classes in ({"", "adjective"}, {"", "action"})
+
+
+def _suffix_class(word: str, stem: str) -> str:
+    suffix = word[len(stem) :]
+    return next((name for name, pattern in _SUFFIX_CLASSES.items() if pattern.fullmatch(suffix)), "")
+
+
 def singular_or_plural(word: str) -> list[str]:
     """Needed besides stemming, because the documents may have this form only with an OCR error."""
     other = word.removesuffix("s") if word.endswith("s") else f"{word}s"
-    return [other] if len(set(stems([word, other]))) == 1 else []
+    stem, other_stem = stems([word, other])
+    return [other] if stem == other_stem and is_form_of(word, other, stem) else []
 
 
 def with_particles(word: str) -> set[str]:

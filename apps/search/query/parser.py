@@ -37,6 +37,7 @@ _UNIT = re.compile(r" +([^\s(){},.:]+)(?=[\s(){},]|\.\.|$)")
 _AMOUNT = re.compile(r"[-+]?[\d.,]*\d")
 _COMMA = re.compile(r", *")
 _DOTS = re.compile(r"\.\.")
+_QUOTES = ('"', "“", "”", "„")
 _CLOSERS = {"(": ")", "{": "}"}
 
 
@@ -100,7 +101,8 @@ class _Parser:
             raise self.error("Write NOT in capitals to leave something out, or put the phrase in quotes.", start)
         if first in "<>≤≥=" and not any(map(str.isalpha, text)):
             raise self.error("A comparison needs a field before it, as in age>=65.", start)
-        return TextTerm(text, at=(start, self.position)) if any(map(str.isalnum, text)) else None
+        at, is_quoted = (start, self.position), first in _QUOTES
+        return TextTerm(text, at=at, is_quoted=is_quoted) if any(map(str.isalnum, text)) else None
 
     def condition(self, name: str, operator: str, start: int) -> Node:
         if operator[0] in "<>≤≥":
@@ -110,7 +112,8 @@ class _Parser:
         values, keyword = self.values(name, start), name.casefold()
         at = (start, self.position)
         if keyword in (*WORD_MODES, "has", "missing"):
-            return _keyword(keyword, values, operator, at)
+            is_quoted = any(mark in self.text[start : self.position] for mark in _QUOTES)
+            return _keyword(keyword, values, operator, at, is_quoted)
         condition = Condition(name, () if "*" in values else values, at)
         return And((Condition(name, (), at), Not(condition))) if operator == "!=" else condition
 
@@ -154,7 +157,7 @@ class _Parser:
     def string(self, bare: re.Pattern[str]) -> str:
         if found := self.take(_QUOTED):
             return re.sub(r"\\(.)", r"\1", found[1], flags=re.DOTALL)
-        if self.text.startswith(tuple('"“”„'), self.position):
+        if self.text.startswith(_QUOTES, self.position):
             raise self.error("This quotation mark is never closed.")
         return found[0] if (found := self.take(bare)) else ""
 
@@ -177,13 +180,13 @@ class _Parser:
         return QueryError(problem, (start, max(self.position, start + 1)))
 
 
-def _keyword(keyword: str, values: tuple[str | Range, ...], operator: str, at: QuerySpan) -> Node:
+def _keyword(keyword: str, values: tuple[str | Range, ...], operator: str, at: QuerySpan, is_quoted: bool) -> Node:
     parts: list[Node] = []
     for value in values:
         if isinstance(value, Range) or operator != ":" or not any(map(str.isalnum, value)):
             raise QueryError(f"Write {keyword}: before a {'word' if keyword in WORD_MODES else 'field'}.", at)
         if keyword in WORD_MODES:
-            parts.append(TextTerm(value, keyword, at))
+            parts.append(TextTerm(value, keyword, at, is_quoted))
         elif not re.fullmatch(r"\w[\w.-]*", value):
             raise QueryError(f"“{value}” is not the name of a field.", at)
         else:

@@ -39,6 +39,8 @@ class TextTerm:
     text: str
     mode: str = ""
     at: QuerySpan = field(default=(0, 0), compare=False)
+    is_quoted: bool = field(default=False, compare=False)
+    """If so, it gets no synonyms."""
 
     @property
     def needs_assertions(self) -> bool:
@@ -69,6 +71,11 @@ class And:
 @dataclass(frozen=True)
 class Or:
     parts: tuple["Node", ...]
+
+
+@dataclass(frozen=True)
+class WithSynonyms(Or):
+    """The first part was typed, and the others were added to it. Only the first is formatted."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +117,9 @@ def format_query(node: Node) -> str:
     """Text that parses to this tree."""
     match node:
         case TextTerm(text, mode):
-            return f"{mode}:{quoted(text)}" if mode else quoted(text)
+            return f"{mode}{':' if mode else ''}{quoted(text, always=node.is_quoted)}"
+        case WithSynonyms(parts):
+            return format_query(parts[0])
         case Condition(name, ()):
             return f"has:{name}"
         case Not(Condition(name, ())):
@@ -126,9 +135,9 @@ def format_query(node: Node) -> str:
     return (" " if isinstance(node, And) else " OR ").join(map(_bracketed, node.parts))
 
 
-def quoted(text: str) -> str:
+def quoted(text: str, *, always: bool = False) -> str:
     """Any text as one word or value of a query."""
-    if _NEEDS_NO_QUOTES.fullmatch(text) and text.casefold() not in OPERATORS:
+    if not always and _NEEDS_NO_QUOTES.fullmatch(text) and text.casefold() not in OPERATORS:
         return text
     return '"{}"'.format(re.sub(r'(["“”„\\])', r"\\\1", text))
 
@@ -140,4 +149,5 @@ def _value(value: str | Range) -> str:
 
 
 def _bracketed(node: Node) -> str:
-    return f"({format_query(node)})" if isinstance(node, And | Or) else format_query(node)
+    is_compound = isinstance(node, And | Or) and not isinstance(node, WithSynonyms)
+    return f"({format_query(node)})" if is_compound else format_query(node)
