@@ -11,6 +11,7 @@ from chartsift.apps.annotation.suggestions import NewSuggestion, store_suggestio
 from chartsift.apps.annotation.validation import AnswerInput, InputValue
 from chartsift.apps.documents import signals
 from chartsift.apps.documents.models import Document, Page, Reading
+from chartsift.apps.documents.text import ReadingSpan
 
 
 def add_document(project, *pages, is_audit=False, **columns):
@@ -80,9 +81,10 @@ def _answer(member, assignment, values):
     return assignments.submit(member, assignment.pk, version=assignment.version, entries=entries(**values), seconds=5)
 
 
-def add_suggestion(document, question, value, confidence=0.9, is_accepted=False):
+def add_suggestion(document, question, value, confidence=0.9, is_accepted=False, has_evidence=False):
     options = form_of(document.project_id).find_options(question, value)
-    reply = Reply(Status.GIVEN, (Value(option=options[0].pk) if options else Value(text=value),))
+    spans = (ReadingSpan(document.pages.get(number=1).reading_id, 0, 1),) if has_evidence else ()
+    reply = Reply(Status.GIVEN, (Value(options[0].pk, spans=spans) if options else Value(text=value, spans=spans),))
     store_suggestion(document, question, NewSuggestion(reply, confidence), is_accepted=is_accepted)
 
 

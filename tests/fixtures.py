@@ -75,3 +75,13 @@ def api_as():
         return APIClient(headers={"Authorization": f"Bearer {create_token(member.user, name='test')}"})
 
     return api_as
+
+
+@pytest.fixture
+def patient(project):
+    """In a project where one answer settles a question."""
+    from chartsift.apps.documents.models import Patient
+    from testing.factories import set_labelling
+
+    set_labelling(project, overlap_share=0)
+    return Patient.objects.create(project=project, record_number="007", name="Linnet Alder (synthetic)")

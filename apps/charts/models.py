@@ -3,6 +3,7 @@ from django.db import models
 from django.db.models.functions import Now
 
 from chartsift.accounts.models import Project, User
+from chartsift.apps.annotation.models import Option
 from chartsift.apps.documents.models import Document, Patient
 
 
@@ -61,3 +62,27 @@ class FollowedPatient(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["user", "patient"], name="followed_once")]
+
+
+class ContentsEntry(models.Model):
+    """A run of pages that the mail room's models take for one report within a long document."""
+
+    document = models.ForeignKey(Document, models.CASCADE, db_index=False, related_name="+")
+    first_page = models.PositiveIntegerField()
+    last_page = models.PositiveIntegerField()
+    title = models.CharField(max_length=100, blank=True)  # as printed
+    is_cover = models.BooleanField(default=False)
+
+    is_pending = models.BooleanField(default=True)  # the columns below are still to be proposed
+    clinical_date = models.DateField(null=True)
+    type = models.ForeignKey(Option, models.SET_NULL, null=True, db_index=False, related_name="+")
+    other_patient_pages = ArrayField(models.PositiveIntegerField(), default=list)  # they name someone else
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["document", "first_page"], name="one_contents_entry")]
+        indexes = [models.Index(fields=["id"], condition=models.Q(is_pending=True), name="pending_contents")]
+
+    @property
+    def pages(self) -> str:
+        """As people write it, and as a download takes it."""
+        return f"{self.first_page}-{self.last_page}" if self.last_page > self.first_page else str(self.first_page)

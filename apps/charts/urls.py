@@ -1,7 +1,7 @@
 from django.urls import path
 
 from chartsift.apps.charts.patients import api as patient_api
-from chartsift.apps.charts.patients import refiling
+from chartsift.apps.charts.patients import chart_api, refiling
 from chartsift.apps.charts.patients import views as patient_views
 from chartsift.apps.charts.triage import api as triage_api
 from chartsift.apps.charts.triage import views as triage_views
@@ -14,6 +14,8 @@ pages = [
     path("patients/", patient_views.patient_list, name="patients"),
     path("patients/<int:patient_id>/", patient_views.chart_page, name="patient"),
     path("patients/<int:patient_id>/details/", patient_views.details_page, name="patient-details"),
+    path("patients/<int:patient_id>/pdf/", patient_views.chosen_pages, name="patient-pdf"),
+    path("documents/<int:document_id>/contents/", patient_views.contents_panel, name="contents"),
     path("documents/<int:document_id>/filing/", refiling.refile, name="refile"),
 ]
 api = [
@@ -24,6 +26,11 @@ api = [
     path("documents/<int:document_id>/sign-off/", triage_api.SignOffView.as_view(), name="sign-off"),
     path("patients/", patient_api.PatientListView.as_view(), name="patients"),
     path("patients/<int:patient_id>/", patient_api.ChartView.as_view(), name="patient"),
+    path("patients/<int:patient_id>/flowsheet/", chart_api.FlowsheetView.as_view(), name="flowsheet"),
+    path("patients/<int:patient_id>/medications/", chart_api.MedicationsView.as_view(), name="medications"),
+    path("patients/<int:patient_id>/search/", chart_api.ChartSearchView.as_view(), name="chart-search"),
+    path("patients/<int:patient_id>/pdf/", chart_api.ChosenPagesView.as_view(), name="patient-pdf"),
+    path("documents/<int:document_id>/contents/", chart_api.ContentsView.as_view(), name="contents"),
     path("patients/<int:patient_id>/mine/", patient_api.FollowPatientView.as_view(), name="my-patient"),
     path("patients/<int:patient_id>/merges/", patient_api.MergePatientsView.as_view(), name="merges"),
     path(

@@ -123,6 +123,7 @@ RULES: dict[str, Rule | tuple[Rule, ...]] = {
     "datasets.RedactionCache": CASCADE,
     "datasets.ClearedWord": Kept("It holds keyed hashes of words that identify nobody."),
     "datasets.SampleCheck": Kept("It holds row positions and verdicts."),
+    "charts.ContentsEntry": CASCADE,
     "charts.FollowedPatient": CASCADE,
     "search.PatientList": SETTINGS,
     "search.PatientList_patients": CASCADE,

@@ -105,7 +105,7 @@ class Proposal(models.Model):
 
     fax = models.ForeignKey(Fax, models.CASCADE, related_name="proposals")
     pages = ArrayField(models.PositiveIntegerField())
-    details = models.JSONField()  # see `proposals._PartProposer`
+    details = models.JSONField()  # see `proposals.PartProposer`
 
 
 class Delivery(models.Model):

@@ -32,7 +32,7 @@ MIN_DATE_OCR_CONFIDENCE = 0.8
 def propose_splits(job: Job, fax: Fax) -> None:
     """Propose splits and rotations, unless a clerk has already opened the fax."""
     if _is_unopened(fax):
-        proposer, sheets = _PartProposer(fax), plans.sheets_of(fax)
+        proposer, sheets = PartProposer(fax), plans.sheets_of(fax)
         features = dict(fax.sheets.values_list("pk", "features"))
         turns = training_examples.rotation_model(fax)
         for sheet in sheets:
@@ -66,7 +66,7 @@ def propose_details(job: Job, fax: Fax) -> None:
     outdated = [(part, old) for part in parts if not _is_up_to_date(old := known.get(tuple(part["pages"])), part)]
     if not outdated:
         return
-    proposer, time_slice = _PartProposer(fax), TimeSlice(SLICE_SECONDS)
+    proposer, time_slice = PartProposer(fax), TimeSlice(SLICE_SECONDS)
     made, replaced = [], []
     for part, old in outdated:
         made.append(proposer.propose([sheets[number] for number in part["pages"]], part, old))
@@ -110,7 +110,7 @@ def _unsure_if_poor_ocr(proposal: DateProposal, sheets: Sequence[Sheet]) -> Date
     return replace(proposal, date=None, reason="The date is hard to read", others=(proposal.date, *proposal.others))
 
 
-class _PartProposer:
+class PartProposer:
     def __init__(self, fax: Fax) -> None:
         self.newest_patient = Patient.objects.order_by("pk").values_list("pk", flat=True).last() or 0
         self.fax, self.types, latest = fax, TypeProposer(fax.project_id), training_examples.latest_examples(fax)

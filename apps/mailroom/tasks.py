@@ -2,6 +2,8 @@
 
 from pkgutil import resolve_name
 
+from chartsift.apps.charts.models import ContentsEntry
+from chartsift.apps.charts.patients import contents
 from chartsift.apps.mailroom import schedule
 from chartsift.apps.mailroom.models import Fax
 from chartsift.apps.mailroom.outbound import corrections, deliveries
@@ -41,3 +43,24 @@ job_kind(schedule.CORRECT, cluster="read", label="Sending corrections")(correcti
 )
 def send(job: Job) -> None:
     resolve_name("chartsift.apps.mailroom.outbound.folder_writer:send_waiting")(job)
+
+
+@job_kind(contents.SPLIT, cluster="read", label="Making a table of contents")
+def split_contents(job: Job) -> None:
+    resolve_name("chartsift.apps.mailroom.contents:split")(job)
+
+
+def leave_undescribed(job: Job) -> None:
+    """The entries keep their pages and titles, and no chart waits for more."""
+    ContentsEntry.objects.filter(is_pending=True, document__project=job.project_id).update(is_pending=False)
+
+
+@job_kind(
+    contents.DESCRIBE,
+    cluster="learn",
+    label="Dating tables of contents",
+    on_failure=leave_undescribed,
+    on_cancel=leave_undescribed,
+)
+def describe_contents(job: Job) -> None:
+    resolve_name("chartsift.apps.mailroom.contents:describe")(job)

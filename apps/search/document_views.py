@@ -1,5 +1,6 @@
 """The page that shows a document beside its facts."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -11,13 +12,15 @@ from django.shortcuts import redirect, render
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.annotation.models import Level
+from chartsift.apps.annotation.form import Form, form_of
+from chartsift.apps.annotation.models import Fact, Level
 from chartsift.apps.annotation.review.disputes import dispute
 from chartsift.apps.documents.text import ReadingSpan, texts_of
 from chartsift.apps.documents.viewer.audited_access import open_document_part
 from chartsift.apps.search.display_options import uses_synonyms
 from chartsift.apps.search.document_detail import DocumentDetail, load_document_detail
 from chartsift.apps.search.engine import Search
+from chartsift.apps.search.fact_display import DisplayedFact
 from chartsift.apps.search.index.snippets import hits
 from chartsift.apps.search.query.syntax import QueryError
 from chartsift.errors import UserError
@@ -37,7 +40,7 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
     found = _found(member, document_id, request.GET.get("q", ""), uses_synonyms(request.GET))
     marks = [{**vars(span), "colour": FOUND_COLOUR, "label": "Found", "key": "found"} for span in found]
     marks += _evidence_marks(record)
-    wanted = f"fact-{request.GET.get('fact')}"
+    wanted, at = f"fact-{request.GET.get('fact')}", parse_int(request.GET.get("at"))
     rows = [
         (
             one,
@@ -45,6 +48,7 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
             [(f.pk, record.evidence[f.pk]) for f in one.facts if f.pk in record.evidence],
         )
         for one in record.facts
+        if not _is_in_rows(one)
     ]
     context = {
         "record": record,
@@ -53,10 +57,12 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
             (title, [row for row in rows if row[0].question.level == level])
             for level, title in ((Level.DOCUMENT, "Facts"), (Level.PAGE, "Pages"), (Level.PATIENT, "Patient summary"))
         ],
+        "repeating_groups": list(_repeating_groups(form_of(member.project_id), record, wanted)),
+        "wanted": wanted,
         "metadata": sorted(record.document.metadata.items()),
         "found": len(found),
         # The viewer opens at the first highlight, or at the top if none was requested.
-        "highlights": sorted(marks, key=lambda mark: mark["key"] != wanted),
+        "highlights": sorted(marks, key=lambda mark: (mark["key"] != wanted, mark["start"] != at)),
         "page": parse_int(request.GET.get("page")) or (None if found or "fact" in request.GET else 1),
     }
     return render(request, "search/document.html", context)
@@ -83,6 +89,43 @@ def _found(member: Member, document_id: int, query: str, synonyms: bool) -> list
             places = {place for each in hits(search, texts).get(document_id, []) for place in each}
             return [span for place in sorted(places) for span in texts[document_id].spans(*place)]
     return []
+
+
+def _is_in_rows(fact: DisplayedFact) -> bool:
+    return bool(fact.question.group) and fact.question.level == Level.DOCUMENT
+
+
+def _repeating_groups(form: Form, record: DocumentDetail, wanted: str) -> Iterator[dict[str, Any]]:
+    """Each row is one line, since a value means little apart from the rest of its row."""
+    by_group = defaultdict(list)
+    for one in filter(_is_in_rows, record.facts):
+        by_group[one.question.group].append(one)
+    for name, columns in by_group.items():
+        by_row = defaultdict(list)
+        for fact in (fact for one in columns for fact in one.facts if one.reply.values):
+            by_row[fact.row].append(fact)
+        yield {
+            "name": name,
+            "subject_id": columns[0].first.subject_id,
+            "disputed": [one for one in columns if one.is_disputed],
+            "questions": [one.question for one in columns if not one.is_disputed and not one.question.is_calculated],
+            "rows": [_row(form, cells, wanted) for _, cells in sorted(by_row.items())],
+        }
+
+
+def _row(form: Form, cells: list[Fact], wanted: str) -> dict[str, Any]:
+    keys = [f"fact-{fact.pk}" for fact in cells if fact.spans]
+    return {
+        "key": wanted if wanted in keys else next(iter(keys), ""),
+        "labels": [form.resolve(fact.option_id).name if fact.option_id else _with_unit(form, fact) for fact in cells],
+        "is_model": any(fact.state in Fact.BY_MODEL for fact in cells),
+        "is_doubtful": any(fact.is_doubtful for fact in cells),
+        "is_uncertain": any(fact.is_uncertain for fact in cells),
+    }
+
+
+def _with_unit(form: Form, fact: Fact) -> str:
+    return f"{fact.text} {form.questions[fact.question_id].unit}".strip()
 
 
 def _evidence_marks(record: DocumentDetail) -> Iterator[dict[str, Any]]:

@@ -105,7 +105,7 @@ def find_documents(
         count, ids, older = _page(search, search.documents(), before, size, order, ordering.rank(search, order))
         documents = {document.pk: document for document in _with_patients(ids)}
         hits = _hits(search, [documents[pk] for pk in ids if pk in documents], reveal)
-        _audit_search(search, found=count.number, documents=ids)
+        audit_search(search, found=count.number, documents=ids)
         return SearchResults(count, older, unsearched(search), hits)
 
 
@@ -136,7 +136,7 @@ def find_patients(
             )
             for patient in sorted(Patient.objects.filter(pk__in=ids), key=lambda patient: ids.index(patient.pk))
         ]
-        _audit_search(search, found=count.number, patients=ids, documents=[d.pk for d in documents])
+        audit_search(search, found=count.number, patients=ids, documents=[d.pk for d in documents])
         return SearchResults(count, older, unsearched(search), rows)
 
 
@@ -148,11 +148,18 @@ def unsearched(search: Search) -> Unsearched:
 @compiled
 def _count_unsearched(project_id: int, words_only: bool) -> QuerySet[Project, tuple[int, ...]]:
     documents = Document.objects.filter(project=project_id).current()
+    return count_unsearched(project_id, documents, pending_documents(project_id, words_only=words_only))
+
+
+def count_unsearched(
+    project_id: int, documents: QuerySet[Document], pending: QuerySet[Any]
+) -> QuerySet[Project, tuple[int, ...]]:
+    """One row, with the fields of `Unsearched`."""
     failed = Page.objects.filter(trouble=Page.Trouble.FAILED).values("document")
     kinds = (
         documents.filter(state=Document.State.READING),
         documents.filter(state=Document.State.UNREADABLE),
-        pending_documents(project_id, words_only=words_only),
+        pending,
         documents.filter(pk__in=failed, state=Document.State.READY),
         documents.filter(pk__in=Page.objects.filter(has_unread_ink=True).values("document")),
     )
@@ -253,7 +260,7 @@ def _hits(search: Search, documents: Sequence[Document], reveal: bool, with_pati
     ]
 
 
-def _audit_search(search: Search, **shown: Any) -> None:
+def audit_search(search: Search, **shown: Any) -> None:
     """The audit trail gets the fields that were searched, and never the search terms."""
     used = {leaf.name.partition(".")[0] if isinstance(leaf, Condition) else "text" for leaf, _ in leaves(search.tree)}
     audit.record(search.member, "search.run", fields=sorted(used), **shown)

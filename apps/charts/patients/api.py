@@ -53,8 +53,13 @@ class RefilingSerializer(serializers.Serializer[Any]):
 
 class StatementSerializer(serializers.Serializer[Any]):
     fact = FoundFactSerializer()
-    document = serializers.IntegerField(source="document.pk")
-    clinical_date = serializers.DateField(source="document.clinical_date", allow_null=True)
+    document = serializers.IntegerField(source="source.document.pk")
+    clinical_date = serializers.DateField(source="source.document.clinical_date", allow_null=True)
+    date = serializers.DateField(
+        source="source.date",
+        allow_null=True,
+        help_text="Of the report that gives it, which may be part of the document.",
+    )
 
 
 class ChartSerializer(serializers.Serializer[Any]):

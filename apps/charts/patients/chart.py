@@ -1,9 +1,10 @@
-"""A patient's chart: their documents by date, with the latest values, onsets and measurements."""
+"""A patient's chart: their documents by date, with the latest values, onsets, lab results and medications."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import date, timedelta
 
 from django.db.models import Exists, OuterRef, Q, Subquery
 from django.shortcuts import get_object_or_404
@@ -11,14 +12,20 @@ from django.utils import timezone
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
-from chartsift.apps.annotation.blinding import show_facts, show_patient_facts
+from chartsift.apps.annotation.blinding import ShownFacts, show_facts, show_patient_facts
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
 from chartsift.apps.annotation.rollups import select_facts
+from chartsift.apps.charts.patients.contents import Contents, contents_of
+from chartsift.apps.charts.patients.flowsheet import TEST, TestResults, flowsheet
+from chartsift.apps.charts.patients.group_rows import questions_of_group
+from chartsift.apps.charts.patients.medications import DRUG, MentionedDrug, mentioned_drugs
+from chartsift.apps.charts.patients.sources import FactSources, Source
 from chartsift.apps.charts.triage.rows import page_warnings
 from chartsift.apps.documents.models import Document, Patient, Problem, Upload
 from chartsift.apps.documents.patient_details import surviving_id
 from chartsift.apps.documents.patients import patients_of
+from chartsift.apps.models.scopes import project_models
 from chartsift.apps.search.fact_display import DisplayedFact, display_facts
 
 JUST_ARRIVED = timedelta(minutes=3)
@@ -33,20 +40,25 @@ class ChartEntry:
     is_withheld: bool
     type: DisplayedFact | None
     troubles: list[str]
+    contents: Contents
+    without_evidence: int
+    """How many of a model's values are left out."""
+    answered: frozenset[int]
+    """The questions that have a fact, if only "not stated"."""
 
 
 @dataclass(frozen=True)
 class ReportedValue:
-    """A value, and the document that gives it."""
+    """A value, and where it stands."""
 
     fact: DisplayedFact
-    document: Document
+    source: Source
 
 
 @dataclass(frozen=True)
 class Measurement:
     fact: Fact
-    document: Document
+    date: date
 
 
 @dataclass(frozen=True)
@@ -58,9 +70,11 @@ class Chart:
     own_facts: list[DisplayedFact]
     latest: list[ReportedValue]
     undated: list[ReportedValue]
-    """Values that differ from the latest, and may be newer, as their documents have no date."""
+    """Values that differ from the latest, and may be newer, as their reports have no date."""
     onsets: list[ReportedValue]
     measurements: dict[Question, list[Measurement]]
+    flowsheet: list[TestResults]
+    medications: list[MentionedDrug]
     uploads: list[Upload]
     """Recent ones from this chart that are being read, have failed, have a warning, or were on file already."""
     is_withheld: bool
@@ -70,20 +84,56 @@ class Chart:
         return [(one, [u for u in self.undated if u.fact.question == one.fact.question]) for one in self.latest]
 
     @property
+    def reads_results(self) -> bool:
+        return bool(questions_of_group(self.form, TEST))
+
+    @property
+    def reads_medications(self) -> bool:
+        return bool(questions_of_group(self.form, DRUG))
+
+    @property
+    def without_results(self) -> list[Document]:
+        return self._unanswered(TEST)
+
+    @property
+    def without_medications(self) -> list[Document]:
+        return self._unanswered(DRUG)
+
+    def _unanswered(self, key: str) -> list[Document]:
+        """The documents that may have rows of this group which the chart lacks: unread, hidden or disputed ones."""
+        group = {question.pk for question in questions_of_group(self.form, key)}
+        return [
+            entry.document
+            for entry in self.entries
+            if group
+            and (not group & entry.answered or any(f.is_disputed and f.question.pk in group for f in entry.facts))
+        ]
+
+    @property
     def is_changing(self) -> bool:
         """Something is being read, or has just arrived and has no value yet."""
-        since, is_asked = timezone.now() - JUST_ARRIVED, bool(self.form.asked(Level.DOCUMENT))
+        since = timezone.now() - JUST_ARRIVED
+        groups = [self.form.asked(Level.DOCUMENT), *(questions_of_group(self.form, key) for key in (TEST, DRUG))]
+        asked = [{question.pk for question in group} for group in groups if group]
         return any(upload.state in (Upload.State.WAITING, Upload.State.READING) for upload in self.uploads) or any(
-            is_asked and entry.document.received_at > since and not entry.facts and not entry.is_withheld
+            entry.contents.is_pending
+            or (
+                entry.document.received_at > since
+                and not entry.is_withheld
+                and any(map(entry.answered.isdisjoint, asked))
+            )
             for entry in self.entries
         )
 
 
-def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refresh: bool = False) -> Chart:
+def patient_of(member: Member, patient_id: int) -> Patient:
     """A merged patient's chart is that of the one they were merged into."""
     patient = get_object_or_404(patients_of(member), pk=patient_id)
-    patient = patients_of(member).get(pk=surviving_id(patient)) if patient.merged_into_id else patient
-    form = form_of(member.project_id)
+    return patients_of(member).get(pk=surviving_id(patient)) if patient.merged_into_id else patient
+
+
+def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refresh: bool = False) -> Chart:
+    patient, form = patient_of(member, patient_id), form_of(member.project_id)
     theirs = Document.objects.visible_to(member).current().filter(patient=patient).select_related("patient")
     documents = {document.pk: document for document in theirs.order_by("clinical_date", "received_at", "pk")}
     if is_refresh:
@@ -91,42 +141,63 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
     else:
         audit.record(member, "chart.viewed", patient, documents=list(documents))
     shown, own = show_facts(member, documents, reveal=reveal), show_patient_facts(member, [patient.pk], reveal=reveal)
-    in_order = [fact for pk in documents for fact in shown.by_document.get(pk, [])]
-    by_document: dict[int | None, list[DisplayedFact]] = defaultdict(list)
-    for fact in display_facts(form, in_order):
-        by_document[fact.first.document_id].append(fact)
+    stated = [fact for pk in documents for fact in shown.by_document.get(pk, [])]
+    facts = _with_evidence(form, stated + own.by_patient.get(patient.pk, []), _type_question(form))
+    own_facts, facts = [f for f in facts if not f.document_id], [f for f in facts if f.document_id]
+    contents = contents_of(member, documents.values())
+    sources = FactSources(contents, facts)
 
-    type_question, troubles = _type_question(form), page_warnings(list(documents.values()))
+    excluded = Subject.objects.filter(document__in=documents, state=Subject.State.EXCLUDED).values_list("pk", flat=True)
+    left_out = set(excluded)
+    counted = sorted((f for f in facts if f.subject_id not in left_out), key=lambda f: sources(f).date or date.max)
+    results, drugs = flowsheet(form, counted, sources), mentioned_drugs(form, counted, sources)
+    tabled = {question.pk for key in (TEST, DRUG) for question in questions_of_group(form, key)}
+    by_question: dict[Question, list[Fact]] = {
+        question: [] for question in form.live() if question.level != Level.PATIENT and question.pk not in tabled
+    }
+    for fact in counted:
+        if form.questions[fact.question_id] in by_question:
+            by_question[form.questions[fact.question_id]].append(fact)
+    values = {question: found for question, found in by_question.items() if not _DOCUMENT_TYPE.fullmatch(question.key)}
+    latest = _latest(form, values, sources)
+    listed = [fact for fact in facts if fact.question_id not in tabled or fact.state == Fact.State.DISPUTED]
+    return Chart(
+        patient,
+        form,
+        _entries(form, contents, listed, shown, Counter(fact.document_id for fact in facts)),
+        display_facts(form, own_facts),
+        latest,
+        _undated(form, values, sources, latest),
+        _onsets(form, by_question, sources),
+        _measurements(by_question, sources),
+        results,
+        drugs,
+        _uploads_to_report(member, patient),
+        bool(shown.withheld or own.withheld),
+    )
+
+
+def _entries(
+    form: Form, contents: dict[int, Contents], facts: list[Fact], shown: ShownFacts, kept: Counter[int | None]
+) -> list[ChartEntry]:
+    by_document: dict[int | None, list[DisplayedFact]] = defaultdict(list)
+    for fact in display_facts(form, facts):
+        by_document[fact.first.document_id].append(fact)
+    type_question, troubles = _type_question(form), page_warnings([one.document for one in contents.values()])
     entries = [
         ChartEntry(
-            document,
+            one.document,
             sorted(filter(_has_value, by_document[pk]), key=lambda fact: fact.is_not_mentioned),
             pk in shown.withheld,
             next((fact for fact in by_document[pk] if fact.question == type_question), None),
             troubles[pk],
+            one,
+            len(shown.by_document[pk]) - kept[pk],
+            frozenset(fact.question_id for fact in shown.by_document[pk]),
         )
-        for pk, document in reversed(documents.items())
+        for pk, one in reversed(contents.items())
     ]
-    excluded = Subject.objects.filter(document__in=documents, state=Subject.State.EXCLUDED).values_list("pk", flat=True)
-    left_out = set(excluded)
-    by_question: dict[Question, list[Fact]] = {q: [] for q in form.live() if q.level != Level.PATIENT}
-    for row in in_order:
-        if row.subject_id not in left_out and form.questions[row.question_id] in by_question:
-            by_question[form.questions[row.question_id]].append(row)
-    values = {question: facts for question, facts in by_question.items() if not _DOCUMENT_TYPE.fullmatch(question.key)}
-    latest = _latest(form, documents, values)
-    return Chart(
-        patient,
-        form,
-        sorted(entries, key=lambda entry: not entry.document.clinical_date),
-        display_facts(form, own.by_patient.get(patient.pk, [])),
-        latest,
-        _undated(form, documents, values, latest),
-        _onsets(form, documents, by_question),
-        _measurements(documents, by_question),
-        _uploads_to_report(member, patient),
-        bool(shown.withheld or own.withheld),
-    )
+    return sorted(entries, key=lambda entry: not entry.document.clinical_date)
 
 
 def _uploads_to_report(member: Member, patient: Patient) -> list[Upload]:
@@ -151,60 +222,86 @@ def _type_question(form: Form) -> Question | None:
     return min(typed, key=lambda question: not _DOCUMENT_TYPE.fullmatch(question.key), default=None)
 
 
-def _latest(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[ReportedValue]:
-    dated = {pk for pk, document in documents.items() if document.clinical_date}
-    chosen = [
+def _with_evidence(form: Form, facts: list[Fact], type_question: Question | None) -> list[Fact]:
+    """Leaves out a model's field values that have no evidence, and whatever is calculated from one.
+
+    A classification, such as the document's type, is about the whole text and needs none.
+    """
+    bare = [
+        fact
+        for fact in facts
+        if fact.state in Fact.BY_MODEL and fact.status == Status.GIVEN and not fact.spans
+        if _option_key(form, fact.option_id) != "not_mentioned"
+    ]
+    if not bare:
+        return facts
+    classifications = {
+        scope.question.pk
+        for scope, model in project_models(form.questions[bare[0].question_id].project_id)
+        if scope.is_choice and (scope.question == type_question or not scope.reads_mentions(model))
+    }
+
+    def origin(fact: Fact) -> tuple[int, Question]:
+        question = form.questions[fact.question_id]
+        return fact.origin_id or fact.subject_id, form.questions[question.rollup_of_id or question.pk]
+
+    fields = [fact for fact in bare if origin(fact)[1].pk not in classifications and not origin(fact)[1].is_calculated]
+    ids, places = {fact.pk for fact in fields}, set(map(origin, fields))
+
+    def rests_on_one(fact: Fact) -> bool:
+        subject_id, question = origin(fact)
+        return question.is_calculated and any((subject_id, one) in places for one in form.inputs_of(question))
+
+    return [fact for fact in facts if fact.pk not in ids and not rests_on_one(fact)]
+
+
+def _reported(form: Form, facts: Iterable[Fact], sources: FactSources) -> list[ReportedValue]:
+    return [ReportedValue(fact, sources(fact.first)) for fact in display_facts(form, facts) if _has_value(fact)]
+
+
+def _latest(form: Form, by_question: dict[Question, list[Fact]], sources: FactSources) -> list[ReportedValue]:
+    """With the undated first, the last value is a dated one if there is any."""
+    chosen = (
         fact
         for question, facts in by_question.items()
-        for fact in select_facts(form, question, Rollup.LATEST, facts, dated)
-    ]
-    return [
-        ReportedValue(fact, documents[fact.first.document_id or 0])
-        for fact in display_facts(form, chosen)
-        if _has_value(fact)
-    ]
+        for fact in select_facts(form, question, Rollup.LATEST, sorted(facts, key=lambda f: bool(sources(f).date)), ())
+    )
+    return _reported(form, chosen, sources)
 
 
 def _undated(
-    form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]], latest: list[ReportedValue]
+    form: Form, by_question: dict[Question, list[Fact]], sources: FactSources, latest: list[ReportedValue]
 ) -> list[ReportedValue]:
     theirs: dict[tuple[Question, int], list[Fact]] = defaultdict(list)
     for question, facts in by_question.items():
         for fact in facts:
-            if not documents[fact.document_id or 0].clinical_date:
+            if not sources(fact).date:
                 theirs[question, fact.document_id or 0].append(fact)
     chosen = [fact for (q, _), facts in theirs.items() for fact in select_facts(form, q, Rollup.LATEST, facts, ())]
     known = {(one.fact.question, one.fact.label) for one in latest}
     # Of equal values, the last to arrive is shown.
     differing = {
-        (fact.question, fact.label): ReportedValue(fact, documents[fact.first.document_id or 0])
-        for fact in display_facts(form, chosen)
-        if _has_value(fact) and not fact.is_not_mentioned
+        (one.fact.question, one.fact.label): one
+        for one in _reported(form, chosen, sources)
+        if not one.fact.is_not_mentioned
     }
     return [statement for key, statement in differing.items() if key not in known]
 
 
-def _onsets(form: Form, documents: dict[int, Document], by_question: dict[Question, list[Fact]]) -> list[ReportedValue]:
+def _onsets(form: Form, by_question: dict[Question, list[Fact]], sources: FactSources) -> list[ReportedValue]:
     """The first positive report of each finding."""
     firsts = (
         next((fact for fact in facts if _option_key(form, fact.option_id) == "positive"), None)
         for question, facts in by_question.items()
         if question.kind == Kind.FINDING
     )
-    return [
-        ReportedValue(fact, documents[fact.first.document_id or 0])
-        for fact in display_facts(form, filter(None, firsts))
-    ]
+    return _reported(form, filter(None, firsts), sources)
 
 
-def _measurements(
-    documents: dict[int, Document], by_question: dict[Question, list[Fact]]
-) -> dict[Question, list[Measurement]]:
+def _measurements(by_question: dict[Question, list[Fact]], sources: FactSources) -> dict[Question, list[Measurement]]:
     found = {
         question: [
-            Measurement(fact, document)
-            for fact in facts
-            if fact.status == Status.GIVEN and (document := documents[fact.document_id or 0]).clinical_date
+            Measurement(fact, day) for fact in facts if fact.status == Status.GIVEN and (day := sources(fact).date)
         ]
         for question, facts in by_question.items()
         if question.kind == Kind.NUMBER

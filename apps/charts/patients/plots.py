@@ -9,9 +9,11 @@ from django.utils.safestring import SafeString
 
 from chartsift.apps.annotation.models import Fact
 from chartsift.apps.charts.patients.chart import Chart, ChartEntry, Measurement
+from chartsift.apps.charts.patients.flowsheet import TestResults
 from chartsift.web.plots import Axis, PlotPoint, Series, line_chart, scatter_chart
 
 NO_TYPE = "No type"
+SPARKLINE_WIDTH, SPARKLINE_HEIGHT = 80, 16
 
 
 def lane_of(chart: Chart, entry: ChartEntry) -> str:
@@ -40,7 +42,7 @@ def number_plots(chart: Chart, link: Callable[[Fact], str]) -> list[tuple[str, S
     """A model's values are a series of their own. A bound is an arrow at its limit, and a range is a bar."""
 
     def point(one: Measurement) -> PlotPoint:
-        fact, day = one.fact, one.document.clinical_date or date.min
+        fact, day = one.fact, one.date
         title, arrow = f"{day:%d %b %Y}: {fact.text}", (fact.high is None) - (fact.low is None)
         return PlotPoint(day.toordinal(), float(fact.quantity.midpoint), fact.low, fact.high, title, link(fact), arrow)
 
@@ -53,3 +55,22 @@ def number_plots(chart: Chart, link: Callable[[Fact], str]) -> list[tuple[str, S
         draw = scatter_chart if by_model or question.takes_many or question.group else line_chart
         plots.append((question.name, draw(f"{question.name} over time", series, time, Axis(question.unit, low=0))))
     return plots
+
+
+def sparkline(test: TestResults) -> list[dict[str, Any]]:
+    """The points of a test's trend, scaled to its own dates and values. It is empty without two dates."""
+    results = [(r, r.date.toordinal(), float(r.quantity.midpoint)) for r in test.trend if r.date and r.quantity]
+    days, values = [day for _, day, _ in results], [value for _, _, value in results]
+    if len(set(days)) < 2:
+        return []
+    # A change of a hundredth must not look like a doubling.
+    middle = (min(values) + max(values)) / 2
+    height = max(max(values) - min(values), abs(middle) / 5) or 1
+    return [
+        {
+            "x": f"{SPARKLINE_WIDTH * (day - days[0]) / (days[-1] - days[0]):.1f}",
+            "y": f"{SPARKLINE_HEIGHT * (0.5 - (value - middle) / height):.1f}",
+            "result": result,
+        }
+        for result, day, value in results
+    ]

@@ -1,29 +1,41 @@
+from datetime import date
 from typing import Any
 
 from django import forms
 from django.contrib import messages
 from django.db.models import Count, Max
-from django.http import HttpRequest, HttpResponse
+from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.views.decorators.http import require_safe
 
 from chartsift.accounts import audit
 from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Fact, Level
+from chartsift.apps.annotation.questions.files import add_template
 from chartsift.apps.charts.patients import plots
-from chartsift.apps.charts.patients.chart import open_chart
+from chartsift.apps.charts.patients.chart import Chart, open_chart
+from chartsift.apps.charts.patients.chart_search import ChartSearch, search_chart
+from chartsift.apps.charts.patients.contents import contents_of
 from chartsift.apps.charts.patients.date_proposals import propose_dates
+from chartsift.apps.charts.patients.flowsheet import TestResults
 from chartsift.apps.charts.triage import sign_offs
-from chartsift.apps.documents import patients
+from chartsift.apps.documents import downloads, patients
 from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.patient_search import same_number
+from chartsift.apps.documents.viewer.audited_access import open_document_part
+from chartsift.apps.search.display_options import uses_synonyms
+from chartsift.apps.search.query.syntax import QueryError
+from chartsift.apps.search.synonyms import has_synonyms
 from chartsift.errors import UserError
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import PAGE_SIZE, newest_first, parse_int
+
+FLOWSHEET_DATES = 12
 
 
 class DetailsForm(EditForm):
@@ -74,6 +86,9 @@ def chart_page(request: HttpRequest, member: Member, patient_id: int) -> HttpRes
             receive(member, file, name=file.name or "", patient=patient)
         if "mine" in request.POST:
             sign_offs.follow(member, patient_id, bool(request.POST["mine"]))
+        if "read_results" in request.POST:
+            add_template(member, "lab-results")
+            add_template(member, "medications")
         if "reveal" in request.POST:
             open_chart(member, patient_id, reveal=True)
         return redirect(request.get_full_path())
@@ -89,6 +104,7 @@ def chart_page(request: HttpRequest, member: Member, patient_id: int) -> HttpRes
     proposals = propose_dates([entry.document for entry in entries])
     context = {
         "chart": chart,
+        **_answers(request, member, chart),
         "patient": chart.patient,
         "is_mine": chart.patient.pk in sign_offs.my_patients(member),
         "timeline": plots.timeline(chart),
@@ -100,6 +116,57 @@ def chart_page(request: HttpRequest, member: Member, patient_id: int) -> HttpRes
         "can_review": member.may(Right.LABEL) and chart.entries and chart.form.asked(Level.PATIENT),
     }
     return render(request, "charts/patients/chart.html", context)
+
+
+def _answers(request: HttpRequest, member: Member, chart: Chart) -> dict[str, Any]:
+    """The flowsheet and the medications. A search adds its pages, and keeps only the tests and drugs that it names."""
+    query, tests, drugs = request.GET.get("q", "").strip(), chart.flowsheet, chart.medications
+    context: dict[str, Any] = {"q": query}
+    if query:
+        try:
+            search = ChartSearch(member, chart.patient, query, synonyms=uses_synonyms(request.GET))
+            context["found"] = search_chart(search, offset=parse_int(request.GET.get("before")) or 0)
+        except UserError as error:
+            return context | {"mistake": error.problem if isinstance(error, QueryError) else str(error)}
+        context |= {"search": search, "has_synonyms": has_synonyms(query)}
+        tests = [test for test in tests if search.names(f"{test.name} lab labs results")]
+        drugs = [
+            drug
+            for drug in drugs
+            if search.names(f"{drug.name} medication medications{' allergy allergies' * drug.is_allergy}")
+        ]
+    return context | {"flowsheet": _grid(tests, parse_int(request.GET.get("dates")) or 0), "drugs": drugs}
+
+
+def _grid(tests: list[TestResults], offset: int) -> dict[str, Any]:
+    """A column for each date, newest first, after one for the undated."""
+    dates = sorted({result.date for test in tests for result in test.distinct}, key=lambda d: d or date.max)[::-1]
+    shown = dates[offset : offset + FLOWSHEET_DATES]
+    rows = [
+        {
+            "test": test,
+            "trend": plots.sparkline(test),
+            "cells": [[r for r in test.distinct if r.date == d] for d in shown],
+        }
+        for test in tests
+    ]
+    newer = str(max(offset - FLOWSHEET_DATES, 0)) if offset else None
+    older = offset + FLOWSHEET_DATES if dates[offset + FLOWSHEET_DATES :] else None
+    return {"dates": shown, "rows": rows, "newer": newer, "older": older}
+
+
+@project_page(Right.BROWSE)
+@require_safe
+def chosen_pages(request: HttpRequest, member: Member, patient_id: int) -> FileResponse:
+    return downloads.patient_pdf(member, patient_id, request.GET.getlist("pages"))
+
+
+@project_page(Right.BROWSE)
+@require_safe
+def contents_panel(request: HttpRequest, member: Member, document_id: int) -> HttpResponse:
+    document = open_document_part(member, document_id)
+    context = {"document": document, "contents": contents_of(member, [document])[document.pk]}
+    return render(request, "charts/patients/contents.html", context)
 
 
 @project_page(Right.BROWSE)

@@ -3,7 +3,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import FileResponse
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import generics
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.parsers import MultiPartParser
@@ -148,10 +148,13 @@ class UploadFile(ManagerView):
 class SearchablePdf(ProjectView):
     rights = (Right.BROWSE,)
 
-    @extend_schema(responses={(200, "application/pdf"): OpenApiTypes.BINARY})
+    @extend_schema(
+        parameters=[OpenApiParameter("pages", description="Such as `1-3,7`. By default, all.")],
+        responses={(200, "application/pdf"): OpenApiTypes.BINARY},
+    )
     def get(self, request: Request, document_id: int) -> FileResponse:
         """The document's pages, with their words laid invisibly over them."""
-        return downloads.searchable_pdf(self.member, document_id)
+        return downloads.searchable_pdf(self.member, document_id, request.query_params.getlist("pages"))
 
 
 class ReadAgain(ManagerView):

@@ -131,7 +131,7 @@ def original(request: HttpRequest, member: Member, upload_id: int) -> FileRespon
 @project_page(Right.BROWSE)
 @require_safe
 def searchable_pdf(request: HttpRequest, member: Member, document_id: int) -> FileResponse:
-    return downloads.searchable_pdf(member, document_id)
+    return downloads.searchable_pdf(member, document_id, request.GET.getlist("pages"))
 
 
 @project_page(Right.MANAGE)

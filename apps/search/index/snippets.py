@@ -110,8 +110,14 @@ def _snippets(joined: JoinedText, found: list[list[Offsets]], most: int) -> list
 
 
 def _window(text: str, place: Offsets) -> Offsets:
-    """The sentence around a hit, limited by `CONTEXT_CHARACTERS`."""
+    """The sentence or the table's row around a hit, limited by `CONTEXT_CHARACTERS`."""
     start, end = max(place[0] - CONTEXT_CHARACTERS, 0), min(place[1], place[0] + 4 * CONTEXT_CHARACTERS)
+    line = (
+        max(text.rfind("\n", start, place[0]) + 1, start),
+        end + len(text[end : end + CONTEXT_CHARACTERS].split("\n")[0]),
+    )
+    if "\t" in text[line[0] : line[1]]:
+        return line
     start = max([start, *(stop.end() for stop in _SENTENCE_END.finditer(text, start, place[0] + 1))])
     stop = _SENTENCE_END.search(text, end, end + CONTEXT_CHARACTERS)
     return min(start, place[0]), stop.start() + 1 if stop else min(end + CONTEXT_CHARACTERS, len(text))

@@ -2,7 +2,6 @@ import io
 from datetime import date, timedelta
 from importlib import import_module
 
-import pytest
 from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
@@ -15,15 +14,9 @@ from chartsift.apps.documents.models import Document, Merge, Patient, Problem, U
 from chartsift.apps.documents.patients import move_document, undo_merge
 from chartsift.jobs.worker import drain
 from chartsift.parsers.questions import parse_definition
-from testing.factories import add_document, add_question, add_suggestion, answer, set_labelling
+from testing.factories import add_document, add_question, add_suggestion, answer
 
 API = "/api/v1/projects/study"
-
-
-@pytest.fixture
-def patient(project):
-    set_labelling(project, overlap_share=0)
-    return Patient.objects.create(project=project, record_number="007", name="Linnet Alder (synthetic)")
 
 
 def imported(manager, *rows):
@@ -51,7 +44,7 @@ def test_a_chart_gives_latest_values_onsets_and_numbers_in_clinical_order(
     answer(manager, documents[None], type="echo", fraction="70", pneumonia="positive")
     answer(manager, documents[2], type="xray", fraction="55", pneumonia="negative")
     answer(manager, documents[4], type="xray", pneumonia="positive")
-    add_suggestion(documents[8], fraction, "35")
+    add_suggestion(documents[8], fraction, "35", has_evidence=True)
     chart = api_as(clinician).get(f"{API}/patients/{patient.pk}/").json()
     assert [entry["id"] for entry in chart["documents"]] == [documents[month].pk for month in (8, 6, 4, 2, None)]
     latest = {

@@ -12,3 +12,12 @@ document.addEventListener("click", async ({ target }) => {
   await viewer.ready;
   await viewer.reveal(marks[shown.get(key)]);
 });
+
+// A link with data-go-to turns to that page without loading the document again.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("[data-go-to]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  history.replaceState(null, "", link.href);
+  viewer.ready.then(() => viewer.goTo(Number(link.dataset.goTo)));
+});

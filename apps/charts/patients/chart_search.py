@@ -1,0 +1,90 @@
+"""Searches one patient's documents, and lists each page that has the words, newest first."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from itertools import islice
+
+from chartsift.accounts.models import Member
+from chartsift.apps.annotation.blinding import record_exposure
+from chartsift.apps.annotation.models import Subject
+from chartsift.apps.charts.patients.contents import Contents, contents_of
+from chartsift.apps.charts.patients.sources import Source, source_at
+from chartsift.apps.documents.models import DocumentQuerySet, Patient
+from chartsift.apps.search.engine import Search, time_limit
+from chartsift.apps.search.exposure import record_search_exposure
+from chartsift.apps.search.index.snippets import Snippet, snippets
+from chartsift.apps.search.results import Unsearched, audit_search, count_unsearched
+from chartsift.text.tokens import folded_words
+
+PAGE_SIZE = 30
+MAX_SNIPPETS = 1000  # in one document
+
+
+class ChartSearch(Search):
+    def __init__(self, member: Member, patient: Patient, query: str, *, synonyms: bool = True) -> None:
+        super().__init__(member, query, synonyms=synonyms)
+        self.patient = patient
+
+    @property
+    def everything(self) -> DocumentQuerySet:
+        return super().everything.filter(patient=self.patient)
+
+    def names(self, name: str) -> bool:
+        """Whether one of the words, or a synonym of it, is part of this name."""
+        words = set(folded_words(name))
+        return any(words.issuperset(folded_words(term.text)) for term in self.words)
+
+
+@dataclass(frozen=True)
+class PageHit:
+    source: Source
+    snippets: list[Snippet]
+
+
+@dataclass(frozen=True)
+class ChartResults:
+    search: ChartSearch
+    document_count: int
+    hits: list[PageHit]
+    next_offset: int | None
+    unsearched: Unsearched
+
+
+def search_chart(search: ChartSearch, *, offset: int = 0, limit: int = PAGE_SIZE) -> ChartResults:
+    with time_limit():
+        record_search_exposure(search, search.tree)
+        documents = list(search.documents())
+        if search.uses_facts:
+            subjects = Subject.objects.filter(document__in=documents)
+            record_exposure(search.member.user_id, subjects.values_list("pk", flat=True))
+        contents = list(contents_of(search.member, documents).values())
+        hits = list(islice(_hits(search, contents), offset, offset + limit + 1))
+        listed = sorted({hit.source.document.pk for hit in hits[:limit]})
+        audit_search(search, found=len(documents), patients=[search.patient.pk], documents=listed)
+        next_offset = offset + limit if len(hits) > limit else None
+        pending = search.pending_documents().filter(document__patient=search.patient)
+        [counts] = count_unsearched(search.member.project_id, search.everything, pending)
+        return ChartResults(search, len(documents), hits[:limit], next_offset, Unsearched(*counts))
+
+
+def _hits(search: Search, documents: Sequence[Contents]) -> Iterator[PageHit]:
+    """The reports within all documents are sorted first, so that only the texts that are shown get loaded."""
+    reports = [
+        (contents, pages)
+        for contents in documents
+        for pages in [range(e.first_page, e.last_page + 1) for e in contents.entries]
+        or [range(1, contents.document.page_count + 1)]
+    ]
+    reports.sort(key=lambda one: (one[0].date_at(one[1].start)[0] or date.min, one[0].document.pk), reverse=True)
+    found: dict[int, dict[int, list[Snippet]]] = {}
+    for at, (contents, pages) in enumerate(reports):
+        if contents.document.pk not in found:
+            ahead = {one.document.pk for one, _ in reports[at : at + PAGE_SIZE + 1]} - found.keys()
+            found |= {pk: defaultdict(list) for pk in ahead}
+            for pk, each in snippets(search, ahead, most=MAX_SNIPPETS).items():
+                for snippet in each or [Snippet((), (), 1)]:
+                    found[pk][snippet.page].append(snippet)
+        by_page = found[contents.document.pk]
+        yield from (PageHit(source_at(contents, page), by_page[page]) for page in pages if page in by_page)

@@ -1,0 +1,145 @@
+"""A patient's lab results, by test and by date."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from chartsift.apps.annotation.form import Form
+from chartsift.apps.annotation.models import Fact
+from chartsift.apps.charts.patients.group_rows import GroupRow, group_rows
+from chartsift.apps.charts.patients.sources import FactSources
+from chartsift.text.labs.units import in_usual_unit, usual_spelling
+from chartsift.text.labs.vocabulary import BLOOD, name_in, panel_of, shipped_tests, specimen_in, words_of
+from chartsift.text.quantities import Quantity
+
+TEST = "lab_test"
+_FLAG_MARKS = {"high": "H", "low": "L", "critical_high": "HH", "critical_low": "LL", "abnormal": "A"}
+
+
+@dataclass(frozen=True)
+class LabResult:
+    row: GroupRow
+    quantity: Quantity | None
+    """In the test's usual unit, where converting is certain. None for a result in words."""
+    unit: str
+
+    @property
+    def collected(self) -> date | None:
+        return fact.date if (fact := self.row.cells.get("lab_date")) else None
+
+    @property
+    def date(self) -> date | None:
+        return self.collected or self.row.source.date
+
+    @property
+    def value(self) -> str:
+        return self.row.text("lab_text") if self.quantity is None else str(self.quantity)
+
+    @property
+    def printed(self) -> str:
+        return f"{self.row.text('lab_value') or self.row.text('lab_text')} {self.row.text('lab_unit')}".strip()
+
+    @property
+    def is_converted(self) -> bool:
+        return self.quantity is not None and self.quantity != self.row.cells["lab_value"].quantity
+
+    @property
+    def flag(self) -> str:
+        return self.row.option("lab_flag")
+
+    @property
+    def flag_name(self) -> str:
+        return self.row.text("lab_flag")
+
+    @property
+    def flag_mark(self) -> str:
+        return _FLAG_MARKS.get(self.flag, self.flag_name)
+
+    @property
+    def reference_range(self) -> str:
+        """In the printed unit."""
+        return self.row.text("lab_range")
+
+
+@dataclass(frozen=True)
+class TestResults:
+    name: str
+    results: list[LabResult]
+    """Newest first, with the undated last."""
+
+    @property
+    def panel(self) -> str:
+        return panel_of(self.name)
+
+    @cached_property
+    def unit(self) -> str:
+        """The commonest."""
+        units = Counter(result.unit for result in self.results if result.unit)
+        return units.most_common(1)[0][0] if units else ""
+
+    @cached_property
+    def distinct(self) -> list[LabResult]:
+        """Faxes repeat themselves. Of one day's equal values, the best supported stands for the others."""
+        kept: dict[tuple[date | None, str, str], LabResult] = {}
+        for one in sorted(
+            self.results, key=lambda r: (r.row.is_model, bool(r.row.doubts), not r.collected, not r.flag)
+        ):
+            kept.setdefault((one.date, one.value.casefold(), one.unit or self.unit), one)
+        ids = set(map(id, kept.values()))
+        return [result for result in self.results if id(result) in ids]
+
+    @cached_property
+    def latest(self) -> list[LabResult]:
+        """Every value of the last collection date, since nothing tells which of one day's came last.
+
+        A report may quote an old value, so its own date counts only where no collection date is known.
+        """
+        own = [result for result in self.results if not result.row.source.names_another_patient]
+        day = max(filter(None, (result.collected for result in own)), default=None)
+        day = day or max(filter(None, (result.date for result in own)), default=None)
+        return [r for r in self.distinct if day and r.date == day and not r.row.source.names_another_patient]
+
+    @cached_property
+    def may_be_newer(self) -> list[LabResult]:
+        """Other values that have no collection date, from reports that are later or undated."""
+        day, known = self.latest[0].date if self.latest else None, {result.value for result in self.latest}
+        later = (result for result in self.distinct if not (day and result.date and result.date <= day))
+        return [r for r in later if r.value not in known and not r.row.source.names_another_patient]
+
+    @cached_property
+    def trend(self) -> list[LabResult]:
+        """The numbers that can share an axis, oldest first. A report's date counts only if it is all that is known."""
+        has_one_unit = len({usual_spelling(result.row.text("lab_unit")) for result in self.results} - {""}) < 2
+        numbers = [
+            result
+            for result in reversed(self.distinct)
+            if result.quantity is not None and result.date and not result.row.source.names_another_patient
+            if result.unit == self.unit or (has_one_unit and not result.unit)
+        ]
+        return [result for result in numbers if result.collected] or numbers
+
+
+def flowsheet(form: Form, facts: Iterable[Fact], sources: FactSources) -> list[TestResults]:
+    """In the order of the vocabulary's panels, and then by name."""
+    by_test = defaultdict(list)
+    for row in group_rows(form, facts, sources, TEST, "lab_value", "lab_text"):
+        name, quantity, unit = _test_name(row), None, usual_spelling(row.text("lab_unit"))
+        if number := row.cells.get("lab_value"):
+            quantity, unit = in_usual_unit(name, number.quantity, unit)
+        by_test[name].append(LabResult(row, quantity, unit))
+    places = {name: place for place, name in enumerate(shipped_tests())}
+    return [
+        TestResults(name, sorted(by_test[name], key=lambda result: result.date or date.min, reverse=True))
+        for name in sorted(by_test, key=lambda name: (places.get(name, len(places)), name.casefold()))
+    ]
+
+
+def _test_name(row: GroupRow) -> str:
+    """Someone who corrects only the specimen of "Creatinine" has moved it to "Creatinine, urine"."""
+    name, specimen = row.text(TEST), row.option("lab_specimen")
+    known = shipped_tests().get(name)
+    if not specimen or specimen == (known.specimen if known else specimen_in(words_of(name)) or BLOOD):
+        return name
+    return name_in(known.analyte if known else name, specimen)
