@@ -77,14 +77,18 @@ class FeatureRows:
         return FeatureRows(self.dense[some], self.slots[some], self.scales[some], self.words[some])
 
     def scores(self, weights: Array) -> Array:
-        scores = self.dense @ weights[: len(DENSE_COLUMN)] + np.einsum("ij,ij->i", weights[self.slots], self.scales)
-        if self.words.size:
-            scores += embedding_scores(*self.embeddings(), weights)
+        scores = self.dense @ weights[: len(DENSE_COLUMN)] + _sparse_scores(weights, self.slots, self.scales)
+        if self.words.size and len(some := np.flatnonzero(self.words.any(1))):
+            scores[some] += embedding_scores(*self[some].embeddings(), weights)
         return scores
 
     def word_scores(self, weights: Array) -> Array:
         """The part of the scores that comes from the words around each mention."""
-        return np.einsum("ij,ij->i", weights[self.slots[:, _NEAR_WORDS]], self.scales[:, _NEAR_WORDS])
+        return _sparse_scores(weights, self.slots[:, _NEAR_WORDS], self.scales[:, _NEAR_WORDS])
+
+
+def _sparse_scores(weights: Array, slots: Array, scales: Array) -> Array:
+    return np.einsum("ij,ij->i", weights.take(slots), scales)
 
 
 def embedding_scores(vectors: Array, uses: csr_array, weights: Array) -> Array:
@@ -129,12 +133,8 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
         size = np.log2(1 + abs(amounts))[mentions.value]
         sparse += [(f"size {shift}", 0.6, ((size + shift) // 1.5 + 1).astype(np.int64)) for shift in (0, 0.5, 1)]
         found |= number_features(words, mentions, task, names, amounts[mentions.value], found["repeated"])
-    embedded = np.zeros((len(mentions), 0), np.int32)
     if phrases:
-        embedded = take_or_zero(word_ids(words), np.column_stack([last, first - 1, last + 1, _inside(first, last)]))
-        found |= _phrase_features(words, first, last) | {
-            "means the name": _similarity_to_name(words, first, last, task.name)
-        }
+        found |= _phrase_features(words, first, last)
     for feature_name, values in found.items():
         dense[:, DENSE_COLUMN[feature_name]] = values
     names_hashed, scales, codes = map(np.hstack, zip(*_surroundings(words, first, last), _stacked(sparse), strict=True))
@@ -142,7 +142,22 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
     # Near the field's name, a word can favour one option over another, so its feature is specific to the option.
     if task.kind == "choice":
         codes += (codes != 0) * ((mentions.match_type == DENSE_COLUMN["field named"]) * mentions.detail)[:, None]
+    embedded = np.zeros((len(mentions), len(ROLES) * phrases), np.int32)
     return FeatureRows(dense, _hashed(names_hashed, codes), (codes != 0) * scales, embedded)
+
+
+def add_embeddings(rows: FeatureRows, some: Array, words: TokenisedText, mentions: MentionTable, title: str) -> None:
+    """Give these phrases their words' embeddings. It is a step of its own, since the encoder is slow."""
+    first, last = words.covering(mentions.start[some], mentions.end[some])
+    rows.words[some] = ids = word_ids(words, np.column_stack([last, first - 1, last + 1, _inside(first, last)]))
+    vectors, (name,) = word_embeddings().vectors, word_embeddings().ids([title.replace("_", " ").casefold()])
+    distinct, which = np.unique(ids[:, 0], return_inverse=True)
+    rows.dense[some, DENSE_COLUMN["means the name"]] = (vectors[distinct] @ vectors[name])[which]
+
+
+def embedding_reach(weights: Array) -> float:
+    """About the most that embeddings add to a score."""
+    return 1.5 + 0.25 * float(np.linalg.norm(weights[EMBEDDING].reshape(DIMENSIONS, -1), axis=0) @ _ROLE_SCALES)
 
 
 SparseFeature = tuple[str, float | Array, Array]
@@ -239,12 +254,6 @@ def _place(words: TokenisedText, places: Array) -> Iterator[SparseFeature]:
     yield "line opens with", 0.3, words.stem[line_opener] * (line_opener < places)
     layout = layout_of(words)
     yield "cell", 0.7, layout.cell[places] + 1 if layout else np.zeros(len(places), np.int64)
-
-
-def _similarity_to_name(words: TokenisedText, first: Array, last: Array, title: str) -> Array:
-    vectors = word_embeddings().vectors
-    (number,) = word_embeddings().ids([title.replace("_", " ").casefold()])
-    return (vectors[word_ids(words)] @ vectors[number])[last]
 
 
 def _inside(first: Array, last: Array) -> Array:

@@ -47,7 +47,8 @@ def best_passages(
 def _best_mentions(model: FieldModel, item: Item, answer: Collection[str | None]) -> Iterator[tuple[float, Span]]:
     for start in range(0, len(item.text), _WINDOW):
         first, last = _around(item.text, start, start + _WINDOW)
-        mentions, candidates = find_candidates(model, tokenise_item(Excerpt(item, ((first, last),)).item))
+        window = tokenise_item(Excerpt(item, ((first, last),)).item)
+        mentions, candidates = find_candidates(model, window, to_predict=True)
         scores = candidates.rows[: len(mentions)].scores(model.ranker.weights)
         holds = np.isin(mentions.value, [mentions.keys.get(key or "", -1) for key in answer])
         for some in (np.flatnonzero(holds), np.flatnonzero(~holds)):

@@ -39,12 +39,18 @@ class MentionTable:
     def __len__(self) -> int:
         return len(self.value)
 
+    def __getitem__(self, some: Array) -> "MentionTable":
+        columns = self.value, self.start, self.end, self.match_type, self.detail
+        return MentionTable(self.keys, *(column[some] for column in columns))
+
     def plus(self, more: Iterable[ValueMention]) -> "MentionTable":
         keys = dict(self.keys)
         rows = [
             (keys.setdefault(m.key, len(keys)), m.start, m.end, DENSE_COLUMN[m.match_type], hash_of(m.detail))
             for m in more
         ]
+        if not rows:
+            return self
         added = np.array(rows, np.int64).reshape(-1, 5).T
         columns = self.value, self.start, self.end, self.match_type, self.detail
         return MentionTable(keys, *map(np.concatenate, zip(columns, added, strict=True)))
@@ -54,8 +60,7 @@ class MentionTable:
         if not better:
             return self
         kept = ~is_among(self.start << 32 | self.end, [mention.start << 32 | mention.end for mention in better])
-        columns = self.value, self.start, self.end, self.match_type, self.detail
-        return MentionTable(self.keys, *(column[kept] for column in columns)).plus(better)
+        return self[kept].plus(better)
 
 
 NO_MENTIONS = MentionTable({}, *np.zeros((5, 0), np.int64))

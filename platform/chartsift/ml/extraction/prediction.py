@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from chartsift.ml.extraction.evidence import implied_evidence, is_about_another, is_evidence, with_subjects
+from chartsift.ml.extraction.features import add_embeddings, embedding_reach
 from chartsift.ml.extraction.field import is_seeded
 from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE, MentionTable, is_denied
 from chartsift.ml.extraction.model import Candidates, FieldModel
@@ -19,6 +20,8 @@ _RUNNERS_UP = 4
 _LEAST_FOR_ONE_VALUE = 0.45
 _MAX_EVIDENCE = 5
 _NEGLIGIBLE = 0.005
+_UNLIKELY = -3.5
+"""In log odds."""
 _MIN_EVIDENCE_SHARE = 0.002
 """The least share of a value's odds for which a mention counts as its evidence."""
 _GUESSED = (DENSE_COLUMN["either order"], DENSE_COLUMN["either notation"])
@@ -36,17 +39,32 @@ class ScoredValues:
     """The keys whose evidence is a mention, and does not merely imply them."""
 
 
-def find_candidates(model: FieldModel, words: TokenisedText) -> tuple[MentionTable, Candidates]:
+def find_candidates(
+    model: FieldModel, words: TokenisedText, *, to_predict: bool = False
+) -> tuple[MentionTable, Candidates]:
+    """`to_predict` saves the encoder's time on the phrases that are too unlikely for embeddings to matter."""
     mentions = model.field.find(words)
     if model.field.settings.adaptive:
         mentions = mentions.overruled_by(model.vocabulary.misread_in(words.item.text))
     rows = model.field.describe(words, mentions)
-    return mentions, model.add_answer_features(mentions.keys, mentions.value, rows, model.similarity_scores(words))
+    candidates = model.add_answer_features(mentions.keys, mentions.value, rows, model.similarity_scores(words))
+    if model.field.takes_phrases:
+        some = _within_reach(model, mentions, candidates) if to_predict else np.arange(len(mentions))
+        add_embeddings(candidates.rows, some, words, mentions, model.field.task.name)
+    return mentions, candidates
+
+
+def _within_reach(model: FieldModel, mentions: MentionTable, candidates: Candidates) -> Array:
+    scores, least = candidates.rows.scores(model.ranker.weights), _UNLIKELY - embedding_reach(model.ranker.weights)
+    if not model.field.task.many:
+        # A phrase must stay within reach even where a likelier one proves to be negated.
+        least += min(scores.max(), scores[len(mentions) :].max() + 2)
+    return np.flatnonzero(scores[: len(mentions)] > least)
 
 
 def score_item(model: FieldModel, item: Item) -> ScoredValues:
     words = tokenise_item(item)
-    return score_candidates(model, words, *find_candidates(model, words))
+    return score_candidates(model, words, *find_candidates(model, words, to_predict=True))
 
 
 def score_candidates(
@@ -165,15 +183,15 @@ def choose(model: FieldModel, scored: ScoredValues) -> tuple[list[str], float]:
 
 def predict(model: FieldModel, scored: ScoredValues, *, evidence: bool) -> Prediction:
     keys, confidence = choose(model, scored)
-    shown = {
-        key: replace(
-            found, confidence=model.value_calibration(found.confidence), evidence=found.evidence if evidence else ()
-        )
-        for key, found in scored.ranked.items()
-    }
-    chosen = tuple(shown.pop(key) for key in keys)
+
+    def shown(key: str) -> Candidate:
+        found = scored.ranked[key]
+        calibrated = model.value_calibration(found.confidence)
+        return replace(found, confidence=calibrated, evidence=found.evidence if evidence else ())
+
+    chosen, others = tuple(map(shown, keys)), [key for key in scored.ranked if key not in keys]
     whole = chosen[0].confidence if chosen and not model.field.task.many else model.answer_calibration(confidence)
-    return Prediction(chosen, whole, tuple(shown.values())[:_RUNNERS_UP], _probabilities(model, scored))
+    return Prediction(chosen, whole, tuple(map(shown, others[:_RUNNERS_UP])), _probabilities(model, scored))
 
 
 def _probabilities(model: FieldModel, scored: ScoredValues) -> dict[str, float]:

@@ -28,6 +28,7 @@ _ZERO_IN_A_CODE = re.compile(r"(?<=\b[a-z][A-Z])O\b")
 _RUNS = re.compile(r"(.)\1{2,}")
 
 
+@lru_cache(maxsize=10_000)
 def hash_of(text: str) -> int:
     return crc32(text.encode(errors="replace")) + 1
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from chartsift.ml.classification.sentence_encoder import ENGLISH, load_encoder
-from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText, cached_per_text
+from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText, is_among, take_or_zero
 from chartsift.ml.hub import MissingWeightsError
 
 DIMENSIONS = 384
@@ -55,8 +55,9 @@ def word_embeddings() -> WordEmbeddings:
     return WordEmbeddings(os.environ.get(_SETTING, "").strip() or ENGLISH)
 
 
-@cached_per_text
-def word_ids(words: TokenisedText) -> Array:
+def word_ids(words: TokenisedText, places: Array) -> Array:
+    """Of the tokens at these places, with 0 for one that is no word or lies outside the text."""
     numbers = np.zeros(len(words.tokens), np.int32)
-    numbers[words.word_tokens] = word_embeddings().ids(words.tokens[place].casefold() for place in words.word_tokens)
-    return numbers
+    wanted = words.word_tokens[is_among(words.word_tokens, places.ravel())]
+    numbers[wanted] = word_embeddings().ids(words.lower[place] for place in wanted.tolist())
+    return take_or_zero(numbers, places)
