@@ -17,7 +17,9 @@ def build_detector(model: ov.Model, height: int, width: int, integers: bool) -> 
     model.validate_nodes_and_infer_types()
     if not integers:
         return model
-    samples = [[synthetic_text_image(seed, height, width, (12, 16, 24)[seed % 3])[None, None]] for seed in range(8)]
+    samples = [
+        [synthetic_text_image(seed, height, width, (12, 16, 24)[seed % 3], 0.72)[None, None]] for seed in range(8)
+    ]
     return quantise(model, samples, _quantisable_convolutions(model))
 
 
@@ -48,7 +50,7 @@ def build_recogniser(
     if not integers:
         return model
     one_line = np.zeros(width // STEP, np.float32)
-    samples = [[synthetic_text_image(seed, height, width, height)[None, None], one_line] for seed in range(16)]
+    samples = [[synthetic_text_image(seed, height, width, height, 1)[None, None], one_line] for seed in range(32)]
     return quantise(model, samples, _quantisable_convolutions(model)[:-2])
 
 

@@ -11,7 +11,7 @@ from chartsift.ocr.engines.runtime import compile_model, ov
 
 ops = ov.opset13
 HEADROOM = 1.1
-WEIGHT_LEVELS = 63  # seven bits: with eight, sums overflow on a processor without VNNI
+MIN_SPAN = 0.05  # of the widest channel's range
 PER_CHANNEL_WEIGHT = 0.7  # how far a channel's range follows its own samples, against the widest channel's
 
 
@@ -23,24 +23,40 @@ def quantise(model: ov.Model, samples: Sequence[Sequence[np.ndarray]], convoluti
         for outputs in (request.infer(sample, share_outputs=True) for sample in samples)
     ]
     del probe, request
+    weight_levels = 63 if _sums_overflow() else 127
     for node, ranges in zip(convolutions, zip(*measured, strict=True), strict=True):
         lows, highs, means = (np.array(values) for values in zip(*ranges, strict=True))
-        _replace(node, lows.min(0), highs.max(0), means.mean(0))
+        _replace(node, lows.min(0), highs.max(0), means.mean(0), weight_levels)
     model.validate_nodes_and_infer_types()
     return model
 
 
-def _replace(node: ov.Node, low: np.ndarray, high: np.ndarray, mean: np.ndarray) -> None:
+def _sums_overflow() -> bool:
+    """A processor without VNNI adds products in 16 bits, which leaves the weights only seven."""
+    ones = np.ones((1, 64, 8, 8), np.float32)
+    source = ops.parameter(ones.shape, np.float32)
+    weights = ops.constant(np.full((64, 64, 1, 1), 1 / 64, np.float32))
+    convolution = ops.convolution(source, weights, [1, 1], [0, 0], [0, 0], [1, 1])
+    model = ov.Model([convolution], [source])
+    _replace(convolution, np.zeros(64), np.ones(64), np.zeros(64), 127)
+    return bool(compile_model(model)(ones)[0].min() < 0.9)
+
+
+def _replace(node: ov.Node, low: np.ndarray, high: np.ndarray, mean: np.ndarray, weight_levels: int) -> None:
     weights = node.input_value(1).get_node().get_data()
+    # What follows a ReLU starts at 0, and what follows a GELU at -0.17. Anything else has no floor, and is centred.
+    has_floor = low.min() > -0.2
+    if has_floor:
+        low = np.full_like(low, low.min())
     span = (high - low) * HEADROOM
     # A channel that the samples barely activate may have a wider range on real pages.
-    span = np.maximum(span, 1e-6 * span.max()) ** PER_CHANNEL_WEIGHT * span.max() ** (1 - PER_CHANNEL_WEIGHT)
-    # What follows a ReLU starts at 0, and what follows a GELU at -0.17. Anything else is centred.
-    low = np.where(low < -0.2, (low + high - span) / 2, np.where(low.min() < 0, np.minimum(low, -0.17), 0))
+    span = np.maximum(span, MIN_SPAN * span.max()) ** PER_CHANNEL_WEIGHT * span.max() ** (1 - PER_CHANNEL_WEIGHT)
+    if not has_floor:
+        low = (low + high - span) / 2
     step = span / 255
 
     folded = weights * _channels(step)
-    scale = np.abs(folded).max((1, 2, 3), keepdims=True) / WEIGHT_LEVELS + 1e-20
+    scale = np.abs(folded).max((1, 2, 3), keepdims=True) / weight_levels + 1e-20
     integers = np.round(folded / scale)
     # Bias correction: subtract the mean error that rounding adds.
     bias = (weights * _channels(mean) - integers * scale * _channels((mean - low) / step)).sum((1, 2, 3))
