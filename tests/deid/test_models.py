@@ -5,7 +5,7 @@ import shutil
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from chartsift.deid.lexicon import MODEL_FOLDER
+from chartsift.deid.model_files import MODEL_FOLDER
 from chartsift.deid.redactor import ENCODER, ENCODER_SETTING, SETTING, Redactor
 from chartsift.errors import UserError
 from chartsift.ml.hub import find_files

@@ -21,8 +21,9 @@ from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 from transformers import BertModel
 
 from chartsift.deid.features import FEATURE_VALUES, FEATURES, LABELS, WINDOW, FeatureEncoder
-from chartsift.deid.lexicon import MODEL_FOLDER, Listed
+from chartsift.deid.model_files import MODEL_FOLDER
 from chartsift.ml.hub import find_files
+from chartsift.text.lexicon import Listed
 from training.deid.generator import Generator, read_word_lists
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

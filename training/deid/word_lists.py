@@ -22,8 +22,9 @@ from random import Random
 from faker import Faker
 from faker.config import AVAILABLE_LOCALES
 
-from chartsift.deid.lexicon import LEXICON_FILE, SURROGATE_WORDS_FILE, Listed
+from chartsift.deid.model_files import SURROGATE_WORDS_FILE
 from chartsift.text.folding import fold
+from chartsift.text.lexicon import LEXICON_FILE, Listed
 from chartsift.text.tokens import HANGUL, LETTERS
 from training.deid.generator import Generator
 

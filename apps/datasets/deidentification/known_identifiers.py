@@ -15,9 +15,9 @@ from chartsift.apps.datasets.deidentification.identifying_questions import answe
 from chartsift.apps.datasets.snapshot import SnapshotRow
 from chartsift.apps.documents.models import Document, DocumentIdentifier, Patient, PatientIdentifier
 from chartsift.deid.known_identifiers import Known
-from chartsift.deid.lexicon import is_word
 from chartsift.parsers.header_identifiers import SENDER
 from chartsift.sql import fetch_column, fetch_rows
+from chartsift.text.lexicon import is_word
 from chartsift.text.tokens import WORD
 
 MIN_DIGITS = 6

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
-from chartsift.deid.lexicon import load_lexicon
 from chartsift.text.folding import fold, unaccent
+from chartsift.text.lexicon import load_lexicon
 from chartsift.text.tokens import TOKEN
 
 LABELS = ("other", "name", "place", "date", "age", "phone", "email", "url", "id")

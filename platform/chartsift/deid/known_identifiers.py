@@ -10,10 +10,10 @@ from functools import lru_cache
 import ahocorasick
 from rapidfuzz.distance import OSA
 
-from chartsift.deid.lexicon import is_word
 from chartsift.deid.replacements import Span
 from chartsift.text.dates import MONTHS
 from chartsift.text.folding import fold, folded_spellings, unaccent
+from chartsift.text.lexicon import is_word
 from chartsift.text.names import PARTICLES, SUFFIXES, TITLES, name_orders, ocr_name_key, written_words
 from chartsift.text.ocr_confusions import lookalike_characters, repair_ocr
 

@@ -15,7 +15,6 @@ import numpy as np
 from chartsift import __version__
 from chartsift.deid.known_identifiers import Known, ProjectIdentifiers, find_known, find_name_parts
 from chartsift.deid.korean import KOREAN
-from chartsift.deid.lexicon import Listed, is_listed, is_word
 from chartsift.deid.patterns import EXACT, find_all, find_whole_dates
 from chartsift.deid.replacements import MIN_SCORE, THRESHOLD, Redacted, Span, merge_spans, replace
 from chartsift.deid.tagger import load_tagger
@@ -23,6 +22,7 @@ from chartsift.deid.token_classifier import load_token_classifier
 from chartsift.errors import UserError
 from chartsift.ml.hub import MissingWeightsError
 from chartsift.text.folding import fold, unaccent
+from chartsift.text.lexicon import Listed, is_listed, is_word
 from chartsift.text.ocr_confusions import repair_ocr
 from chartsift.text.tokens import LETTERS, WORD
 

@@ -8,7 +8,7 @@ import string
 from dataclasses import dataclass
 from functools import cache
 
-from chartsift.deid.lexicon import SURROGATE_WORDS_FILE
+from chartsift.deid.model_files import SURROGATE_WORDS_FILE
 from chartsift.deid.replacements import OLD_AGE, label
 from chartsift.text.date_finder import month_named, past_date_in_order
 from chartsift.text.dates import MONTHS

@@ -14,12 +14,13 @@ from safetensors.numpy import load_file
 from scipy.special import softmax
 
 from chartsift.deid.features import LABELS, WINDOW, Encoded, FeatureEncoder
-from chartsift.deid.lexicon import ADAPTER_FILE, Listed, is_listed
+from chartsift.deid.model_files import ADAPTER_FILE
 from chartsift.deid.replacements import MIN_SCORE, OLD_AGE, THRESHOLD, Span
 from chartsift.ml.classification.onnx_graph import OnnxGraph
 from chartsift.ml.classification.sentence_encoder import load_bert
 from chartsift.ml.hub import MissingWeightsError, find_files
 from chartsift.text.folding import fold
+from chartsift.text.lexicon import Listed, is_listed
 from chartsift.text.ocr_confusions import as_digits
 
 _ENCODER_CHECKSUM = 2148046454

@@ -1,14 +1,11 @@
-"""The word lists that each word is in. They inform the tagger and mark rare words, and never veto its finds."""
+"""The word lists that each word is in. They guide OCR and the de-identification tagger, and mark rare words."""
 
 import lzma
 from enum import IntFlag
 from functools import cache, lru_cache
 from pathlib import Path
 
-MODEL_FOLDER = Path(__file__).with_name("model")
-ADAPTER_FILE = MODEL_FOLDER / "adapter.safetensors"
-LEXICON_FILE = MODEL_FOLDER / "lexicon.txt.xz"
-SURROGATE_WORDS_FILE = MODEL_FOLDER / "surrogate_words.json"
+LEXICON_FILE = Path(__file__).with_name("word_lists") / "lexicon.txt.xz"
 
 
 class Listed(IntFlag):
