@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pypdfium2
 
-FONTS = "Helvetica Helvetica-Bold Times-Roman Times-Bold Times-Italic Courier Courier-Bold".split()
+FONTS = ["Helvetica", "Helvetica-Bold", "Times-Roman", "Times-Bold", "Times-Italic", "Courier", "Courier-Bold"]
 LOWER_CASE = string.ascii_lowercase + "aaeeeiinooorsstt"
 ALPHABETS = [LOWER_CASE] * 3 + [LOWER_CASE.upper()] * 2 + [string.digits + ".,/-", string.printable[:94], "._"]
 

@@ -1,6 +1,5 @@
 """The `fast` and `careful` profiles: PP-OCR's detector and recogniser."""
 
-import math
 from dataclasses import dataclass
 from itertools import islice
 
@@ -8,8 +7,10 @@ import numpy as np
 
 from chartsift.ocr.engines import networks, runtime
 from chartsift.ocr.engines.detector import TILE_HEIGHT, TILE_WIDTH, find_lines
-from chartsift.ocr.engines.recogniser import STRIP_WIDTH, CropSettings, Recogniser
+from chartsift.ocr.engines.language_model import LanguageModel
+from chartsift.ocr.engines.recogniser import STRIP_WIDTH, CropSettings, RecognisedLine, Recogniser
 from chartsift.ocr.engines.regions import Region
+from chartsift.ocr.engines.rereading import Look, placed_words, settle
 from chartsift.ocr.engines.weights import OcrWeights, classes_for
 from chartsift.ocr.lines import Line
 from chartsift.ocr.pages import ReadOptions
@@ -22,22 +23,17 @@ class ProfileSettings:
     print_height: int  # pixels, as the detector sees it
     line_height: int  # pixels, as the recogniser sees it
     crop: CropSettings
-    # Pairs of threshold and crop. A line below the threshold is read again, and the most confident result is kept.
-    retries: tuple[tuple[float, CropSettings], ...]
+    looks: tuple[Look, ...]
 
 
+SMOOTHED = CropSettings(margin=0.12, stretch=1.35, smooth=True)  # for a line that could not be read as it is
 PROFILE_SETTINGS = {
-    "fast": ProfileSettings(
-        9,
-        32,
-        CropSettings(stretch=0.95),
-        ((MIN_LINE_CONFIDENCE, CropSettings(margin=0.12, stretch=1.35, smooth=True)),),
-    ),
+    "fast": ProfileSettings(9, 32, CropSettings(stretch=0.95), (Look(CropSettings(0.07, 1.35), 0.9, 0.99),)),
     "careful": ProfileSettings(
         12,
         48,
         CropSettings(margin=0.07, stretch=1.35),
-        ((0.985, CropSettings(margin=0.15, stretch=1.7)), (0.9, CropSettings(margin=0.15, stretch=1.35, smooth=True))),
+        (Look(CropSettings(0.15, 1.7), 0.98, 0.999), Look(SMOOTHED, 0.9, 0.99)),
     ),
 }
 
@@ -47,6 +43,7 @@ class PpOcr:
     name: str
     detector: runtime.InferenceFunction
     recogniser: Recogniser
+    language: LanguageModel
     warnings: tuple[str, ...] = ()
 
     def read(self, grey: np.ndarray, line_height: float, *, quick: bool = False) -> list[Line]:
@@ -54,28 +51,27 @@ class PpOcr:
         found = find_lines(self.detector, grey, profile.print_height / line_height)
         choices = [_candidate_orientations(region, grey) for region in found]
         all_regions = [region for candidates in choices for candidate in candidates for region in candidate]
-        read = zip(all_regions, self.recogniser.read(grey, all_regions, profile.crop, quick=quick), strict=True)
-        best = [
-            pair
+        read = iter(self.recogniser.read(grey, all_regions, profile.crop))
+        lines = [
+            line
             for candidates in choices
-            for pair in max((list(islice(read, len(candidate))) for candidate in candidates), key=_orientation_score)
+            for line in max((list(islice(read, len(candidate))) for candidate in candidates), key=_orientation_score)
         ]
-        lines = [line for _, line in best]
-        for threshold, crop in () if quick else profile.retries:
-            # A small mark that gave no letter at all is dirt.
-            doubtful = [
-                place
-                for place, (region, _) in enumerate(best)
-                if _letter_confidence(lines[place]) < threshold and (lines[place] or region.length > 3 * region.height)
-            ]
-            again = self.recogniser.read(grey, [best[place][0] for place in doubtful], crop)
-            for place, line in zip(doubtful, again, strict=True):
-                lines[place] = max(lines[place], line, key=_letter_confidence)
-        return [
-            line if _letter_confidence(line) > MIN_LINE_CONFIDENCE else [word._replace(confidence=0) for word in line]
-            for line in lines
-            if line
-        ]
+        if quick:
+            return [_as_first_read(line) for line in lines if line.tokens]
+        lines = self._retry(grey, lines)
+        legible = [line for line in lines if line.letter_confidence > MIN_LINE_CONFIDENCE]
+        illegible = [_as_first_read(line) for line in lines if line.letter_confidence <= MIN_LINE_CONFIDENCE]
+        return list(filter(None, settle(grey, legible, self.recogniser, profile.looks, self.language) + illegible))
+
+    def _retry(self, grey: np.ndarray, lines: list[RecognisedLine]) -> list[RecognisedLine]:
+        # A small mark that gave no letter at all is dirt.
+        lines = [line for line in lines if line.tokens or line.region.length > 3 * line.region.height]
+        places = [place for place, line in enumerate(lines) if line.letter_confidence <= MIN_LINE_CONFIDENCE]
+        again = self.recogniser.read(grey, [lines[place].region for place in places], SMOOTHED)
+        for place, line in zip(places, again, strict=True):
+            lines[place] = max(lines[place], line, key=lambda line: line.letter_confidence)
+        return lines
 
 
 def load(weights: OcrWeights, options: ReadOptions) -> PpOcr | None:
@@ -99,7 +95,8 @@ def load(weights: OcrWeights, options: ReadOptions) -> PpOcr | None:
         network = runtime.load_on_cpu(
             weights.recogniser, networks.build_recogniser, height, STRIP_WIDTH, classes, integers
         )
-    return PpOcr(options.profile, detector, Recogniser(network, [alphabet[place] for place in classes], height))
+    recogniser = Recogniser(network, [alphabet[place] for place in classes], height)
+    return PpOcr(options.profile, detector, recogniser, LanguageModel(options.languages == ("eng",)))
 
 
 def _candidate_orientations(region: Region, grey: np.ndarray) -> list[list[Region]]:
@@ -110,10 +107,10 @@ def _candidate_orientations(region: Region, grey: np.ndarray) -> list[list[Regio
     return [[region], *candidates] if region.height < 2.5 * region.length else candidates
 
 
-def _letter_confidence(line: Line) -> float:
-    letters = sum(len(word.text) for word in line)
-    return math.exp(sum(math.log(word.confidence + 1e-30) for word in line) / letters) if letters else 0
+def _as_first_read(line: RecognisedLine) -> Line:
+    is_legible = line.letter_confidence > MIN_LINE_CONFIDENCE
+    return [word for one in line.tokens for word in placed_words(line, one, one.text, one.confidence * is_legible)]
 
 
-def _orientation_score(candidate: list[tuple[Region, Line]]) -> float:
-    return sum(len(word.text) * _letter_confidence([word]) ** 4 for _, line in candidate for word in line)
+def _orientation_score(candidate: list[RecognisedLine]) -> float:
+    return sum(len(one.text) * one.confidence ** (4 / len(one.text)) for line in candidate for one in line.tokens)

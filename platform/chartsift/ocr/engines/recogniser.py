@@ -1,29 +1,25 @@
 """Text recognition. The network takes a fixed strip size, so lines are packed into strips side by side."""
 
 import math
-import re
-import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from chartsift.ocr.engines.ctc import Step, Token, tokens_of
 from chartsift.ocr.engines.regions import Region
 from chartsift.ocr.engines.runtime import InferenceFunction
-from chartsift.ocr.lines import Line, RecognisedWord
 
 STEP = 8  # pixels of a line for each of the network's outputs
 STRIP_WIDTH = 1024
 STRIP_STEPS = STRIP_WIDTH // STEP
 CONTEXT_STEPS = 6  # steps that the pieces of a long line see beyond their own
-WIDE_STRETCH = 1.35
-CROWDED = re.compile(
-    r"([1I])\x00*\1|(\d)\x00*\2\x00*\2"  # a run of one figure
-    r"|[A-Za-z]\x00*[01]+\x00*[A-Za-z]|\d\x00*[OoIl]+\x00*\d"  # a figure among letters, or its lookalike among figures
-)
-SPACE_THRESHOLD = 0.15  # the network under-predicts spaces, so this probability is enough
+MIN_PROBABILITY = 1e-4  # of a letter at a step, below which it is not considered
+MAX_LETTERS = 8  # at a step
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,22 @@ class CropSettings:
     margin: float = 0  # added above and below, in line heights
     stretch: float = 1
     smooth: bool = False  # blurs away a fax's dots and shading, and makes light print dark
+
+
+@dataclass(frozen=True)
+class RecognisedLine:
+    region: Region
+    steps: Sequence[Step]
+
+    @cached_property
+    def tokens(self) -> list[Token]:
+        return list(tokens_of(self.steps))
+
+    @cached_property
+    def letter_confidence(self) -> float:
+        """The geometric mean of its letters' probabilities, or 0 if it has none."""
+        letters = sum(len(token.text) for token in self.tokens)
+        return math.exp(sum(math.log(token.confidence + 1e-30) for token in self.tokens) / letters) if letters else 0
 
 
 class _Segment(NamedTuple):
@@ -51,27 +63,9 @@ class Recogniser:
     alphabet: Sequence[str]  # the network's classes: "" first and " " last
     height: int
 
-    def read(
-        self, grey: np.ndarray, regions: Sequence[Region], settings: CropSettings, *, quick: bool = False
-    ) -> list[Line]:
-        """The words of each region, which may be none."""
-        crops = [self._crop(grey, region, settings) for region in regions]
-        steps = self._run(crops)
-        if settings.stretch < WIDE_STRETCH and not quick:
-            crowded = [line for line, found in enumerate(steps) if self._is_crowded(found)]
-            wider = [self._crop(grey, regions[line], replace(settings, stretch=WIDE_STRETCH)) for line in crowded]
-            for line, found in zip(crowded, self._run(wider), strict=True):
-                steps[line] = found
-        return [self._words(region, found) for region, found in zip(regions, steps, strict=True)]
-
-    def _is_crowded(self, steps: np.ndarray) -> bool:
-        """CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
-
-        This affects narrow digits and repeated digits, where a miscount matters most.
-        Squeezing also makes O like 0, and l like 1.
-        """
-        path = "".join(self.alphabet[int(found)] or "\0" for found in steps[0])
-        return CROWDED.search(path) is not None
+    def read(self, grey: np.ndarray, regions: Sequence[Region], settings: CropSettings) -> list[RecognisedLine]:
+        found = self._run([self._crop(grey, region, settings) for region in regions])
+        return [RecognisedLine(region, steps) for region, steps in zip(regions, found, strict=True)]
 
     def _crop(self, grey: np.ndarray, region: Region, settings: CropSettings) -> np.ndarray:
         """Time goes with width, and a letter needs a little over one step. So the width follows the count of
@@ -89,41 +83,25 @@ class Recogniser:
         crop = cv2.normalize(crop, crop, 0, 255, cv2.NORM_MINMAX)
         return 255 - crop if np.median(crop) < crop.mean() else crop
 
-    def _run(self, crops: list[np.ndarray]) -> list[np.ndarray]:
-        """For each crop, three rows: each step's best class, its probability, and that of a space."""
-        results = [np.zeros((3, crop.shape[1] // STEP), np.float32) for crop in crops]
+    def _run(self, crops: list[np.ndarray]) -> list[list[Step]]:
+        results: list[list[Step]] = [[[]] * (crop.shape[1] // STEP) for crop in crops]
         for strip in _pack([piece for line, crop in enumerate(crops) for piece in _segments(line, crop)]):
             pixels, line_ids = np.full((self.height, STRIP_WIDTH), 255, np.uint8), np.full(STRIP_STEPS, -1, np.float32)
             for at, (line, start, _, _, end) in strip:
                 pixels[:, at * STEP : (at + end - start) * STEP] = crops[line][:, start * STEP : end * STEP]
                 line_ids[at : at + end - start] = at
-            probabilities = self.network(pixels[None, None], line_ids)[0]
-            best = np.stack([probabilities.argmax(1), probabilities.max(1), probabilities[:, -1]])
+            steps = self._steps(self.network(pixels[None, None], line_ids)[0])
             for at, (line, start, first, last, _) in strip:
-                results[line][:, first:last] = best[:, at + first - start : at + last - start]
+                results[line][first:last] = steps[at + first - start : at + last - start]
         return results
 
-    def _words(self, region: Region, steps: np.ndarray) -> Line:
-        """Greedy CTC decoding. A word's confidence is the product of its letters' probabilities."""
-        words: list[list[tuple[str, int, float]]] = [[]]
-        previous = ""
-        for step, (found, probability, space) in enumerate(steps.T.tolist()):
-            letter = self.alphabet[int(found)]
-            if letter.isspace() or (not letter and space > SPACE_THRESHOLD):
-                words.append([])
-            elif letter and letter == previous:
-                words[-1][-1] = max(words[-1][-1], (letter, step, probability), key=lambda seen: seen[2])
-            elif letter:
-                words[-1].append((letter, step, probability))
-            previous = letter
-        count, half_letter = steps.shape[1], 0.3 * region.height / region.length
-        line = []
-        for word in filter(None, words):
-            letters, places, scores = zip(*word, strict=True)
-            start, end = (places[0] + 0.5) / count - half_letter, (places[-1] + 0.5) / count + half_letter
-            text = unicodedata.normalize("NFC", "".join(letters))
-            line.append(RecognisedWord(text, region.box(max(0, start), min(1, end)), min(1, math.prod(scores))))
-        return line
+    def _steps(self, probabilities: np.ndarray) -> list[Step]:
+        places, classes = np.divmod(np.flatnonzero(probabilities > MIN_PROBABILITY), probabilities.shape[1])
+        found = probabilities[places, classes]
+        order = np.lexsort((-found, places))
+        letters = list(zip(map(self.alphabet.__getitem__, classes[order].tolist()), found[order].tolist(), strict=True))
+        starts = np.searchsorted(places, np.arange(len(probabilities) + 1)).tolist()
+        return [letters[start:end][:MAX_LETTERS] or [("", 1)] for start, end in pairwise(starts)]
 
 
 def _segments(line: int, crop: np.ndarray) -> Iterator[_Segment]:

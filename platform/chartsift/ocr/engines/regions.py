@@ -53,15 +53,20 @@ class Region:
         """The part between two shares of the height."""
         return Region(self.corner + self.down * top, self.along, self.down * (bottom - top))
 
+    def columns(self, start: float, end: float) -> "Region":
+        """The part between two shares of the length."""
+        return Region(self.corner + self.along * start, self.along * (end - start), self.down)
+
     def rotated(self, quarters: int) -> "Region":
         """The same place, for print that runs downwards (1), backwards (2) or upwards (3)."""
         return Region(self.corner + self.along, self.down, -self.along).rotated(quarters - 1) if quarters else self
 
     def box(self, start: float, end: float) -> Box:
         """The upright box around the stretch between two shares of the length."""
-        points = [self.corner + self.along * x + self.down * y for x in (start, end) for y in (0.05, 0.95)]
-        xs, ys = [point.real for point in points], [point.imag for point in points]
-        return Box(min(xs), min(ys), max(xs), max(ys))
+        along, down = self.along * (end - start) / 2, self.down * 0.45
+        middle = self.corner + self.along * start + along + self.down / 2
+        x, y = abs(along.real) + abs(down.real), abs(along.imag) + abs(down.imag)
+        return Box(middle.real - x, middle.imag - y, middle.real + x, middle.imag + y)
 
     def crop(self, grey: np.ndarray, width: int, height: int) -> np.ndarray:
         # Sampling large print straight down to size would miss thin strokes, and turn shading into stripes.

@@ -47,7 +47,7 @@ def load_on_cpu(weights: Path, build: Callable[..., ov.Model], *arguments: objec
         np.show_config("dicts")["SIMD Extensions"],
         [Path(__file__).with_name(name).read_bytes() for name in BUILDERS],
     )
-    blob = _disk_cached(
+    blob = disk_cached(
         weights, key, lambda: compile_model(build(core.read_model(weights), *arguments)).export_model().getvalue()
     )
     request = core.import_model(io.BytesIO(blob), "CPU", SETTINGS).create_infer_request()
@@ -61,13 +61,13 @@ def alphabet_of(recogniser: Path) -> list[str]:
         letters = core.read_model(recogniser).get_rt_info(["framework", "character"]).astype(str)
         return json.dumps(["", *letters.removesuffix("\n").split("\n"), " "]).encode()
 
-    return list(json.loads(_disk_cached(recogniser, "alphabet", read)))
+    return list(json.loads(disk_cached(recogniser, "alphabet", read)))
 
 
-def _disk_cached(weights: Path, key: object, make: Callable[[], bytes]) -> bytes:
+def disk_cached(source: Path, key: object, make: Callable[[], bytes]) -> bytes:
     """The result of `make`, which takes seconds. The cache may be read-only or full, and is then only read."""
-    status = weights.stat()
-    name = hashlib.sha256(repr((weights.name, status.st_size, status.st_mtime_ns, key)).encode()).hexdigest()[:32]
+    status = source.stat()
+    name = hashlib.sha256(repr((source.name, status.st_size, status.st_mtime_ns, key)).encode()).hexdigest()[:32]
     file = cache_folder() / "networks" / name
     if file.exists():
         return file.read_bytes()

@@ -1,0 +1,90 @@
+"""How likely a text is before its pixels are seen, to choose among the texts that the recogniser finds possible.
+
+Every listed word of one length is equally likely, so the choice between two words or two drugs is the pixels' alone.
+"""
+
+import math
+import re
+import zlib
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from chartsift.ocr.engines.runtime import disk_cached
+from chartsift.text.lexicon import LEXICON_FILE, Listed, load_lexicon
+
+# Costs are negative natural logarithms of odds.
+WORD_COST = 0.5
+UNLISTED_COST_PER_LETTER = 1.1
+MAX_UNLISTED_COST = 6.0
+RARE_NAME_SHARE = 0.5  # of an unlisted word's cost
+SWITCH_COST = 1.5  # from letters to figures or back, and from small letters to capitals
+SIGN_COST = 3.0
+
+_WORD = re.compile(r"[^\W_]+")
+_SWITCH = re.compile(r"(?<=\d)[OoIlSBZ]|(?<=[^\W\d])\d|(?<=[a-z])[A-Z]|(?<=[A-Z]{2})[a-z]")
+_RARE_SIGN = re.compile(r"[^\w\s.,:;'\"()/%$#&@*+=<>?\-–—‘’“”≤≥°±×]|(?<=[^\W\d])[$]|[$](?=[^\W\d])")
+_SHORT_WORDS = "a i mcg meq prn"
+_CLINICAL_LISTS = "labs/tests.txt", "medications/drugs.txt"
+
+
+@dataclass(frozen=True)
+class LanguageModel:
+    is_english: bool
+
+    def is_listed(self, text: str) -> bool:
+        """Whether it is one listed word, with nothing but punctuation after it."""
+        word = text.rstrip(".,:;")
+        return self.is_english and word.isalpha() and _word_cost(word, True) == WORD_COST
+
+    def prior(self, text: str) -> float:
+        cost = sum(_word_cost(word, self.is_english) for word in _WORD.findall(text))
+        return math.exp(-cost - SIGN_COST * len(_RARE_SIGN.findall(text)))
+
+
+@lru_cache(20_000)
+def _word_cost(word: str, is_english: bool) -> float:
+    if word.isdecimal():
+        return WORD_COST
+    switches = SWITCH_COST * len(_SWITCH.findall(word))
+    if not is_english:
+        return WORD_COST + switches
+    share = _unlisted_share(word.lower())
+    if share and (amount := re.fullmatch(r"\d+([^\W\d]+)", word)) and not _unlisted_share(amount[1].lower()):
+        return 2 * WORD_COST + switches  # 10mg
+    if not share and not word.isalpha():
+        switches = 0  # HbA1c
+    return WORD_COST + switches + share * min(MAX_UNLISTED_COST, UNLISTED_COST_PER_LETTER * (len(word) - 1))
+
+
+def _unlisted_share(word: str) -> float:
+    hashes, wanted = _hashes(), _hash(word)
+    found = hashes[bisect_left(hashes, wanted)] - wanted
+    return (0, RARE_NAME_SHARE, 1)[min(found, 2)]
+
+
+def _hash(word: str) -> int:
+    data = word.encode()
+    return (zlib.crc32(data) << 24 | zlib.crc32(data[::-1]) >> 8) << 2
+
+
+@cache
+def _hashes() -> memoryview:
+    """Sorted, with 1 added for a rare name. They load fifty times as fast as the words, in a tenth of the memory."""
+    lists = [LEXICON_FILE.parents[1] / name for name in _CLINICAL_LISTS]
+    key = [file.read_bytes() for file in (Path(__file__), *lists)]
+    return memoryview(disk_cached(LEXICON_FILE, key, _hash_words)).cast("q")
+
+
+def _hash_words() -> bytes:
+    from chartsift.text.labs.vocabulary import lab_tests
+    from chartsift.text.medications.vocabulary import drugs
+
+    names = " ".join(name for entry in (*lab_tests(), *drugs()) for name in (entry.name, *entry.synonyms))
+    common = (Listed.ENGLISH | Listed.MEDICAL | Listed.COMMON_NAME).value
+    hashes = [_hash(word) + (not flags & common) for word, flags in load_lexicon.__wrapped__().items()]
+    hashes += map(_hash, _WORD.findall(f"{names.lower()} {_SHORT_WORDS}"))
+    return np.unique(np.array([*hashes, 2**62], np.int64)).tobytes()

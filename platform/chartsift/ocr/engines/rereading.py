@@ -1,0 +1,151 @@
+"""Settles each word's text. Words that the first look leaves unsure are cropped and read again, more finely.
+
+Every look gives the texts that it finds possible. These are pooled, and weighed by the language model.
+"""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from chartsift.ocr.engines.ctc import Step, Token, likeliest_texts
+from chartsift.ocr.engines.language_model import LanguageModel
+from chartsift.ocr.engines.recogniser import CropSettings, RecognisedLine, Recogniser
+from chartsift.ocr.lines import Line, RecognisedWord
+
+SURE_LISTED = 0.9  # a listed word that reads this well is not looked at again
+CONTEXT_STEPS = 3
+NEAR_STEPS = 5  # a neighbour further away than this is no context
+UNSEEN = 1e-4  # the probability of a text that a look did not find
+POWER = 1.0
+# CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
+# Squeezing also makes O like 0, and l like 1.
+CROWDED = re.compile(r"11|II|(\d)\1\1|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d")
+_NUMBER = re.compile(r"(?:[<>≤≥] ?|(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*")
+
+
+@dataclass(frozen=True)
+class Look:
+    """A word is read again in this way while the probability of its text is below the threshold for its kind."""
+
+    crop: CropSettings
+    words_below: float
+    numbers_below: float
+
+
+@dataclass
+class _Word:
+    token: Token
+    text: str
+    probability: float
+    looks: list[dict[str, float]] = field(default_factory=list)
+
+    def add_look(self, steps: Sequence[Step], language: LanguageModel) -> None:
+        self.looks.append(likeliest_texts(steps))
+        power = POWER / math.sqrt(len(self.looks))
+        scores = {
+            text: math.prod(look.get(text, 0) + UNSEEN for look in self.looks) ** power * language.prior(text)
+            for text in {text: None for look in self.looks for text in look}
+        }
+        self.text = max(scores, key=scores.__getitem__)
+        content = _content(self.text)
+        self.probability = sum(score for text, score in scores.items() if _content(text) == content) / sum(
+            scores.values()
+        )
+
+    def needs(self, look: Look) -> bool:
+        if len(self.looks) == 1 and CROWDED.search(self.text):
+            return True
+        return self.probability < (look.numbers_below if _NUMBER.search(self.text) else look.words_below)
+
+
+def _content(text: str) -> list[str]:
+    """What matters of a text: its numbers if it has any, or else its letters."""
+    return _NUMBER.findall(text) or re.findall(r"[^\W_]+", text.casefold())
+
+
+def settle(
+    grey: np.ndarray,
+    lines: Sequence[RecognisedLine],
+    recogniser: Recogniser,
+    looks: Sequence[Look],
+    language: LanguageModel,
+) -> list[Line]:
+    words = [list(_first_look(line, language)) for line in lines]
+    for look in looks:
+        runs = [
+            (line, own, [place for place, _ in run])
+            for line, own in zip(lines, words, strict=True)
+            for is_unsure, run in groupby(enumerate(own), lambda placed: placed[1].needs(look))  # noqa: B023
+            if is_unsure
+        ]
+        extents = [_extent(line, places[0], places[-1]) for line, _, places in runs]
+        regions = [
+            line.region.columns(*(end / len(line.steps) for end in extent))
+            for (line, _, _), extent in zip(runs, extents, strict=True)
+        ]
+        again = recogniser.read(grey, regions, look.crop)
+        for (line, own, places), extent, found in zip(runs, extents, again, strict=True):
+            cuts = [_cut(line, place, extent, found.steps) for place in (*places, places[-1] + 1)]
+            for place, (start, end) in zip(places, pairwise(cuts), strict=True):
+                own[place].add_look(found.steps[start:end], language)
+    return [
+        [part for word in own for part in placed_words(line, word.token, word.text, _confidence(word))]
+        for line, own in zip(lines, words, strict=True)
+    ]
+
+
+def _confidence(word: _Word) -> float:
+    return word.probability
+
+
+def _first_look(line: RecognisedLine, language: LanguageModel) -> Iterator[_Word]:
+    cuts = [0, *((before.last + after.first + 1) // 2 for before, after in pairwise(line.tokens)), len(line.steps)]
+    for token, (start, end) in zip(line.tokens, pairwise(cuts), strict=True):
+        word = _Word(token, token.text, 1)
+        if token.confidence < SURE_LISTED or not language.is_listed(token.text):
+            word.add_look(line.steps[start:end], language)
+        yield word
+
+
+def _extent(line: RecognisedLine, first: int, last: int) -> tuple[float, float]:
+    """The steps that show these tokens, and a little of their neighbours."""
+    tokens, start, end = line.tokens, 0, len(line.steps)
+    if first:
+        before, own = tokens[first - 1].last, tokens[first].first
+        start = max(start, before + 1 - CONTEXT_STEPS if own - before <= NEAR_STEPS else own - CONTEXT_STEPS)
+    if last + 1 < len(tokens):
+        own, after = tokens[last].last, tokens[last + 1].first
+        end = min(end, after + CONTEXT_STEPS if after - own <= NEAR_STEPS else own + 1 + CONTEXT_STEPS)
+    return start, end
+
+
+def _cut(line: RecognisedLine, place: int, extent: tuple[float, float], steps: Sequence[Step]) -> int:
+    """The step of a later look at which the token at `place` begins: the likeliest space in the gap before it."""
+    if not 0 < place < len(line.tokens):
+        return place and len(steps)
+    start, end = extent
+    gap = line.tokens[place - 1].last, line.tokens[place].first
+    left, right = ((side + 0.5 - start) / (end - start) * len(steps) - 0.5 for side in gap)
+    if left < -0.5 or right > len(steps) - 0.5:
+        return 0 if left < -0.5 else len(steps)
+
+    def merit(step: int) -> float:
+        letters = dict(steps[step])
+        return 2 * letters.get(" ", 0) + letters.get("", 0) - abs(step - (left + right) / 2) / (right - left)
+
+    return max(range(round(left), round(right) + 1), key=merit)
+
+
+def placed_words(line: RecognisedLine, token: Token, text: str, confidence: float) -> Iterator[RecognisedWord]:
+    """The words of `text`, in the token's place."""
+    region, count = line.region, len(line.steps)
+    half_letter = 0.3 * region.height / region.length
+    start, end = max(0, (token.first + 0.5) / count - half_letter), min(1, (token.last + 0.5) / count + half_letter)
+    for word in re.finditer(r"\S+", text):
+        box = region.box(*(start + (end - start) * side / len(text) for side in word.span()))
+        yield RecognisedWord(unicodedata.normalize("NFC", word[0]), box, confidence)
