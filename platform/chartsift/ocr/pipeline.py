@@ -16,9 +16,11 @@ from chartsift.ocr.geometry import PageGeometry, Rotation
 from chartsift.ocr.layout import in_reading_order
 from chartsift.ocr.lines import Box, Line, bounding_box, mean_confidence, text_of
 from chartsift.ocr.pages import ReadPage, WordBox
+from chartsift.ocr.unread_ink import find_unread_ink
 from chartsift.text.folding import replace_unstorable
 
 MIN_UPRIGHT_SCORE = 0.5  # a page that reads worse than this may be lying another way
+SURE_NUMBER = 0.97  # a number whose confidence is lower is marked as doubtful
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
 
 
@@ -46,6 +48,7 @@ def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: 
         lines = [line for line in lines if line not in overlays] + own
     skew = 0 if own or rotation.skew else measured.skew
     page = _assemble(number, lines, rotation.size(grey.shape), skew, measured, method, overlays)
+    page = _with_unread_ink(page, unread, rotation, measured)
     page = replace(page, not_read=decoded.not_read + (engine.warnings if method != "pdf" else ()))
     if not keep_image:
         return page
@@ -65,8 +68,14 @@ def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
         box = back.move(Box(word.left, word.top, word.right, word.bottom), (1, 1))
         words.append(replace(word, **box._asdict()))
     media_type = Image.MIME[str(stored.format)]
-    page = replace(page, words=tuple(words), not_read=engine.warnings)
+    page = _with_unread_ink(replace(page, words=tuple(words), not_read=engine.warnings), grey, Rotation(), measured)
     return replace(page, width=stored.width, height=stored.height, image_type=media_type)
+
+
+def _with_unread_ink(page: ReadPage, grey: np.ndarray, rotation: Rotation, measured: PageGeometry) -> ReadPage:
+    if page.is_blank or not measured.has_marks:
+        return page
+    return replace(page, unread_ink=find_unread_ink(grey, rotation, page.words, measured.line_height))
 
 
 def _matches_pixels(samples: Sequence[Line], grey: np.ndarray, engine: Engine) -> bool:
@@ -163,4 +172,7 @@ def _assemble(
     if measured.is_blank and not any(word.confidence > (0.8 if word.end - word.start > 1 else 0.98) for word in words):
         return ReadPage(number, "", width=width, height=height, is_blank=True, method=method)
     text, quality = replace_unstorable("".join(parts)), round(mean_confidence([*lines, *overlays]), 3)
-    return ReadPage(number, text, tuple(words), width=width, height=height, quality=quality, method=method)
+    unsure = (word for word in words if word.confidence < SURE_NUMBER)
+    doubtful = tuple((word.start, word.end) for word in unsure if any(map(str.isdigit, text[word.start : word.end])))
+    page = ReadPage(number, text, tuple(words), width=width, height=height, quality=quality, method=method)
+    return replace(page, doubtful=doubtful)

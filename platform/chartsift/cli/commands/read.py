@@ -6,7 +6,8 @@ reported with its cause, and the exit status is 1 once the rest are read.
 Into a pipe it prints a JSON line for each page, with file, page, text, quality, blank and method, or error. The text is
 in reading order, with a tab between a table's cells. quality is the words' mean confidence, where unread print counts
 as 0: below 0.85, look at the page. method is text, pdf, the profile, or both, as in pdf+fast. A word's offsets are in
-code points, and its box in shares of the upright page. not_read, if present, lists what the text lacks.
+code points, and its box in shares of the upright page. not_read, if present, lists what the text lacks. doubtful
+has the offsets of numbers that may be misread, and unread_ink the boxes of handwriting, stamps and the like.
 """
 
 import argparse
@@ -46,6 +47,8 @@ def run(options: argparse.Namespace) -> int:
             row = {"file": file, "page": page.number, "text": page.text, "quality": page.quality}
             row |= {"blank": page.is_blank, "method": page.method}
             row |= {"not_read": list(page.not_read)} if page.not_read else {}
+            row |= {"doubtful": page.doubtful} if page.doubtful else {}
+            row |= {"unread_ink": page.unread_ink} if page.unread_ink else {}
             yield row | ({"words": [asdict(word) for word in page.words]} if options.words else {})
 
     print_rows(rows(), ["file", "page", "quality", "text", "error"])

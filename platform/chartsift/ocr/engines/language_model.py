@@ -23,10 +23,13 @@ MAX_UNLISTED_COST = 6.0
 RARE_NAME_SHARE = 0.5  # of an unlisted word's cost
 SWITCH_COST = 1.5  # from letters to figures or back, and from small letters to capitals
 SIGN_COST = 3.0
+ODD_COST = 2.0
 
 _WORD = re.compile(r"[^\W_]+")
 _SWITCH = re.compile(r"(?<=\d)[OoIlSBZ]|(?<=[^\W\d])\d|(?<=[a-z])[A-Z]|(?<=[A-Z]{2})[a-z]")
 _RARE_SIGN = re.compile(r"[^\w\s.,:;'\"()/%$#&@*+=<>?\-–—‘’“”≤≥°±×]|(?<=[^\W\d])[$]|[$](?=[^\W\d])")
+# 8,77 and 1,488.126 and 090, and the signs that a speck makes of < and >.
+_ODD_NUMBER = re.compile(r"\d,(?!\d{3}\b)\d|\d\.\d{3}[.,]\d|,\d{3}\.\d{3}\b|^0\d\d?$|[≤≥]")
 _SHORT_WORDS = "a i mcg meq prn"
 _CLINICAL_LISTS = "labs/tests.txt", "medications/drugs.txt"
 
@@ -42,6 +45,8 @@ class LanguageModel:
 
     def prior(self, text: str) -> float:
         cost = sum(_word_cost(word, self.is_english) for word in _WORD.findall(text))
+        if self.is_english:
+            cost += ODD_COST * len(_ODD_NUMBER.findall(text))
         return math.exp(-cost - SIGN_COST * len(_RARE_SIGN.findall(text)))
 
 

@@ -25,7 +25,8 @@ POWER = 1.0
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 # Squeezing also makes O like 0, and l like 1.
 CROWDED = re.compile(r"11|II|(\d)\1\1|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d")
-_NUMBER = re.compile(r"(?:[<>≤≥] ?|(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*")
+_NUMBER = re.compile(r"[<>≤≥]|(?:(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*")
+_RANGE_DASH = re.compile(r"(?<=\d) ?[-–—~]+ ?(?=\d)")
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class _Word:
 
 def _content(text: str) -> list[str]:
     """What matters of a text: its numbers if it has any, or else its letters."""
-    return _NUMBER.findall(text) or re.findall(r"[^\W_]+", text.casefold())
+    return _NUMBER.findall(_RANGE_DASH.sub("-", text)) or re.findall(r"[^\W_]+", text.casefold())
 
 
 def settle(
@@ -94,13 +95,16 @@ def settle(
             for place, (start, end) in zip(places, pairwise(cuts), strict=True):
                 own[place].add_look(found.steps[start:end], language)
     return [
-        [part for word in own for part in placed_words(line, word.token, word.text, _confidence(word))]
+        [part for word in own for part in placed_words(line, word.token, word.text, _confidence(word, language))]
         for line, own in zip(lines, words, strict=True)
     ]
 
 
-def _confidence(word: _Word) -> float:
-    return word.probability
+def _confidence(word: _Word, language: LanguageModel) -> float:
+    """The texts that a look finds share all its probability, even if the word is a scrawl that spells none of them."""
+    if not word.looks or _NUMBER.search(word.text) or language.is_listed(word.text):
+        return word.probability
+    return min(word.probability, max(word.token.confidence, *(look.get(word.text, 0) for look in word.looks)))
 
 
 def _first_look(line: RecognisedLine, language: LanguageModel) -> Iterator[_Word]:
