@@ -10,9 +10,9 @@ from chartsift.ocr.engines.detector import TILE_HEIGHT, TILE_WIDTH, find_lines
 from chartsift.ocr.engines.language_model import LanguageModel
 from chartsift.ocr.engines.recogniser import STRIP_WIDTH, CropSettings, RecognisedLine, Recogniser
 from chartsift.ocr.engines.regions import Region
-from chartsift.ocr.engines.rereading import Look, placed_words, settle
+from chartsift.ocr.engines.rereading import Look, settle
 from chartsift.ocr.engines.weights import OcrWeights, classes_for
-from chartsift.ocr.lines import Line
+from chartsift.ocr.lines import Line, RecognisedWord
 from chartsift.ocr.pages import ReadOptions
 
 MIN_LINE_CONFIDENCE = 0.65  # mean confidence of a line's letters, below which it is a signature, a stamp or dirt
@@ -109,7 +109,11 @@ def _candidate_orientations(region: Region, grey: np.ndarray) -> list[list[Regio
 
 def _as_first_read(line: RecognisedLine) -> Line:
     is_legible = line.letter_confidence > MIN_LINE_CONFIDENCE
-    return [word for one in line.tokens for word in placed_words(line, one, one.text, one.confidence * is_legible)]
+    return [
+        RecognisedWord(text, box, token.confidence * is_legible)
+        for token in line.tokens
+        for text, box in line.place(token, token.text)
+    ]
 
 
 def _orientation_score(candidate: list[RecognisedLine]) -> float:

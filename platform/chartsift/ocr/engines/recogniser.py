@@ -1,6 +1,7 @@
 """Text recognition. The network takes a fixed strip size, so lines are packed into strips side by side."""
 
 import math
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ import numpy as np
 from chartsift.ocr.engines.ctc import Step, Token, tokens_of
 from chartsift.ocr.engines.regions import Region
 from chartsift.ocr.engines.runtime import InferenceFunction
+from chartsift.ocr.lines import Box
 
 STEP = 8  # pixels of a line for each of the network's outputs
 STRIP_WIDTH = 1024
@@ -45,6 +47,15 @@ class RecognisedLine:
         """The geometric mean of its letters' probabilities, or 0 if it has none."""
         letters = sum(len(token.text) for token in self.tokens)
         return math.exp(sum(math.log(token.confidence + 1e-30) for token in self.tokens) / letters) if letters else 0
+
+    def place(self, token: Token, text: str) -> Iterator[tuple[str, Box]]:
+        """The words of a text that stands where the token does, each with its box."""
+        count, half_letter = len(self.steps), 0.3 * self.region.height / self.region.length
+        start, end = max(0, (token.first + 0.5) / count - half_letter), min(1, (token.last + 0.5) / count + half_letter)
+        letter = (end - start) / max(1, len(text))
+        for word in text.split():
+            yield unicodedata.normalize("NFC", word), self.region.box(start, start + letter * len(word))
+            start += letter * (len(word) + 1)
 
 
 class _Segment(NamedTuple):

@@ -5,7 +5,6 @@ Every look gives the texts that it finds possible. These are pooled, and weighed
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, pairwise
@@ -21,11 +20,12 @@ SURE_LISTED = 0.9  # a listed word that reads this well is not looked at again
 CONTEXT_STEPS = 3
 NEAR_STEPS = 5  # a neighbour further away than this is no context
 UNSEEN = 1e-4  # the probability of a text that a look did not find
-POWER = 1.0
+WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of looks
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 # Squeezing also makes O like 0, and l like 1.
 CROWDED = re.compile(r"11|II|(\d)\1\1|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d")
 _NUMBER = re.compile(r"[<>≤≥]|(?:(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*")
+_LETTERS = re.compile(r"[^\W_]+")
 _RANGE_DASH = re.compile(r"(?<=\d) ?[-–—~]+ ?(?=\d)")
 
 
@@ -42,31 +42,44 @@ class Look:
 class _Word:
     token: Token
     text: str
-    probability: float
+    probability: float = 1  # that its letters and figures are right
+    number_probability: float = 1  # that its numbers are right, or that it has none
     looks: list[dict[str, float]] = field(default_factory=list)
 
     def add_look(self, steps: Sequence[Step], language: LanguageModel) -> None:
         self.looks.append(likeliest_texts(steps))
-        power = POWER / math.sqrt(len(self.looks))
+        # A weighted geometric mean. Looks at the same pixels are far from independent.
+        weighed = list(zip(self.looks, WEIGHTS[len(self.looks)], strict=True))
         scores = {
-            text: math.prod(look.get(text, 0) + UNSEEN for look in self.looks) ** power * language.prior(text)
+            text: math.prod((look.get(text, 0) + UNSEEN) ** weight for look, weight in weighed) * language.prior(text)
             for text in {text: None for look in self.looks for text in look}
         }
-        self.text = max(scores, key=scores.__getitem__)
-        content = _content(self.text)
-        self.probability = sum(score for text, score in scores.items() if _content(text) == content) / sum(
-            scores.values()
-        )
+        self.text, total = max(scores, key=scores.__getitem__), sum(scores.values())
+        rivals = [(text, score / total) for text, score in scores.items() if text != self.text and score > 1e-4 * total]
+        letters, numbers = _letters(self.text), _numbers(self.text)
+        self.probability = 1 - sum(share for text, share in rivals if _letters(text) != letters)
+        self.number_probability = 1 - sum(share for text, share in rivals if _numbers(text) != numbers)
 
     def needs(self, look: Look) -> bool:
-        if len(self.looks) == 1 and CROWDED.search(self.text):
-            return True
-        return self.probability < (look.numbers_below if _NUMBER.search(self.text) else look.words_below)
+        is_crowded = len(self.looks) == 1 and CROWDED.search(self.text) is not None
+        return is_crowded or self.probability < look.words_below or self.number_probability < look.numbers_below
+
+    def confidence(self, text: str, language: LanguageModel) -> float:
+        """Of one of the words in its text."""
+        if _NUMBER.search(text):
+            return self.number_probability
+        if not self.looks or language.is_listed(text):
+            return self.probability
+        # The texts that a look finds share all its probability, even for a scrawl that spells none of them.
+        return min(self.probability, max(self.token.confidence, *(look.get(self.text, 0) for look in self.looks)))
 
 
-def _content(text: str) -> list[str]:
-    """What matters of a text: its numbers if it has any, or else its letters."""
-    return _NUMBER.findall(_RANGE_DASH.sub("-", text)) or re.findall(r"[^\W_]+", text.casefold())
+def _letters(text: str) -> list[str]:
+    return _LETTERS.findall(text.casefold())
+
+
+def _numbers(text: str) -> list[str]:
+    return _NUMBER.findall(_RANGE_DASH.sub("-", text))
 
 
 def settle(
@@ -95,22 +108,19 @@ def settle(
             for place, (start, end) in zip(places, pairwise(cuts), strict=True):
                 own[place].add_look(found.steps[start:end], language)
     return [
-        [part for word in own for part in placed_words(line, word.token, word.text, _confidence(word, language))]
+        [
+            RecognisedWord(text, box, word.confidence(text, language))
+            for word in own
+            for text, box in line.place(word.token, word.text)
+        ]
         for line, own in zip(lines, words, strict=True)
     ]
-
-
-def _confidence(word: _Word, language: LanguageModel) -> float:
-    """The texts that a look finds share all its probability, even if the word is a scrawl that spells none of them."""
-    if not word.looks or _NUMBER.search(word.text) or language.is_listed(word.text):
-        return word.probability
-    return min(word.probability, max(word.token.confidence, *(look.get(word.text, 0) for look in word.looks)))
 
 
 def _first_look(line: RecognisedLine, language: LanguageModel) -> Iterator[_Word]:
     cuts = [0, *((before.last + after.first + 1) // 2 for before, after in pairwise(line.tokens)), len(line.steps)]
     for token, (start, end) in zip(line.tokens, pairwise(cuts), strict=True):
-        word = _Word(token, token.text, 1)
+        word = _Word(token, token.text)
         if token.confidence < SURE_LISTED or not language.is_listed(token.text):
             word.add_look(line.steps[start:end], language)
         yield word
@@ -143,13 +153,3 @@ def _cut(line: RecognisedLine, place: int, extent: tuple[float, float], steps: S
         return 2 * letters.get(" ", 0) + letters.get("", 0) - abs(step - (left + right) / 2) / (right - left)
 
     return max(range(round(left), round(right) + 1), key=merit)
-
-
-def placed_words(line: RecognisedLine, token: Token, text: str, confidence: float) -> Iterator[RecognisedWord]:
-    """The words of `text`, in the token's place."""
-    region, count = line.region, len(line.steps)
-    half_letter = 0.3 * region.height / region.length
-    start, end = max(0, (token.first + 0.5) / count - half_letter), min(1, (token.last + 0.5) / count + half_letter)
-    for word in re.finditer(r"\S+", text):
-        box = region.box(*(start + (end - start) * side / len(text) for side in word.span()))
-        yield RecognisedWord(unicodedata.normalize("NFC", word[0]), box, confidence)
