@@ -25,8 +25,14 @@ from chartsift.ocr.pipeline import read_page
 from chartsift.text.labs.vocabulary import lab_tests
 from chartsift.text.medications.vocabulary import drugs
 
-FONTS = """LiberationSans-Regular LiberationSerif-Regular LiberationMono-Regular LiberationSansNarrow-Regular DejaVuSans
-    DejaVuSerifCondensed""".split()
+FONTS = [
+    "LiberationSans-Regular",
+    "LiberationSerif-Regular",
+    "LiberationMono-Regular",
+    "LiberationSansNarrow-Regular",
+    "DejaVuSans",
+    "DejaVuSerifCondensed",
+]
 MODES = {"scan": (150, 150), "fine": (204, 196), "standard": (204, 98)}  # dots an inch
 DPI, WIDTH, HEIGHT = 300, 2550, 1500
 NUMBER = re.compile(r"[<>]?\d+(?:[./]\d+)*")

@@ -19,7 +19,7 @@ from chartsift.text.lexicon import LEXICON_FILE, Listed, load_lexicon
 # Costs are negative natural logarithms of odds.
 WORD_COST = 0.5
 UNLISTED_COST_PER_LETTER = 1.1
-MAX_UNLISTED_COST = 6.0
+MAX_UNLISTED_COST = 6.5
 RARE_NAME_SHARE = 0.5  # of an unlisted word's cost
 SWITCH_COST = 1.5  # from letters to figures or back, and from small letters to capitals
 SIGN_COST = 3.0

@@ -20,7 +20,7 @@ STEP = 8  # pixels of a line for each of the network's outputs
 STRIP_WIDTH = 1024
 STRIP_STEPS = STRIP_WIDTH // STEP
 CONTEXT_STEPS = 6  # steps that the pieces of a long line see beyond their own
-MIN_PROBABILITY = 1e-4  # of a letter at a step, below which it is not considered
+MIN_PROBABILITY = 5e-4  # of a letter at a step, below which it is not considered
 MAX_LETTERS = 8  # at a step
 
 

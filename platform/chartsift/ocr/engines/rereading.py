@@ -17,6 +17,7 @@ from chartsift.ocr.engines.recogniser import CropSettings, RecognisedLine, Recog
 from chartsift.ocr.lines import Line, RecognisedWord
 
 SURE_LISTED = 0.9  # a listed word that reads this well is not looked at again
+UNLIKELY = 1e-3  # a text whose prior is lower, such as a long unlisted word, is looked at again however it reads
 CONTEXT_STEPS = 3
 NEAR_STEPS = 5  # a neighbour further away than this is no context
 UNSEEN = 1e-4  # the probability of a text that a look did not find
@@ -44,6 +45,7 @@ class _Word:
     text: str
     probability: float = 1  # that its letters and figures are right
     number_probability: float = 1  # that its numbers are right, or that it has none
+    prior: float = 1
     looks: list[dict[str, float]] = field(default_factory=list)
 
     def add_look(self, steps: Sequence[Step], language: LanguageModel) -> None:
@@ -56,13 +58,15 @@ class _Word:
         }
         self.text, total = max(scores, key=scores.__getitem__), sum(scores.values())
         rivals = [(text, score / total) for text, score in scores.items() if text != self.text and score > 1e-4 * total]
+        self.prior = language.prior(self.text)
         letters, numbers = _letters(self.text), _numbers(self.text)
         self.probability = 1 - sum(share for text, share in rivals if _letters(text) != letters)
         self.number_probability = 1 - sum(share for text, share in rivals if _numbers(text) != numbers)
 
     def needs(self, look: Look) -> bool:
-        is_crowded = len(self.looks) == 1 and CROWDED.search(self.text) is not None
-        return is_crowded or self.probability < look.words_below or self.number_probability < look.numbers_below
+        if len(self.looks) == 1 and (self.prior < UNLIKELY or CROWDED.search(self.text)):
+            return True
+        return self.probability < look.words_below or self.number_probability < look.numbers_below
 
     def confidence(self, text: str, language: LanguageModel) -> float:
         """Of one of the words in its text."""
