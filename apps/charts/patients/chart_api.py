@@ -99,6 +99,7 @@ class ChartQuerySerializer(SearchQuerySerializer):
 class PageHitSerializer(serializers.Serializer[Any]):
     report = ChartSourceSerializer(source="source")
     snippets = FoundSnippetSerializer(many=True)
+    more = serializers.IntegerField(help_text="Further matches on the page.")
 
 
 class ChartResultsSerializer(serializers.Serializer[Any]):

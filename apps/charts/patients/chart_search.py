@@ -1,9 +1,9 @@
 """Searches one patient's documents, and lists each page that has the words, newest first."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from itertools import islice
 
 from chartsift.accounts.models import Member
@@ -12,14 +12,15 @@ from chartsift.apps.annotation.models import Subject
 from chartsift.apps.charts.patients.contents import Contents, contents_of
 from chartsift.apps.charts.patients.sources import Source, source_at
 from chartsift.apps.documents.models import DocumentQuerySet, Patient
+from chartsift.apps.documents.text import PageText, texts_of
 from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.exposure import record_search_exposure
-from chartsift.apps.search.index.snippets import Snippet, snippets
+from chartsift.apps.search.index.snippets import Offsets, Snippet, hits_by_page, page_snippets
 from chartsift.apps.search.results import Unsearched, audit_search, count_unsearched
 from chartsift.text.tokens import folded_words
 
 PAGE_SIZE = 30
-MAX_SNIPPETS = 1000  # in one document
+MAX_SNIPPETS = 8  # of one page
 
 
 class ChartSearch(Search):
@@ -40,7 +41,17 @@ class ChartSearch(Search):
 @dataclass(frozen=True)
 class PageHit:
     source: Source
-    snippets: list[Snippet]
+    page: PageText | None
+    places: list[Offsets]
+
+    @cached_property
+    def snippets(self) -> list[Snippet]:
+        return page_snippets(self.page, self.places, MAX_SNIPPETS) if self.page else []
+
+    @property
+    def more(self) -> int:
+        """How many hits on the page have no snippet."""
+        return len(self.places) - sum(len(snippet.spans) for snippet in self.snippets)
 
 
 @dataclass(frozen=True)
@@ -78,13 +89,13 @@ def _hits(search: Search, documents: Sequence[Contents]) -> Iterator[PageHit]:
         or [range(1, contents.document.page_count + 1)]
     ]
     reports.sort(key=lambda one: (one[0].date_at(one[1].start)[0] or date.min, one[0].document.pk), reverse=True)
-    found: dict[int, dict[int, list[Snippet]]] = {}
+    texts: dict[int, dict[int, PageText]] = {}
+    found: dict[int, dict[int, list[Offsets]]] = {}
     for at, (contents, pages) in enumerate(reports):
-        if contents.document.pk not in found:
-            ahead = {one.document.pk for one, _ in reports[at : at + PAGE_SIZE + 1]} - found.keys()
-            found |= {pk: defaultdict(list) for pk in ahead}
-            for pk, each in snippets(search, ahead, most=MAX_SNIPPETS).items():
-                for snippet in each or [Snippet((), (), 1)]:
-                    found[pk][snippet.page].append(snippet)
-        by_page = found[contents.document.pk]
-        yield from (PageHit(source_at(contents, page), by_page[page]) for page in pages if page in by_page)
+        if (pk := contents.document.pk) not in found:
+            ahead = texts_of({one.document.pk for one, _ in reports[at : at + PAGE_SIZE + 1]} - found.keys())
+            texts |= {pk: {page.number: page for page in text.pages} for pk, text in ahead.items()}
+            found |= hits_by_page(search, ahead)
+        # A document that was found by a field has no hits, and is listed by its first page.
+        places = found[pk] or {1: []}
+        yield from (PageHit(source_at(contents, n), texts[pk].get(n), places[n]) for n in pages if n in places)

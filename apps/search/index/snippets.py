@@ -1,6 +1,8 @@
 """Snippets: a search's hits, highlighted in their sentences."""
 
 import re
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -9,7 +11,7 @@ from django.db.models import QuerySet
 
 from chartsift.apps.annotation.models import Fact
 from chartsift.apps.documents.models import Reading
-from chartsift.apps.documents.text import JoinedText, ReadingSpan, texts_of
+from chartsift.apps.documents.text import JoinedText, PageText, ReadingSpan, texts_of
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import sequences, word_forms
 from chartsift.apps.search.models import IndexEntry
@@ -42,18 +44,34 @@ def snippets(search: Search, document_ids: Iterable[int], *, most: int = 2) -> d
     return {pk: _snippets(text, found.get(pk, []), most) for pk, text in texts.items()}
 
 
-def hits(search: Search, texts: dict[int, JoinedText]) -> dict[int, list[list[Offsets]]]:
+def hits(search: Search, texts: dict[int, JoinedText], most: int | None = MAX_HITS) -> dict[int, list[list[Offsets]]]:
     """For each document, the offsets in its text of each word or phrase that it has."""
     patterns = [re.compile("|".join(p)) for words in search.words if (p := search.compiler.expand(words).patterns())]
     found = {}
     for pk, sequence, newest_reading in _sequences(texts) if patterns else ():
         # Until a new reading is indexed, the stored positions belong to the old text.
         if newest_reading == max((page.reading_id for page in texts[pk].pages), default=0):
-            places = [list(islice(_positions(pattern, sequence), MAX_HITS)) for pattern in patterns]
+            places = [list(islice(_positions(pattern, sequence), most)) for pattern in patterns]
             reached = max((each[-1][1] + 1 for each in places if each), default=0)
             words = list(map(re.Match.span, islice(word_forms.SIGNED_WORD.finditer(texts[pk].text), reached)))
             found[pk] = [[(words[first][0], words[last][1]) for first, last in each] for each in places if each]
     return found
+
+
+def hits_by_page(search: Search, texts: dict[int, JoinedText]) -> dict[int, dict[int, list[Offsets]]]:
+    """Every hit, by document and by the number of the page on which it starts, with its offsets in that page."""
+    found: dict[int, dict[int, list[Offsets]]] = {pk: defaultdict(list) for pk in texts}
+    for pk, by_word in hits(search, texts, most=None).items():
+        pages = list(texts[pk].offsets())
+        for start, end in sorted({place for places in by_word for place in places}):
+            page, offset = pages[bisect_right(pages, start, key=lambda one: one[1]) - 1]
+            found[pk][page.number].append((start - offset, min(end - offset, len(page.text))))
+    return found
+
+
+def page_snippets(page: PageText, places: list[Offsets], most: int) -> list[Snippet]:
+    """Without any place, the page's opening."""
+    return _snippets(JoinedText([page]), [places] if places else [], most)
 
 
 def evidence(facts: Sequence[Fact]) -> dict[int, Snippet]:

@@ -109,6 +109,13 @@ def test_a_search_lists_this_patients_pages_newest_first(project, fax, clinician
     assert (event.details["patients"], event.details["documents"]) == ([fax.patient_id], [fax.pk])
 
 
+def test_a_search_reaches_the_last_page_however_common_the_word(project, patient, clinician, api_as):
+    add_document(project, "Sodium is normal. " * 300, "Sodium is low.", patient=patient)
+    drain()
+    found = api_as(clinician).get(f"{API}/patients/{patient.pk}/search/", {"q": "sodium"}).json()["results"]
+    assert [(len(hit["snippets"]), hit["more"]) for hit in found] == [(8, 292), (1, 0)]
+
+
 def test_chosen_pages_download_as_one_pdf(project, patient, clinician, api_as):
     first, second = (add_document(project, *(f"{name}{n}" for n in range(1, 6)), patient=patient) for name in "ab")
     client, url = api_as(clinician), f"{API}/patients/{patient.pk}/pdf/"
