@@ -4,9 +4,9 @@ import math
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, is_dataclass, replace
+from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -19,6 +19,7 @@ from chartsift.apps.annotation.vocabularies.storage import imported_terms, withh
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.documents.stored_files import local_path, save_file
 from chartsift.apps.models.models import QuestionModel, Version
+from chartsift.apps.models.readers import GroupReader
 from chartsift.apps.models.scopes import ModelScope, lock_model
 from chartsift.apps.models.training_examples import LabelledSubject, decode_row, encode_rows
 from chartsift.apps.models.versions import MODEL_FOLDER, add_version, cache_folder
@@ -46,8 +47,12 @@ class LearnerSpec:
     tasks: tuple[Task, ...]
     settings: tuple[FieldSettings, ...]
     group: str
+    reader: str = field(default="", repr=False)
+    keys: tuple[str, ...] = field(default=(), repr=False)
 
     def build(self, project_id: int) -> Learner:
+        if self.reader:
+            return RowLearner(GroupReader(self.reader, self.keys, self.tasks, self.settings))
         if self.group:
             by_name = {task.name: one for task, one in zip(self.tasks, self.settings, strict=True)}
             return RowLearner(GroupLearner(self.tasks, by_name))
@@ -62,7 +67,8 @@ def spec_for(scope: ModelScope, name: str = DEFAULT) -> LearnerSpec:
         FieldSettings(day_first, q.mappings, withheld_values(q.vocabulary_id) if q.vocabulary_id else ())
         for q in scope.questions
     )
-    return LearnerSpec(name, tuple(_task(scope, q) for q in scope.questions), field_settings, scope.question.group)
+    tasks, keys = tuple(_task(scope, q) for q in scope.questions), tuple(q.key for q in scope.questions)
+    return LearnerSpec(name, tasks, field_settings, scope.question.group, scope.reader, keys if scope.reader else ())
 
 
 def task_for(scope: ModelScope) -> Task:
@@ -93,7 +99,7 @@ class RowsPrediction(Prediction):
 class RowLearner:
     """Adapts a repeating group to the `Learner` protocol. Each row is encoded as one value."""
 
-    def __init__(self, group: GroupLearner) -> None:
+    def __init__(self, group: GroupLearner | GroupReader) -> None:
         self.task, self.group = Task("rows", "text", many=True), group
 
     def fit(self, examples: Sequence[Example], pool: Sequence[Item] = ()) -> None:
@@ -103,7 +109,9 @@ class RowLearner:
         self.group.fit([GroupExample(example.item, rows(example)) for example in examples])
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        return [_rows_prediction(rows) for rows in self.group.predict(items)]
+        # A reader's rows are checked one by one, so a long report is no less sure than a short one.
+        combine = min if isinstance(self.group, GroupReader) else math.prod
+        return [_rows_prediction(rows, combine) for rows in self.group.predict(items)]
 
     def save(self, folder: Path) -> None:
         self.group.save(folder)
@@ -113,11 +121,11 @@ class RowLearner:
         return cls(GroupLearner.load(folder))
 
 
-def _rows_prediction(rows: Sequence[tuple[Prediction, ...]]) -> Prediction:
+def _rows_prediction(rows: Sequence[tuple[Prediction, ...]], combine: Callable[[Iterable[float]], float]) -> Prediction:
     values = encode_rows([[cell.values for cell in row] for row in rows])
-    probabilities = [math.prod(cell.confidence for cell in row) for row in rows]
+    probabilities = [combine(cell.confidence for cell in row) for row in rows]
     chosen = tuple(map(Candidate, values, probabilities))
-    return RowsPrediction(chosen, math.prod(probabilities) if rows else 0.0, rows=tuple(rows))
+    return RowsPrediction(chosen, combine(probabilities) if rows else 0.0, rows=tuple(rows))
 
 
 def is_transient(error: Exception) -> bool:
@@ -180,6 +188,9 @@ def load_archive(scope: ModelScope, archive: IO[bytes]) -> Learner:
     with tempfile.TemporaryDirectory() as scratch, tarfile.open(fileobj=archive) as tar:
         tar.extractall(scratch, filter="data")
         folder, cache = Path(scratch), cache_folder(scope.project_id)
+        if scope.reader:
+            spec = spec_for(scope)
+            return RowLearner(GroupReader(spec.reader, spec.keys, spec.tasks, spec.settings).restored(folder))
         learner: Learner = RowLearner.load(folder) if scope.is_group else load_learner(folder, cache=cache)
     for question, one in _by_question(scope, learner):
         if question.kind == Kind.CODE and isinstance(one, FieldLearner):
@@ -191,8 +202,9 @@ def load_archive(scope: ModelScope, archive: IO[bytes]) -> Learner:
 
 
 def _by_question(scope: ModelScope, learner: Learner) -> list[tuple[Question, Any]]:
-    learners: Sequence[Any] = learner.group.learners if isinstance(learner, RowLearner) else [learner]
-    return list(zip(scope.questions, learners, strict=True))
+    if not isinstance(learner, RowLearner):
+        return [(scope.question, learner)]
+    return list(zip(scope.questions, learner.group.learners, strict=True)) if isinstance(learner.group, GroupLearner) else []
 
 
 def _learned(scope: ModelScope, learner: Learner) -> dict[str, Any]:

@@ -19,6 +19,11 @@ from chartsift.apps.models.models import LearningSettings, QuestionModel
 from chartsift.ml.registry import DEFAULT
 from chartsift.sql import execute
 
+LAB_RESULTS, MEDICATIONS = "lab-results", "medications"
+READER_COLUMNS = {
+    LAB_RESULTS: tuple(f"lab_{part}" for part in ("test", "value", "text", "unit", "range", "flag", "specimen", "date")),
+    MEDICATIONS: tuple(f"med_{part}" for part in ("drug", "dose", "route", "frequency", "status")),
+}
 _LOCK = "SELECT {}(hashtextextended('model ' || id, 0)) FROM unnest(%s::bigint[]) id"
 
 
@@ -51,6 +56,11 @@ class ModelScope:
     @property
     def is_group(self) -> bool:
         return bool(self.question.group)
+
+    @cached_property
+    def reader(self) -> str:
+        """The template of this group, if rules read it in place of a learner."""
+        return reader_of(self.form, self.question)
 
     @property
     def is_choice(self) -> bool:
@@ -92,13 +102,19 @@ class ModelScope:
         method = model.better_method if model.method == model.Method.AUTOMATIC else model.method
         if method:
             return method == model.Method.MENTIONS
-        has_fields = any(not question.has_options for question in self.form.live(self.question.level))
+        has_fields = any(not q.has_options and not reader_of(self.form, q) for q in self.form.live(self.question.level))
         is_parent = any(q.depends_on_id == self.question.pk for q in self.form.live())
         return bool(self.question.terms) or (has_fields and not is_parent)
 
     def chosen_learner(self) -> str:
         """The project's setting, which applies only to choices."""
         return LearningSettings.of(self.project_id).learner if self.is_choice else DEFAULT
+
+
+def reader_of(form: Form, question: Question) -> str:
+    """The group must have all of the template's questions, of which some may be retired."""
+    keys = {one.key for one in form.questions.values() if one.group == question.group} if question.group else set()
+    return next((name for name, columns in READER_COLUMNS.items() if keys.issuperset(columns)), "")
 
 
 def digest(parts: object) -> str:

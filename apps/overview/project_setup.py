@@ -52,4 +52,5 @@ def set_up_project(member: Member, **_: Any) -> None:
     if purpose:
         change_settings(member, overlap_share=OVERLAP[purpose])
     if purpose == Purpose.CLINIC:
-        add_template(member, "document-types")
+        for template in ("document-types", "lab-results", "medications"):
+            add_template(member, template)

@@ -124,6 +124,8 @@ class BatchScorer:
         assert learner
         builder, source_name = SuggestionBuilder(scope), f"{scope.question.key}, learning"
         predicted, priorities = zip(*predict_with_priorities(learner, items, evidence=True), strict=True)
+        if scope.reader:  # Rules gain nothing from the order in which people answer.
+            priorities = (0.0,) * len(items)
         deep = online.model.deep
         if not version and deep and deep.meaning == scope.meaning:
             predicted = tuple(cast(DeepVersion, online.load(deep)).predict_with_online(items, predicted))

@@ -13,6 +13,19 @@ _SUBJECT = re.compile("organism|isolate|culture|bacteri|specimen|site|source", r
 _ADDENDUM = re.compile(r"\baddend|\bsupplement", re.IGNORECASE)
 
 
+class Measurement(NamedTuple):
+    """The parts of one result, as its sender gave them. Its line of text starts with `name` and holds `value`."""
+
+    code: str
+    name: str
+    value: str
+    unit: str = ""
+    range: str = ""
+    flag: str = ""
+    specimen: str = ""
+    time: str = ""
+
+
 class Observation(NamedTuple):
     """One result, or one line of prose. `value` includes its unit, reference range and flags."""
 
@@ -31,6 +44,7 @@ class Observation(NamedTuple):
     collected: str = ""  # The order's time.
     time: str = ""  # Its own time, or else the order's.
     notes: str = ""
+    measurements: tuple[Measurement, ...] = ()
 
     @property
     def is_result(self) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 from chartsift.parsers import observations
-from chartsift.parsers.observations import CORRECTED, FINAL, PRELIMINARY, UNCHANGED, Observation
+from chartsift.parsers.observations import CORRECTED, FINAL, PRELIMINARY, UNCHANGED, Measurement, Observation
 
 WITHDRAWN, SUPERSEDED = "withdrawn", "superseded"
 ENDED = (WITHDRAWN, SUPERSEDED)
@@ -45,7 +45,10 @@ class ReportVersion:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        stored = tuple(Observation(**one) for one in data["observations"])
+        stored = tuple(
+            Observation(**one | {"measurements": tuple(Measurement(*part) for part in one.get("measurements", ()))})
+            for one in data["observations"]
+        )
         return replace(cls(**data), parts=tuple(data["parts"]), observations=stored)
 
     @property

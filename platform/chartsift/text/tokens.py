@@ -1,6 +1,7 @@
 """Splitting text into words and tokens. A pattern with special needs is built from the character classes here."""
 
 import re
+from typing import NamedTuple
 
 from chartsift.text.folding import ACCENTS, fold
 
@@ -18,6 +19,14 @@ WORD = re.compile(f"[{HANGUL}]+|[{UNSPACED}]|(?:[^\\W_{HANGUL}{UNSPACED}]++|[{MA
 LETTERS = re.compile(r"[^\W\d_]+")
 TOKEN = re.compile(rf"\d+(?:[.,]\d+)*|{LETTERS.pattern}|\S")
 """A number, a run of letters, or any other character but a space: "pT2, 1.5cm" is pT, 2, a comma, 1.5 and cm."""
+
+
+class Mention(NamedTuple):
+    """A value in its canonical form, and where the text states it."""
+
+    value: str
+    start: int
+    end: int
 
 
 def folded_words(text: str) -> list[str]:

@@ -16,6 +16,7 @@ questions:
   - {key: low, name: Low}
   - {key: critical_high, name: Critically high}
   - {key: critical_low, name: Critically low}
+  - {key: critical, name: Critical}
   - {key: abnormal, name: Abnormal}
 - key: lab_specimen
   name: Specimen

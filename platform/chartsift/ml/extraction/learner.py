@@ -19,6 +19,7 @@ from chartsift.ml.extraction.summary import FieldSummary, context_words, known_t
 from chartsift.ml.extraction.tokens import tokenise_item
 from chartsift.ml.extraction.training_examples import FieldExample, draw_sample, ranking_groups
 from chartsift.ml.extraction.word_embeddings import word_embeddings
+from chartsift.ml.lab_results import for_lab_test
 from chartsift.ml.protocol import Example, Item, Prediction, Task
 
 BATCH = 100
@@ -104,7 +105,7 @@ class FieldLearner:
         self._refit(max(entry.batch for entry in self._entries.values()), 0, _FULL_STEPS)
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        return [self._predict(item, evidence) for item in items]
+        return [for_lab_test(self.task, self.settings.day_first, item, self._predict(item, evidence), self._model.answered) for item in items]
 
     def _predict(self, item: Item, evidence: bool) -> Prediction:
         if self.field.takes_phrases and not (self._model.answered or self.field.seeded):

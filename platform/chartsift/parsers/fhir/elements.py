@@ -5,6 +5,7 @@ from typing import Any
 
 from chartsift.parsers.decoding import clean
 from chartsift.parsers.json_objects import as_json
+from chartsift.parsers.observations import Measurement
 
 Resource = dict[str, Any]
 Find = Callable[[Any], Resource]
@@ -60,6 +61,8 @@ class Observations:
         self.find, self.report = find, report
         self.seen: set[str] = set()
         self.not_read: list[str] = []
+        self.measurements: list[Measurement] = []
+        """One for each result that has been written."""
         everything = list(self._all(listed(report.get("result")), set()))
         times = {(named(one.get("code")), effective_time(one)) for one in everything if effective_time(one)}
         self.needs_dates = len({time[:10] for _, time in times}) > 1 or len(dict(times)) < len(times)
@@ -88,7 +91,7 @@ class Observations:
             )
             context = ", ".join(dict.fromkeys(filter(None, about)))
             for part in (observation, *observation.get("component", [])):
-                value = self._result(part)
+                value = self._result(part, observation)
                 name = f"{named(part.get('code'))} ({context})" if context else named(part.get("code"))
                 yield f"{name}: {value}{' (preliminary)' if is_early and value else ''}".rstrip()
             yield from (get(note, "text") for note in observation.get("note", []))
@@ -101,7 +104,7 @@ class Observations:
         sources = [self.find(one) for one in listed(observation.get("derivedFrom") or observation.get("focus"))]
         return named(sources[0].get("valueCodeableConcept")) if len(sources) == 1 else ""
 
-    def _result(self, part: Resource) -> str:
+    def _result(self, part: Resource, observation: Resource) -> str:
         key = next((key for key in part if key.startswith("value")), "")
         value = _value(part.get(key))
         if not value and isinstance(part.get(key), dict):
@@ -109,6 +112,13 @@ class Observations:
         value = value or named(part.get("dataAbsentReason"))
         ranges = "; ".join(filter(None, map(_reference_range, listed(part.get("referenceRange")))))
         flags = all_named(part.get("interpretation"))
+        if key and value:
+            number, _, unit = value.partition(" ") if key == "valueQuantity" else (value, "", "")
+            of_report = listed(self.report.get("specimen"))
+            specimen = observation.get("specimen") or (of_report[0] if len(of_report) == 1 else None)
+            about = specimen_text(specimen, self.find), effective_time(observation) or effective_time(self.report)
+            code = get(part, "code", "coding", "code")
+            self.measurements.append(Measurement(code, named(part.get("code")), number, unit, ranges, flags, *about))
         return " ".join(filter(None, (value, ranges and f"({ranges})", f"[{flags}]" if flags and value else flags)))
 
 

@@ -347,7 +347,8 @@ def _results(record: Record, report: Resource, find: Find) -> list[Observation]:
         elif _is_about_another(observation, report):
             written.not_read.append("An observation that names another patient than its report does was left out.")
         elif lines := "\n".join(written.lines(reference)):
-            found.append(Observation(address, lines))
+            found.append(Observation(address, lines, measurements=tuple(written.measurements)))
+            written.measurements.clear()
     record.not_read += tuple(dict.fromkeys(written.not_read))
     specimens = (specimen_text(one, find) for one in listed(report.get("specimen")))
     said = "\n".join(one.value for one in found)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from chartsift.errors import UserError
 from chartsift.parsers import header_identifiers, observations, patient_identifiers
-from chartsift.parsers.hl7.results import STATUSES, Order, read_results, value_of
+from chartsift.parsers.hl7.results import STATUSES, Order, read_results, with_value
 from chartsift.parsers.hl7.syntax import Message, Segment, is_hl7, messages, segments_of
 from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED, Observation
 from chartsift.parsers.record import (
@@ -128,7 +128,8 @@ def _organisms(segments: list[Segment]) -> dict[tuple[str, str], str]:
     """The value of each result that an order follows from (OBR-26), by its code and sub-id."""
     parents = {(one.get(26), one.get(26, 2)) for one in segments if one.name == "OBR"} - {("", "")}
     results = (one for one in segments if one.name == "OBX") if parents else ()
-    return {named: value_of(one) for one in results if (named := (one.get(3), one.get(4))) in parents}
+    named = (((one.get(3), one.get(4)), one) for one in results)
+    return {key: with_value(Observation("", ""), one).value for key, one in named if key in parents}
 
 
 def _truncation_warnings(message: Message, segments: list[Segment]) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 
 from chartsift.errors import UserError
 from chartsift.parsers.hl7.syntax import TEXT_TYPES, Segment
-from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED, Observation
+from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED, Measurement, Observation
 from chartsift.parsers.record import from_base64
 from chartsift.parsers.rtf.reader import rtf_text
 from chartsift.parsers.text_files import attachment_text
@@ -80,11 +80,11 @@ def read_results(orders: Sequence[Order], status: str, organisms: dict[tuple[str
     return found
 
 
-def value_of(result: Segment) -> str:
-    """The value with its unit, reference range and flags."""
+def with_value(one: Observation, result: Segment) -> Observation:
+    """Its text is the value with its unit, reference range and flags."""
     kind, repeats = result.get(2), result.repeats(5)
     if result.get(11) == "X" and kind not in ("TX", "FT"):
-        return _NO_VALUE["X"]
+        return one._replace(value=_NO_VALUE["X"])
     if kind in _CODED_TYPES:
         value = ", ".join(filter(None, map(result.concept, repeats)))
     elif kind in ("SN", "NR"):
@@ -96,11 +96,15 @@ def value_of(result: Segment) -> str:
         value = result.text(5)
     flags = ", ".join(filter(None, map(result.concept, result.repeats(8))))
     if not value.strip():
-        return f"[{flags}]" if flags and flags != "N" else _NO_VALUE.get(result.get(11), value)
+        return one._replace(value=f"[{flags}]" if flags and flags != "N" else _NO_VALUE.get(result.get(11), value))
     if kind in ("TX", "FT") and flags == "N":
         flags = ""
-    reference = result.text(7).replace("\n", "~").strip()
-    return " ".join(filter(None, (value, _unit(result), reference and f"({reference})", flags and f"[{flags}]")))
+    unit, reference = _unit(result), result.text(7).replace("\n", "~").strip()
+    text = " ".join(filter(None, (value, unit, reference and f"({reference})", flags and f"[{flags}]")))
+    if one.kind == "prose":
+        return one._replace(value=text)
+    parts = Measurement(one.code, one.name, value, unit, reference, flags, one.specimen_description, one.time)
+    return one._replace(value=text, measurements=(parts,))
 
 
 def _unit(result: Segment) -> str:
@@ -140,7 +144,7 @@ def _of_order(order: Order, shared: Observation, found: Results) -> list[Observa
                 embedded.append(segment)
                 found.is_addendum = one.is_addendum
             else:
-                observations.append(one._replace(value=value_of(segment)))
+                observations.append(with_value(one, segment))
     for first, media_type, data in _files(embedded):
         if (text := attachment_text(data, media_type)) is None:
             found.files.append(data)

@@ -46,6 +46,7 @@ _SPELLINGS = tuple(
         (r"^mm ?hg$", "mmHg"),
     )
 )
+_PER_AMOUNT = re.compile(r"/(?:[dmuµμ]?[lI1]|m?g|m?mol|[hl]pf|mm3)\b", re.IGNORECASE)
 _MIN_DIGITS = 3
 
 
@@ -57,26 +58,41 @@ def usual_spelling(unit: str) -> str:
     return unit
 
 
-def _in_usual(test: LabTest, amount: Decimal, unit: str) -> Decimal | None:
-    unit = re.sub(r"^(?:cells|#)?/", "10^0/", usual_spelling(unit)).replace("Mil/", "M/")
-    for known, size in test.units:
-        if (converted := convert(amount, unit, re.sub("^/", "10^0/", known))) is not None:
-            digits = max(len(amount.normalize().as_tuple().digits), _MIN_DIGITS)
-            return converted if size == 1 else Context(prec=digits).divide(converted, size)
-    return None
+def is_lab_unit(unit: str) -> bool:
+    """A concentration or a count, and not a rate or a size."""
+    return bool(_PER_AMOUNT.search(unit))
+
+
+@lru_cache(4096)
+def _size(test: LabTest, unit: str) -> Decimal | None:
+    """How many of the unit make one of the test's usual unit."""
+    unit = re.sub(r"^(?:cells|#)?/", "10^0/", usual_spelling(unit)).replace("Mil/", "M/").replace("Thous/", "K/")
+    sizes = (convert(size, re.sub("^/", "10^0/", known), unit) for known, size in test.units)
+    return next(filter(None, sizes), None)
+
+
+def converted(test_name: str, quantity: Quantity, unit: str, wanted: str) -> Quantity | None:
+    """None unless one unit is a multiple of the other, or the test lists both. No digits are made up."""
+    if same := quantity.converted(usual_spelling(unit), usual_spelling(wanted)):
+        return same
+    test = shipped_tests().get(test_name)
+    if not test or not (size := _size(test, unit)) or not (wanted_size := _size(test, wanted)):
+        return None
+    digits = Context(prec=max(len(quantity.midpoint.normalize().as_tuple().digits), _MIN_DIGITS))
+    low, high = (digits.divide(end * wanted_size, size) for end in (quantity.low, quantity.high))
+    return Quantity(low, high, quantity.is_strict)
 
 
 def in_usual_unit(test_name: str, quantity: Quantity, unit: str) -> tuple[Quantity, str]:
-    """Unchanged, unless the unit is stated and is a multiple of one that the test lists."""
-    if (test := shipped_tests().get(test_name)) and unit:
-        low, high = _in_usual(test, quantity.low, unit), _in_usual(test, quantity.high, unit)
-        if low is not None and high is not None:
-            return Quantity(low, high, quantity.is_strict), test.units[0][0]
-    return quantity, unit
+    """Unchanged, unless the unit is stated and the conversion is certain."""
+    test = shipped_tests().get(test_name)
+    usual = test.units[0][0] if test and test.units else ""
+    found = converted(test_name, quantity, unit, usual) if unit and usual else None
+    return (found, usual) if found else (quantity, unit)
 
 
 def fits_unit(test: LabTest, unit: str) -> bool:
-    return _in_usual(test, Decimal(1), unit) is not None
+    return _size(test, unit) is not None
 
 
 def is_possible(test: LabTest, amount: Decimal, unit: str) -> bool:
@@ -84,8 +100,7 @@ def is_possible(test: LabTest, amount: Decimal, unit: str) -> bool:
     if not test.limits:
         return True
     if unit:
-        converted = _in_usual(test, amount, unit)
-        amounts = [] if converted is None else [converted]
+        amounts = [amount / size] if (size := _size(test, unit)) else []
     else:
         amounts = [amount, *(amount / size for _, size in test.units)]
         amounts += [amount / 10] if test.units and test.units[0][0] == "g/dL" else []

@@ -143,6 +143,16 @@ class LabVocabulary:
             self._add(test, (term.name, *term.synonyms))
         self.words = frozenset(word for key in self._names for word in key) - QUALIFIERS
         """Every name has one of these."""
+        self._by_longest_word: dict[str, list[Key]] = {}
+        for key, entries in self._names.items():
+            if key == ("k",) or not all(one.is_ambiguous for one in entries.values()):
+                self._by_longest_word.setdefault(max(key, key=len), []).append(key)
+
+    def may_be_in(self, words: Iterable[str]) -> bool:
+        """A quick test of a whole text, given its words in lower case."""
+        present = set(words)
+        keys = (key for word in present & self._by_longest_word.keys() for key in self._by_longest_word[word])
+        return any(all(word in present or not word[0].isalpha() for word in key) for key in keys)
 
     def coded(self, code: str) -> LabTest | None:
         return self._by_code.get(code)

@@ -1,0 +1,163 @@
+"""The dates in a record, and which of them says when a specimen was collected."""
+
+import datetime as dt
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from contextlib import suppress
+from functools import cached_property
+
+from chartsift.text.dates import AmbiguousDateError, DateError, infer_order, parse_date
+from chartsift.text.lines import Line, lines_of
+from chartsift.text.tokens import Mention
+
+_MONTH = (
+    r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t(?:ember)?)?"
+    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)(?![a-z])"
+)
+_DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
+WHOLE_DATE = (
+    rf"(?<![\w./])(?:{_YEAR}[-/.][01]?\d[-/.][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}"
+    rf"|[0-3]?\d/[0-3]?\d/\d\d|[0-3]?\d-[0-3]?\d-\d\d|[0-3]\d\.[01]\d\.\d\d|{_YEAR}[-/ ]{_MONTH}[-/ ]{_DAY}"
+    rf"|{_DAY}(?: of)?[-/.\s]?{_MONTH}\.?(?:[-/.,\s]{{0,2}}{_YEAR}|[-/. ]?'?\d\d(?![:.]\d))"
+    rf"|{_MONTH}[-/.\s]{{0,2}}{_DAY}(?:[-/,\s]{{1,2}}{_YEAR}|[-/]\d\d))(?![\d/])"
+)
+SHORT_DATE = rf"(?<![\w./])(?:[0-3]?\d/[0-3]?\d|{_DAY}[-\s]{_MONTH}|{_MONTH}\.?[-\s]{_DAY})(?![\w/]|\.\d)"
+"""Without a year."""
+DATE = f"(?:{WHOLE_DATE}|{SHORT_DATE})"
+TIME = r"(?:(?:[ ,@T]|at ){1,3}(?:[0-2]?\d:\d\d(?::\d\d)?(?: ?(?i:[ap]\.?m\b\.?))?|[0-2]\d[0-5]\d(?![\w./])))"
+
+COLLECTED, WRITTEN, ADMITTED, DISCHARGED, BORN, OTHER = "collected", "written", "admitted", "discharged", "born", "other"
+_LABELS = {
+    BORN: r"d\.?o\.?b|born|birth",
+    COLLECTED: r"co[l1I]{2}e[ce]t(?:ed|ion)|coll?|drawn?|sampled|taken|obtained|(?:specimen|sample|lab|test)(?= date)"
+    r"|(?<=date of )(?:specimen|sample|test)",
+    ADMITTED: r"admi(?:t|tted|ssion)",
+    DISCHARGED: r"discharged?",
+    WRITTEN: r"visit|service|encounter|dos|seen|clinic|consult(?:ation)?|exam|note|letter",
+    OTHER: r"rec(?:ei)?ved|recd|rcvd|report(?:ed)?|print(?:ed)?|result(?:ed)|order(?:ed)?|verified|signed|sent|fax(?:ed)?"
+    r"|entered|released|issued|due|next|authori[sz]ed|generated",
+}
+_LABEL = re.compile("|".join(rf"\b(?P<{kind}>{words})\b" for kind, words in _LABELS.items()), re.IGNORECASE)
+_AFTER_LABEL = re.compile(
+    r"(?:[\s:.,/&()#=-]|date|time|d/t|dt|tm|and|on|at|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\d\d?:\d\d|[ap]m)*", re.IGNORECASE
+)
+_BARE_LABEL = re.compile(r"(?:^|\t|  )\s*(?:(?:today's )?dated?\s*:?\s*)?$", re.IGNORECASE)
+_WHOLE_DATE = re.compile(WHOLE_DATE)
+_MONTH_FIRST_COUNTRY = re.compile(r"\b[A-Z]{2},? +\d{5}\b|\(\d{3}\) ?\d{3}-\d{4}|\bm[gG]/d[lL]")
+_DAY_FIRST_COUNTRY = re.compile(r"\bNHS\b|\b[A-Z]{1,2}\d\d? \d[A-Z]{2}\b|\b(?:NSW|VIC|QLD)\b|(?i:\bhaem|\d\.\d\d\.20\d\d)")
+_LOOK_BACK = 50
+_DAYS_AHEAD = 31
+
+
+class RecordDates:
+    def __init__(self, text: str, day_first: bool | None) -> None:
+        self.text, self._day_first = text, day_first
+        self.unsure: set[Mention] = set()
+        """Those whose day and month could be the other way round."""
+
+    def read(self, start: int, end: int) -> Mention | None:
+        """A date without a year takes it from the whole date before it."""
+        written = " ".join(self.text[start:end].replace(" of ", " ").split())
+        if _WHOLE_DATE.fullmatch(written):
+            return self._parse(written, start, end)
+        if not (near := _closest(self._recent, start)):
+            return None
+        latest = dt.date.fromisoformat(near.value) + dt.timedelta(_DAYS_AHEAD)
+        joint = "/" if "/" in written else " "
+        found = (self._parse(f"{written}{joint}{year}", start, end) for year in (latest.year, latest.year - 1))
+        return next((one for one in found if one and one.value <= latest.isoformat()), None)
+
+    def of_kind(self, kind: str, offset: int) -> Mention | None:
+        """Such as the date of the admission, for a result “on admission”."""
+        return _closest(self._by_kind[kind], offset)
+
+    def collected(self, line: Line) -> Mention | None:
+        """The one above the line on its page, or else below it, or else that of a report which runs on to this page."""
+        dates = self._by_kind[COLLECTED]
+        at = bisect_right(dates, line.end, key=lambda one: one.start)
+        above, below = dates[at - 1] if at else None, dates[at] if at < len(dates) else None
+        for one in (above, below):
+            if one and self._pages[one] == line.page:
+                return one
+        begun = (self.of_kind(kind, line.start) for kind in (WRITTEN, ADMITTED, DISCHARGED))
+        is_other_document = above and any(
+            one and one.start < line.start and self._pages[one] > self._pages[above] and one.value != above.value
+            for one in begun
+        )
+        return None if is_other_document else above
+
+    def _parse(self, written: str, start: int, end: int) -> Mention | None:
+        with suppress(DateError):
+            try:
+                return Mention(str(parse_date(written)), start, end)
+            except AmbiguousDateError:
+                day_first, is_sure = self._order
+                found = Mention(str(parse_date(written, day_first)), start, end)
+                self.unsure.update(() if is_sure else (found,))
+                return found
+        return None
+
+    @cached_property
+    def _order(self) -> tuple[bool, bool]:
+        """Whether the day comes first, and whether that is sure. An outside record may differ from the setting."""
+        if order := infer_order(_WHOLE_DATE.findall(self.text)).order:
+            return order == "day_first", self._day_first in (None, order == "day_first")
+        if self._day_first is not None:
+            return self._day_first, True
+        by_day, by_month = (bool(signs.search(self.text)) for signs in (_DAY_FIRST_COUNTRY, _MONTH_FIRST_COUNTRY))
+        return by_day and not by_month, by_day != by_month
+
+    @cached_property
+    def _labelled(self) -> list[tuple[str, Mention, int]]:
+        """Each whole date, with the kind of its label and its page."""
+        found, above = [], None
+        for line in lines_of(self.text):
+            for match in _WHOLE_DATE.finditer(self.text, line.start, line.end):
+                if date := self._parse(match[0], *match.span()):
+                    found.append((self._kind(line, above, match.start()), date, line.page))
+            above = line if line.content else above
+        return found
+
+    def _kind(self, line: Line, above: Line | None, start: int) -> str:
+        before = self.text[max(line.start, start - _LOOK_BACK) : start]
+        labels = list(_LABEL.finditer(before))
+        if labels and _AFTER_LABEL.fullmatch(before, labels[-1].end()):
+            return labels[-1].lastgroup or ""
+        cell = line.cell_at(start)
+        # A form may print each label above its value.
+        if above and len(above.cells) == len(line.cells) and not self.text[line.cells[cell][0] : start].strip():
+            heading = self.text[slice(*above.cells[cell])]
+            if (label := _LABEL.search(heading)) and _AFTER_LABEL.fullmatch(heading, label.end()):
+                return label.lastgroup or ""
+        is_dateline = _BARE_LABEL.search(before) and (before.strip().endswith(":") or len(line.content) < 25)
+        return WRITTEN if is_dateline else ""
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Mention]]:
+        dates = defaultdict(list)
+        for kind, date, _ in self._labelled:
+            dates[kind].append(date)
+        return dates
+
+    @cached_property
+    def _recent(self) -> list[Mention]:
+        """The labelled dates show when a record was written. Others may be from the patient's history."""
+        labelled = [date for kind, date, _ in self._labelled if kind not in (BORN, "")]
+        return labelled or self._by_kind[""]
+
+    @cached_property
+    def _pages(self) -> dict[Mention, int]:
+        return {date: page for _, date, page in self._labelled}
+
+    def is_about_something_else(self, date: Mention) -> bool:
+        return date in self._unrelated
+
+    @cached_property
+    def _unrelated(self) -> set[Mention]:
+        return {*self._by_kind[BORN], *self._by_kind[OTHER]}
+
+
+def _closest(dates: list[Mention], offset: int) -> Mention | None:
+    """The last before the offset, or else the first."""
+    return dates[max(bisect_right(dates, offset, key=lambda one: one.start) - 1, 0)] if dates else None

@@ -1,0 +1,171 @@
+"""The header of a table of results: what each column holds, and for which date or test."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from chartsift.text.labs.collection_dates import ADMITTED, DATE, DISCHARGED, TIME
+from chartsift.text.labs.results import Record
+from chartsift.text.labs.values import VALUES, Token, tokens_in
+from chartsift.text.labs.vocabulary import LabTest
+from chartsift.text.lines import Line, Locate, nearest
+from chartsift.text.tokens import Mention
+
+_ROLES = {
+    "dated": f"(?-i:{DATE}){TIME}?",
+    "abnormal": r"out(?:side)?[ -](?:of[ -])?range|abnormal(?: results?| values?)?(?! flag)",
+    "earlier": r"(?:previous|prior|prev\.?|last|baseline)(?! updated)(?: (?:results?|values?))?(?! date)",
+    "other": r"(?:result|report)(?:ed)? (?:date|time|status)|resulted|reported|received|status|(?:perf\w+ )?(?:site|lab|loc)"
+    r"|comments?|notes?|method|trend|change|delta|time|loinc|code|perform\w+(?: at| by)?|goal|target|accession",
+    "range": r"(?:(?:bio\w*\.? )?ref(?:erence)?\.?|normal|standard|expected|therapeutic)[ .]?(?:ranges?|intervals?|values?"
+    r"|limits?|rng|int\.?)|ref(?:erence)?|ranges?|intervals?|limits|normals|expected",
+    "value": r"(?:with)?in[ -]range|(?:(?:current|your|latest|observed|patient|test|most recent) )?(?:results?|values?)"
+    r"|current|latest|today|most recent|findings?|observed",
+    "admitted": r"(?:on )?admi(?:ssion|t)",
+    "discharged": r"(?:at |on )?discharge",
+    "test": r"(?:lab(?:oratory)? )?(?:tests?|component|analytes?|investigations?|assay|parameter|procedure|examination"
+    r"|observation|determination)(?: name| description)?|description|name|labs|chemistry|ha?ematology",
+    "flag": r"(?:abn(?:ormal|\.)? )?fla?gs?|abn|h/l|interp(?:retation)?|ind(?:icator)?",
+    "unit": r"units?(?: of measure)?|uom",
+    "date": r"(?:(?:collection|coll\.?|specimen|sample|draw|previous|prior|prev\.?) )?dates?(?: collected| drawn)?"
+    r"|collected|collection|drawn",
+    "specimen": r"(?:specimen|sample)(?: type)?|source|spec",
+    "limit": r"low|high|min|max|lower|upper",
+    "normal": "normal",
+}
+_ROLE = re.compile("|".join(rf"(?<!\w)(?P<{role}>{words})(?!\w)" for role, words in _ROLES.items()), re.IGNORECASE)
+_FILLER = re.compile(r"\b(?:and|of|latest|on|[ap]m)\b|\d\d?:\d\d|[\W_]", re.IGNORECASE)
+_NOT_COLLECTION = re.compile(r"\W*(?:date )?(?:re(?:ceiv|port|sult)ed|printed|verified|ordered)", re.IGNORECASE)
+VALUE_ROLES = ("value", "earlier", "abnormal", "dated", "admitted", "discharged")
+_MAX_LENGTH = 600
+
+
+@dataclass(frozen=True)
+class Column:
+    role: str
+    line: Line
+    start: int
+    end: int
+    date: Mention | None = None
+    test: LabTest | None = None
+    """Where the table has a column for each test and a row for each date."""
+    unit: Token | None = None
+    reference: Mention | None = None
+
+
+@dataclass(frozen=True)
+class Header:
+    columns: tuple[Column, ...]
+
+    def having(self, *roles: str) -> list[Column]:
+        return [column for column in self.columns if column.role in roles]
+
+    def is_before_values(self, role: str) -> bool:
+        roles = [column.role for column in self.columns if column.role in (role, *VALUE_ROLES)]
+        return roles[:1] == [role]
+
+    def above(self, line: Line, offset: int) -> list[Column]:
+        """The columns in the same cell, if the line has the header's cells."""
+        cell = line.cell_at(offset)
+        return [one for one in self.columns if one.line.aligns_with(line) and one.line.cell_at(one.start) == cell]
+
+
+def place(line: Line, token: Token, columns: Sequence[Column], locate: Locate | None) -> Column | None:
+    """The column that a token stands under on the page."""
+    extents = [extent for one in columns if (extent := one.line.extent(one.start, one.end, locate))]
+    own = line.extent(token.start, token.end, locate)
+    return columns[nearest(own, extents)] if own and columns and len(extents) == len(columns) else None
+
+
+def read_header(record: Record, line: Line, above: Header | None) -> Header | None:
+    """`above` is a header on the line before, which this line may complete with dates."""
+    if len(line.content) > _MAX_LENGTH:
+        return None
+    found = list(_ROLE.finditer(record.text, line.start, line.end))
+    columns = _columns(record, line, found) if len(found) > 1 or (found and above) else []
+    dated, roles = [one for one in columns if one.date], {one.role for one in columns}
+    if columns and _is_only_headings(line, found):
+        if _NOT_COLLECTION.match(line.content) and dated:
+            return above
+        if above and (dated or any(one.date for one in above.columns)):
+            return _joined(record, above, columns)
+        is_run = any(one.role == other.role == "dated" for one, other in zip(columns, columns[1:], strict=False))
+        has_values = bool(roles & set(VALUE_ROLES)) and not re.search(r"[a-z]:", line.content, re.IGNORECASE)
+        is_comparison = len(roles & set(VALUE_ROLES) - {"dated"}) > 1
+        if is_run or (has_values and (is_comparison or roles & {"test", "unit", "range", "flag"})):
+            return Header(tuple(columns))
+        if has_values and roles >= {"value", "date"}:
+            return Header(tuple(columns))
+    return _tests_as_columns(record, line)
+
+
+def _is_only_headings(line: Line, found: list[re.Match[str]]) -> bool:
+    """The first cell may name a panel, and one other may have a heading that is not known."""
+    cells = [_FILLER.sub("", _ROLE.sub("", line.text[start:end])) for start, end in line.cells]
+    if len(cells) == 1:
+        rest = _FILLER.sub("", _ROLE.sub("", line.text[found[0].start() : line.end]))
+        return not re.search(r"\d", cells[0]) and len(cells[0]) < 25 and len(rest) < 2 * len(found)
+    unknown = [cell for cell in cells[1:] if cell]
+    return not any(cell.isdigit() for cell in unknown) and len(unknown) <= len(found) // 2 and len("".join(unknown)) < 40
+
+
+def _columns(record: Record, line: Line, found: list[re.Match[str]]) -> list[Column]:
+    columns: list[Column] = []
+    has_abnormal = any(one.lastgroup == "abnormal" for one in found)
+    has_value = any(one.lastgroup == "value" for one in found)
+    for match in found:
+        role, date = match.lastgroup or "", None
+        if role == "dated":
+            written = re.compile(DATE).match(record.text, match.start())
+            date = record.dates.read(*written.span()) if written else None
+        elif role in ("admitted", "discharged"):
+            date = record.dates.of_kind(ADMITTED if role == "admitted" else DISCHARGED, line.start)
+        elif role == "normal":
+            role = "value" if has_abnormal and not has_value else "range"
+        elif role == "abnormal" and has_value and not any("range" in one[0].lower() for one in (match, *found[:2])):
+            role = "flag"
+        last = columns[-1] if columns else None
+        is_same_cell = last and line.cell_at(last.start) == line.cell_at(match.start())
+        if last and is_same_cell and role == "dated" and last.role in set(VALUE_ROLES) - {"dated"}:
+            columns[-1] = replace(last, date=date, end=match.end(), role="dated")
+        elif not (last and is_same_cell and line.separator and last.role == "dated" and role in VALUE_ROLES[:2]):
+            columns.append(Column(role, line, *match.span(), date))
+    return columns
+
+
+def _joined(record: Record, above: Header, columns: list[Column]) -> Header:
+    """The dates of one line stand in for the value columns of the other."""
+    dated, other = (columns, list(above.columns)) if any(one.date for one in columns) else (list(above.columns), columns)
+    if len([one for one in dated if one.date]) < len(values := [one for one in other if one.role in VALUE_ROLES]):
+        for one in (one for one in dated if one.date):
+            if under := place(one.line, Token("", "", one.start, one.end), values, record.locate):
+                other = [replace(old, date=one.date, role="dated") if old is under else old for old in other]
+        return Header(tuple(other))
+    kept = [*(one for one in other if one.role not in VALUE_ROLES), *dated]
+
+    def position(one: Column) -> float:
+        if dated[0].line.aligns_with(other[0].line):
+            return one.line.cell_at(one.start)
+        return (one.line.extent(one.start, one.end, record.locate) or (0,))[0]
+
+    return Header(tuple(sorted(kept, key=position)))
+
+
+def _tests_as_columns(record: Record, line: Line) -> Header | None:
+    words = re.compile(r"\S+(?: \([^)]*\))?").finditer(record.text, line.start, line.end)
+    starts_with_date = line.content[:4].lower() in ("date", "coll")
+    cells = line.cells if line.separator else [word.span() for word in words] if starts_with_date else []
+    columns = []
+    for start, end in cells if len(cells) > 2 or starts_with_date else ():
+        label, tokens = record.text[start:end].strip(), list(tokens_in(record.text, start, end))
+        unit = next((one for one in tokens[1:] if one.kind == "unit"), None)
+        reference = next((one.mention for one in tokens[1:] if one.kind in ("range", "bound")), None)
+        name = record.text[start : unit.start if unit else end].strip(" ,(")
+        if label and (named := record.vocabulary.labelled(name)):
+            columns.append(Column("value", line, start, end, None, named.test, unit, reference))
+        elif tokens and tokens[0].kind in VALUES:
+            return None
+        elif label:
+            columns.append(Column("other", line, start, end))
+    count = sum(bool(one.test) for one in columns)
+    return Header(tuple(columns)) if count > 1 - starts_with_date and 2 * count >= len(columns) - 1 else None

@@ -1,0 +1,315 @@
+"""Reads the results in sentences and run-in lists: "Labs 3/4/24: Na 138, K 4.1, Cr 1.62 (up from 1.3 on 1/9)"."""
+
+import datetime as dt
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import pairwise
+
+from chartsift.text.labs.collection_dates import ADMITTED, DATE, DISCHARGED, TIME, WRITTEN
+from chartsift.text.labs.results import LabResult, Record, as_measured, is_possible_value
+from chartsift.text.labs.units import fits_unit
+from chartsift.text.labs.values import VALUES, Token, quantity_of, tokens_in
+from chartsift.text.labs.vocabulary import (
+    BLOOD,
+    QUALIFIERS,
+    SPECIMEN_WORDS,
+    LabTest,
+    NamedTest,
+    specimen_in,
+    words_of,
+)
+from chartsift.text.tokens import Mention, Span
+
+
+def _pattern(source: str) -> re.Pattern[str]:
+    return re.compile(source.replace(" ", r"\s"), re.IGNORECASE)
+
+
+_WORD = re.compile(r"[^\W_]+|[/%#]")
+_MAX_NAME_WORDS = 7
+_SENTENCE_END = re.compile(r"(?<!\bDr)(?<!\bvs)(?<!\bref)[.!?](?=\s+[A-Z(]|\s+[a-z][A-Z])|\n(?=\s*(?:[-•*#]|\d\d?[.)]) )")
+_RELATIVE = (
+    r"(?P<written>today|this (?:morning|visit|am)|in (?:the )?(?:clinic|office) today)|(?P<yesterday>yesterday)"
+    r"|(?P<admitted>(?:on|at|upon) (?:admission|presentation|arrival)|admi(?:ssion|t)(?= labs?))"
+    r"|(?P<discharged>(?:on|at|by|upon|(?:on )?(?:the )?day of) discharge|discharge(?= labs?))"
+    r"|(?P<vague>(?:\w+ (?:day|week|month|year)s? (?:ago|earlier|prior|later)|last (?:week|month|year|visit|spring|summer"
+    r"|fall|winter)|in (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?: \d{4})?|in (?:19|20)\d\d|previously"
+    r"|(?:in|on|from)? ?\d\d?/(?:19|20)\d\d|at baseline|on (?:hospital )?day \d+))"
+)
+_WHEN = re.compile(rf"(?P<date>{DATE}){TIME}?|\b(?i:{_RELATIVE.replace(' ', chr(92) + 's')})\b")
+_BEFORE_WHEN = _pattern(r"[ ,(\[]*(?:(?:on|from|as of|dated|drawn|collected|checked|measured|done|back) +)*[(\[]?")
+_LINK = _pattern(
+    r"(?:[ :=~(,+]|[-–](?= )|(?<=[a-z])-|\.{2,}|(?<=\w)\.(?= \d)|\b(?:of|was|were|is|are|at|to|now|levels?|value|count|result(?:ed)?|has|had|have"
+    r"|been|still|also|again|then|only|about|around|approximately|approx|remain(?:s|ed)?|came|back|returned|measured"
+    r"|checked|drawn|obtained|done|found|noted|be|stable|steady|unchanged|normal|elevated|raised|high|low|(?:mild|slight"
+    r"|marked|critical|significant|most recent|initial)ly|improv(?:ed|ing)|worsen(?:ed|ing)|(?:in|de)creased|r[io]sen?"
+    r"|fell|fallen|dropped|declined|climbed|bumped|peak(?:ed)?|nadir(?:ed)?|trend(?:ed|ing)|up|down|(?:sub|supra)?therapeutic"
+    r"|normali[sz]ed|recovered|settled|reached|suppressed|borderline|repeat|on|as|further|goal(?= at)|x ?\d(?= ))\b)*"
+)
+_NEXT_VALUE = _pattern(
+    r" *(?P<arrow>-+>|→|=>|>>?(?= )|to\b|,? ?(?:and )?then\b)[ ]*|[ ,;(\[]*(?:(?:and|but|which|it|has|had|is|since|now) +)*(?:"
+    r"(?P<earlier>(?:(?:up|down|\w+ed|rising|falling) )?from(?: an?)?(?: (?:baseline|peak|prior|previous)(?: of)?)?|was"
+    r"|prev(?:ious(?:ly)?|\.)?|prior|last|baseline(?: of| is| around)?|compared (?:with|to)|vs\.?|versus)"
+    r"|(?P<later>(?:(?:peak|improv|ris|ros|fall|fell|declin|[id][ne]creas|settl|trend|recover|dropp|return)\w*|repeat|down|up)"
+    r"(?: down| up)?(?: to| at| was| of)?|now))[ :~]+|[ ]*(?P<listed>[,;]? ?and|[,;]) +"
+)
+_NO_RESULT_BEFORE = _pattern(
+    r"\b(?:goals?|targets?|if|unless|when|until|keep|maintain|aim|threshold|call|notify|hold for|transfuse|should"
+    r"|mother|father|sister|brother|defined|indicates?|consistent with an?)\b[^.;,()]*$"
+)
+_NO_RESULT_AFTER = _pattern(
+    r"[ -]?(?:(?:mg|mcg|g|gm|grams?|meq|mmol|iu|units?|u|ml|cc|[cm]m|tab(?:let)?s?|caps?(?:ules?)?|times|x|days?|weeks?|wks?"
+    r"|months?|mos?|years?|yrs?|y/?o|hours?|hrs?|min(?:utes)?|daily|po|iv|bid|tid|qd|prn|[ap]m|or (?:more|less|higher"
+    r"|lower|above|below))\b(?!/)|(?:m?g|mcg|meq|units?)/(?:day|d|kg|hr?)\b)|-[a-z]|/\d|:\d|\.\d"
+)
+_BEFORE_REFERENCE = _pattern(r"[ ,;]*(?:[(\[] *(?:[HL][,;] *)?|(?=ref|normal|nl))(?:(?:ref\w*|normal|nl|nr|range|interval)[ .:]*)*")
+_SPECIMEN = _pattern(
+    r"\b(?:urine(?! (?:output|culture|cx|drug|tox))|urinalysis|UA|U/A|dipstick|CSF|(?:pleural|ascitic|peritoneal|synovial)"
+    r" fluid|serum|plasma|blood ?work|bloods|labs|[BC]MP|CBC|chem\w*|[AV]BG)\b"
+)
+_LAB_WORDS = _pattern(r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|[BC]MP|CBC|studies|tests?|urinalysis|UA)\b")
+_PAIRS = {("h", "/", "h"): ("hgb", "hct"), ("h", "h"): ("hgb", "hct")}
+
+
+@dataclass(frozen=True)
+class _Value:
+    token: Token
+    end: int
+    unit: Token | None = None
+    reference: Mention | None = None
+    flag: Mention | None = None
+    when: re.Match[str] | None = None
+    is_other_time: bool = False
+    """It is compared with the result that the sentence is about, so it does not share its date."""
+
+
+@dataclass(frozen=True)
+class _Statement:
+    named: NamedTest
+    name: Span
+    values: list[_Value]
+    is_doubtful: bool = False
+
+
+def read_paragraph(record: Record, start: int, end: int, date: Mention | None, specimen: str) -> Iterator[LabResult]:
+    """`date` and `specimen` are those of a heading above it."""
+    edges = [start, *(found.end() for found in _SENTENCE_END.finditer(record.text, start, end)), end]
+    for first, last in pairwise(edges):
+        statements = _accepted(record, list(_statements(record, first, last, specimen)))
+        if not statements:
+            is_about_labs = _LAB_WORDS.search(record.text, first, last)
+            when = _WHEN.search(record.text, first, last) if is_about_labs else None
+            date = _date_of(record, when) if when else None
+            continue
+        own = {value.when.start() for one in statements for value in one.values if value.when}
+        leading = [one for one in _WHEN.finditer(record.text, first, last) if one.start() not in own]
+        leading = [one for one in leading if not _is_unrelated(record, one)]
+        closing = statements[-1].values[0].when if len(statements[-1].values) == 1 and len(own) == 1 else None
+        for statement in statements:
+            before = [one for one in leading if one.start() < statement.values[0].token.start]
+            date = _date_of(record, before[-1]) if before else date
+            shared = _date_of(record, closing) if closing and not before else date
+            unit = next((value.unit for value in statement.values if value.unit), None)
+            for value in statement.values:
+                yield record.result(
+                    statement.named.test,
+                    statement.name,
+                    value.token,
+                    unit=value.unit or unit,
+                    reference=value.reference,
+                    flag=value.flag,
+                    date=_date_of(record, value.when) if value.when else None if value.is_other_time else shared,
+                    is_doubtful=statement.is_doubtful,
+                )
+
+
+def _is_unrelated(record: Record, when: re.Match[str]) -> bool:
+    """A date of birth, or numbers that only look like a date, as in "pain 3/10"."""
+    if not when["date"]:
+        return False
+    if re.fullmatch(r"\d\d?/\d\d?", when["date"]):
+        before, after = record.text[max(when.start() - 12, 0) : when.start()], record.text[when.end() : when.end() + 1]
+        return not (re.search(r"(?:\b(?:on|from|of|labs?|[bc]mp|cbc)\s|\()$", before, re.IGNORECASE) or after == ":")
+    date = record.dates.read(*when.span("date"))
+    return not date or record.dates.is_about_something_else(date)
+
+
+def _date_of(record: Record, when: re.Match[str]) -> Mention | None:
+    if when["date"]:
+        return record.dates.read(*when.span("date"))
+    kinds = {"written": WRITTEN, "yesterday": WRITTEN, "admitted": ADMITTED, "discharged": DISCHARGED}
+    date = record.dates.of_kind(kinds[when.lastgroup], when.start()) if when.lastgroup in kinds else None
+    if date and when["yesterday"]:
+        return date._replace(value=str(dt.date.fromisoformat(date.value) - dt.timedelta(1)))
+    return date
+
+
+def _statements(record: Record, start: int, end: int, heading_specimen: str) -> Iterator[_Statement]:
+    text, vocabulary = record.text, record.vocabulary
+    matches = list(_WORD.finditer(text, start, end))
+    words = [next(iter(words_of(one[0])), "") for one in matches]
+    covered, last = start, None
+    for at, word in enumerate(words):
+        is_modifier = word in SPECIMEN_WORDS or word in ("random", "spot", "fasting", "estimated", "poc", "h")
+        if matches[at].start() < covered or not (word in vocabulary.words or is_modifier) or word == "/":
+            continue
+        first = matches[at].start()
+        cue = list(_SPECIMEN.finditer(text, max(start, first - 300), first))[-1:]
+        context = (specimen_in(words_of(cue[0][0].replace("/", ""))) or BLOOD) if cue else heading_specimen
+        for count in range(min(_MAX_NAME_WORDS, len(words) - at), 0, -1):
+            key, name = tuple(words[at : at + count]), (first, matches[at + count - 1].end())
+            if key[-1] in ("of", "in", "or", "with", "/") or not _is_one_name(record, name):
+                continue
+            if pair := list(_pair(record, key, name, end)):
+                yield from pair
+                covered = pair[-1].values[-1].end
+                break
+            if named := vocabulary.named(key, context):
+                values = [] if _NO_RESULT_BEFORE.search(text, max(start, first - 40), first) else _values(record, name[1], end)
+                if values:
+                    # "Urine sodium 40, creatinine 88" may go on about the urine, or not.
+                    is_carried = bool(cue and last and last.name[0] <= cue[0].start() < last.name[1])
+                    last = _with_specimen(record, key, _Statement(named, name, values), is_carried)
+                    yield last
+                covered = values[-1].end if values else name[1]
+                if values or not any(map(str.isdigit, key)):
+                    break
+
+
+def _is_one_name(record: Record, name: Span) -> bool:
+    """A comma may stand in "creatinine, urine", but not in "in the urine, creatinine"."""
+    written = record.text[slice(*name)]
+    head, comma, _ = written.partition(",")
+    is_parted = comma and all(word in SPECIMEN_WORDS or word in QUALIFIERS for word in words_of(head))
+    return not is_parted and not re.search(r"[;:]|\.\s", written)
+
+
+def _with_specimen(record: Record, key: tuple[str, ...], found: _Statement, is_carried: bool) -> _Statement:
+    usual, value = record.vocabulary.named(key), found.values[0]
+    if not usual or usual.test == found.named.test or value.token.kind != "number":
+        return found
+    number, limits = Decimal(quantity_of(value.token.text)), usual.test.limits
+    fits_blood = is_possible_value(usual.test, value.token, value.unit) and (
+        fits_unit(usual.test, value.unit.text) if value.unit else not limits or limits[0] <= number <= limits[1]
+    )
+    fits_context = is_possible_value(found.named.test, value.token, value.unit)
+    if fits_blood and (is_carried or not fits_context):
+        return replace(found, named=usual, is_doubtful=fits_context)
+    return found
+
+
+def _pair(record: Record, key: tuple[str, ...], name: Span, end: int) -> Iterator[_Statement]:
+    """Such as "AST/ALT 40/52"."""
+    parts = _PAIRS.get(key) or (key[::2] if len(key) > 2 and set(key[1::2]) == {"/"} else ())
+    link = _LINK.match(record.text, name[1], end) if parts else None
+    number = r"\d+(?:\.\d+)?"
+    numbers = link and re.compile("/".join([f" ?({number}) ?"] * len(parts)) + r"(?![\d/])").match(record.text, link.end(), end)
+    tests = [record.vocabulary.named((part,)) for part in parts] if numbers else []
+    for at, named in enumerate(tests if all(tests) else (), 1):
+        assert named and numbers
+        value = _Value(Token("number", numbers[at], *numbers.span(at)), numbers.end(at))
+        yield _Statement(replace(named, is_ambiguous=False), name, [value])
+
+
+def _values(record: Record, start: int, end: int) -> list[_Value]:
+    """The values that follow a name, with any that they are compared with."""
+    text = record.text
+    gloss = re.compile(r"\)|\s?\([A-Za-z][^()\d]{0,30}\d?[a-z]?\)").match(text, start, end)
+    at = _skip(_LINK, text, gloss.end() if gloss else start, end)
+    when = _WHEN.match(text, _skip(_BEFORE_WHEN, text, at, end), end)
+    when = when or _WHEN.search(text, start, min(at + 20, end))
+    when = when if when and when.start() <= _skip(_BEFORE_WHEN, text, at, end) else None
+    at = _skip(_LINK, text, when.end() + text.startswith(")", when.end()), end) if when else at
+    origin = _pattern(r"from +(?:an? (?:baseline|peak) of +)?").match(text, at, end)
+    if not (first := _value(text, origin.end() if origin else at, end, may_lead_on=bool(origin))):
+        return []
+    is_baseline = _pattern(r"\b(?:baseline|prior|previous) +$").search(text, max(start - 30, 0), start - 1)
+    values = [replace(first, when=first.when or when, is_other_time=bool(origin or is_baseline))]
+    while link := _NEXT_VALUE.match(text, values[-1].end, end):
+        following = _value(text, link.end(), end)
+        if not following or following.token.kind == "words" or (link["listed"] and not following.when):
+            break
+        if link["arrow"] or link["later"]:
+            values = [replace(one, is_other_time=one.is_other_time or bool(link["arrow"])) for one in values]
+        values.append(replace(following, is_other_time=bool(link["earlier"] or link["later"])))
+    return values
+
+
+def _skip(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
+    found = pattern.match(text, start, end)
+    return found.end() if found else start
+
+
+def _value(text: str, start: int, end: int, *, may_lead_on: bool = False) -> _Value | None:
+    tokens = tokens_in(text, start, min(end, start + 120))
+    token = next(tokens, None)
+    if token and token.kind == "range" and may_lead_on and " to " in token.text:
+        number = token.text.partition(" to ")[0]
+        return _Value(Token("number", number, start, start + len(number)), start + len(number))
+    if not token or token.start != start or token.kind not in (*VALUES[:3], "range"):
+        return None
+    if token.kind != "words" and _NO_RESULT_AFTER.match(text, token.end, end):
+        return None
+    value = _Value(token, token.end)
+    for one in tokens:
+        gap = text[value.end : one.start]
+        if one.kind == "word" and one.text.lower().startswith(("ref", "range", "nl", "nr", "interval")):
+            continue
+        if one.kind == "normal":
+            continue
+        if one.kind == "unit" and not value.unit and not gap.strip(" \n"):
+            value = replace(value, unit=one)
+        elif one.kind == "flag" and not value.flag and _is_printed_flag(one, gap, value):
+            value = replace(value, flag=one.mention)
+        elif one.kind in ("range", "bound", "words") and not value.reference and _is_reference(gap, value):
+            value = replace(value, reference=one.mention)
+        elif not (one.kind == "unit" and value.reference and not gap.strip()):
+            break
+        value = replace(value, end=one.end + (text[one.end : one.end + 1] in (")", "]")))
+    when = _WHEN.match(text, _skip(_BEFORE_WHEN, text, value.end, end), end)
+    when = when or _WHEN.match(text, _skip(re.compile(r"[\s(]*"), text, value.end, end), end)
+    # In "Cr 1.2, 3/9: Cr 1.4", the date leads the next list.
+    if when and not text.startswith(":", when.end()) and not re.match(r"\s*,\s*(?:on|today)", text[value.end : when.end()]):
+        value = replace(value, when=when, end=when.end() + text.startswith(")", when.end()))
+    return value
+
+
+def _is_printed_flag(flag: Token, gap: str, value: _Value) -> bool:
+    """Wording such as "which is high" is no flag."""
+    is_bracketed = gap.strip() in ("(", "[") or (value.reference and gap.strip() in (",", ";"))
+    return bool(is_bracketed or (not gap.strip(" ") and not flag.text.islower() and flag.text not in ("A", "C", "!")))
+
+
+def _is_reference(gap: str, value: _Value) -> bool:
+    return bool(_BEFORE_REFERENCE.fullmatch(gap) or (value.flag and gap.strip() in (",", ";")))
+
+
+def _accepted(record: Record, statements: list[_Statement]) -> list[_Statement]:
+    """A name with other meanings needs the test's unit, other results beside it, or a value that is typical."""
+    possible = [one for one in statements if _is_plausible(one.named.test, one.values[0])]
+    has_company = len(possible) > 2 or any(not one.named.is_ambiguous for one in possible)
+
+    def is_clear(one: _Statement) -> bool:
+        test, value = one.named.test, one.values[0]
+        if not one.named.is_ambiguous or (value.unit and fits_unit(test, value.unit.text)):
+            return True
+        if test.specimen != BLOOD:
+            return bool(_SPECIMEN.search(record.text, max(one.name[0] - 300, 0), one.name[0]))
+        is_typical = "." in value.token.text and test.panel == "Chemistry"
+        return record.text[slice(*one.name)] != "mg" and value.token.kind != "words" and (has_company or is_typical)
+
+    return [one for one in possible if is_clear(one)]
+
+
+def _is_plausible(test: LabTest, value: _Value) -> bool:
+    token, unit = value.token, value.unit
+    if token.kind == "range":
+        return any(fits_unit(as_measured(test, "", unit.text.upper() if unit else ""), one) for one in ("/HPF", "/LPF"))
+    if token.kind == "words":
+        is_verdict = token.text.lower().startswith(("neg", "pos", "undetect"))
+        return not test.limits or (is_verdict and test.panel == "Heart") or as_measured(test, token.text, "") != test
+    if unit and unit.text == "%" and test.units and not fits_unit(test, "%"):
+        return False
+    return bool(unit) or is_possible_value(test, token, None)

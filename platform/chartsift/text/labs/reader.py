@@ -1,0 +1,275 @@
+"""Reads a text line by line, keeping the header, date and specimen that are in force. What is no row is prose."""
+
+import re
+from dataclasses import replace
+
+from chartsift.text.labs.collection_dates import COLLECTED, DATE, WRITTEN
+from chartsift.text.labs.headers import Header, read_header
+from chartsift.text.labs.prose import read_paragraph
+from chartsift.text.labs.results import LabResult, Record, is_outside_range
+from chartsift.text.labs.rows import (
+    Row,
+    fits,
+    is_tabular,
+    read_dated_row,
+    read_row,
+    rows_in,
+    unknown_test,
+    with_units_or_ranges,
+)
+from chartsift.text.labs.units import fits_unit, usual_spelling
+from chartsift.text.labs.values import VALUES, flag_of, tokens_in
+from chartsift.text.labs.vocabulary import BLOOD, LabTest, LabVocabulary, shipped_vocabulary, specimen_in, words_of
+from chartsift.text.lines import Line, Locate, lines_of
+from chartsift.text.tokens import Mention
+
+_PANEL = re.compile(
+    r"\b(?:[bc]mp|cbc|fbc|metabolic|chem\w*|biochem\w*|ha?ematology|lipids?|hepatic|liver|renal|thyroid|coag\w*|electrolytes"
+    r"|differential|endocrin\w+|immunology|serology|u&es?|lfts?|gas(?:es)?|abg|iron studies|cardiac)\b",
+    re.IGNORECASE,
+)
+_ABOUT_LABS = re.compile(r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|profile|data|tests?)\b", re.IGNORECASE)
+_SPECIMEN_LABEL = re.compile(r"\b(?:specimen|sample|source|spec)(?: type| source)?\s*:\s*([^\t:]{1,40})", re.IGNORECASE)
+_DETAIL = re.compile(
+    r"\W*(?:(?P<value>(?:your |current )?(?:result|value))|(?P<unit>units?)|(?P<flag>flag)"
+    r"|(?P<range>(?:ref(?:erence|\.)?|normal|standard) ?(?:range|interval|values?)?|range))\b",
+    re.IGNORECASE,
+)
+_WHEN = re.compile(rf"({DATE})|(?i:\btoday\b)")
+_DIGIT = re.compile(r"\d")
+_ASCII_WORD = re.compile(r"[a-z][a-z\d]*")
+_CONCENTRATION = re.compile(r"/[dmuµμ]?l\b")
+_MAX_HEADING_WORDS = 12
+_MAX_LINE = 600
+_MAX_GAP_LINES = 14
+
+
+def find_results(
+    text: str, vocabulary: LabVocabulary | None = None, *, day_first: bool | None = None, locate: Locate | None = None
+) -> list[LabResult]:
+    """In the order of the text. `locate` places a value in a table whose cells the text has lost."""
+    vocabulary = vocabulary or shipped_vocabulary()
+    lower = text.lower()
+    if not vocabulary.may_be_in(_ASCII_WORD.findall(lower)) and not _CONCENTRATION.search(lower):
+        return []
+    reader = _Reader(Record(text, vocabulary, day_first, locate))
+    for line in lines_of(text):
+        reader.read(line)
+    reader.end_table()
+    reader.end_paragraph()
+    return sorted(reader.results, key=lambda one: (one.value or one.text or one.test).start)
+
+
+class _Reader:
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self.results: list[LabResult] = []
+        self.table: list[LabResult] = []
+        self.paragraph: list[Line] = []
+        self.header: Header | None = None
+        self.gap = 0
+        """The lines since the last header or row."""
+        self.page = 0
+        self.specimen = self.last_specimen = ""
+        """That of the heading above, and that of the last row."""
+        self.heading: Line | None = None
+        self.heading_date: Mention | None = None
+        self.waiting: Row | None = None
+        """A test's name on a line by itself, whose values follow."""
+
+    def read(self, line: Line) -> None:
+        if not line.content.strip("-=_+| \t"):
+            self.end_paragraph()
+            return
+        if line.page != self.page:
+            self.page, self.heading_date, self.gap = line.page, None, 1
+        is_short = line.end - line.start <= _MAX_LINE
+        if is_short and (self._read_header(line) or self._read_rows(line)):
+            self.end_paragraph()
+            self.gap = 0
+            return
+        self.gap += 1
+        if self.gap > _MAX_GAP_LINES:
+            self.end_table()
+            self.header, self.specimen, self.last_specimen, self.heading_date, self.waiting = None, "", "", None, None
+        if is_short:
+            self._read_heading(line)
+        self.paragraph.append(line)
+
+    def end_paragraph(self) -> None:
+        if not self.paragraph:
+            return
+        lines, self.paragraph = self.paragraph, []
+        # A line that ends well short of the others was not wrapped, and a label or a cell starts anew too.
+        width, start = max(len(line.content) for line in lines), lines[0]
+        above = self.heading if self.heading and 0 < start.start - self.heading.end < 4 else None
+        for line, following in zip(lines, [*lines[1:], None], strict=True):
+            is_wrapped = following and (
+                line.content.endswith((",", ":")) or following.content[0].islower() or len(line.content) > max(0.7 * width, 45)
+            )
+            if not is_wrapped or not following or "\t" in line.content or re.match(r"[A-Z][\w /]{1,25}:", following.content):
+                date, specimen = (self.heading_date, self.specimen) if above else (None, "")
+                found = list(read_paragraph(self.record, start.start, line.end, date, specimen))
+                self.results += [self._with_report_date(one, start) for one in found]
+                above = start if self.heading and start.start <= self.heading.start <= line.end else above if found else None
+                start = following or start
+
+    def _with_report_date(self, result: LabResult, line: Line) -> LabResult:
+        """A run-in list on a lab report, unlike a sentence of a letter, is of the specimen that the page names."""
+        before = self.record.text[line.start : result.test.start]
+        if result.date or re.search(r"\b[a-z]{2,} [a-z]{2,}\b", before + self.record.text[result.test.end : line.end]):
+            return result
+        date = self.record.dates.collected(line)
+        is_near = date and "\f" not in self.record.text[min(date.start, line.start) : max(date.start, line.start)]
+        return replace(result, date=date, is_doubtful=result.is_doubtful or date in self.record.dates.unsure) if is_near else result
+
+    def end_table(self) -> None:
+        """Where a table flags its abnormal values, one that is outside its range without a flag may be misread."""
+        table, self.table = self.table, []
+        flagged = {one.date for one in table if one.flag}
+        self.results += [
+            replace(one, is_doubtful=True) if one.date in flagged and not one.flag and is_outside_range(one) else one
+            for one in table
+        ]
+
+    def _read_header(self, line: Line) -> bool:
+        is_fresh = self.header and not self.table and not self.gap
+        if not (header := read_header(self.record, line, self.header if is_fresh else None)):
+            return False
+        self.end_table()
+        self.header, self.last_specimen = header, ""
+        self._read_specimen(self.record.text[slice(*line.cells[0])])
+        return True
+
+    def _read_heading(self, line: Line) -> None:
+        text = line.content
+        if stated := _SPECIMEN_LABEL.search(text):
+            self._read_specimen(stated[1])
+        words = _WHEN.sub("", text).split()
+        if len(words) > _MAX_HEADING_WORDS or (text.endswith(".") and len(words) > 3):
+            return
+        is_panel = not stated and self._read_specimen(self.record.text[slice(*line.cells[0])].partition(":")[0])
+        if is_panel or _ABOUT_LABS.search(text) or len(words) < 2:
+            when = _WHEN.search(self.record.text, line.start, line.end)
+            dates = self.record.dates
+            date = when and (dates.read(*when.span()) if when[1] else dates.of_kind(WRITTEN, line.start))
+            if date and not dates.is_about_something_else(date) and (len(words) > 1 or self.table or is_panel or text[-1] == ":" or _ABOUT_LABS.search(text)):
+                self.heading, self.heading_date = line, date
+            elif is_panel or _ABOUT_LABS.search(text):
+                self.heading = line
+
+    def _read_specimen(self, heading: str) -> bool:
+        words = words_of(heading)
+        specimen = specimen_in(words)
+        if specimen not in ("", BLOOD) and {"serum", "plasma", "blood"}.intersection(words):
+            specimen = BLOOD
+        if specimen := specimen or (BLOOD if _PANEL.search(heading) else ""):
+            self.specimen = self.last_specimen = specimen
+        return bool(specimen)
+
+    def _date(self, line: Line) -> Mention | None:
+        collected = self.record.dates.collected(line)
+        is_later = collected and self.heading_date and self.heading_date.start < collected.start < line.start
+        return collected if is_later else self.heading_date or collected
+
+    def _read_rows(self, line: Line) -> bool:
+        record, header = self.record, self.header
+        is_prose = not line.separator and len(line.content.split()) > 14
+        if is_prose or not (line.separator or self.waiting or len(line.content) < 60 or _DIGIT.search(line.content)):
+            return False
+        rows = rows_in(record, line, self.specimen)
+        if header and any(column.test for column in header.columns):
+            if rows[0].date and not rows[0].named:
+                self.table += (found := list(read_dated_row(record, rows[0], header)))
+                return bool(found)
+            if not self.table and not self.gap:
+                self.header = with_units_or_ranges(record, line, header)
+                if self.header != header:
+                    return True
+            header = None
+        if not rows[0].named and self._read_detail(rows[0]):
+            return True
+        if rows[0].named and not any(one.kind in (*VALUES, "word") for one in rows[0].tokens if one.start >= rows[0].label[1]):
+            is_counted = any(one.kind in ("range", "normal") for one in rows[0].tokens) and rows[0].named.test.specimen != BLOOD
+            if len(rows) == 1 and not is_counted:
+                self.waiting = rows[0]
+                return False
+        if self.paragraph and not line.separator and self.paragraph[-1].content.endswith((",", " and", " with", " a")):
+            return False
+        tests = [self._test(row, header) if is_tabular(row) else None for row in rows]
+        if any(row.named and not is_tabular(row) and len(row.tokens) > 1 for row in rows):
+            return False
+        count = len(self.table)
+        for row, test in zip(rows, tests, strict=True):
+            if test:
+                own = header if len(rows) == 1 or not header else _part_of(header, row, rows)
+                self.table += read_row(record, row, test, own, self._date(line))
+                self.last_specimen, self.waiting = test.specimen, None
+        return len(self.table) > count
+
+    def _test(self, row: Row, header: Header | None) -> LabTest | None:
+        record, named = self.record, row.named
+        if not named:
+            return unknown_test(record, row, header, self.last_specimen)
+        label = record.text[slice(*row.label)]
+        unit = next((one.text for one in row.tokens if one.kind == "unit"), "")
+        if stated := specimen_in(one.text.lower() for one in row.tokens if one.kind == "word"):
+            return (record.vocabulary.labelled(f"{stated} {label}") or named).test
+        is_near_labs = bool(header or (self.table and self.gap < 3) or (self.specimen and self.gap < 6))
+        has_unit = bool(unit) and fits_unit(named.test, unit)
+        if not (is_near_labs or has_unit or any(one.kind == "range" for one in row.tokens[1:])):
+            return None  # The rules for prose decide.
+        if not row.line.separator and not unit and any(one.kind == "word" for one in row.tokens) and not header:
+            return None
+        if not unit and any(one.text.lower() in ("mg", "mcg", "meq", "units", "iu", "g") for one in row.tokens):
+            return None
+        if named.is_ambiguous and not has_unit and not fits(row, named.test):
+            return None
+        if named.states_specimen:
+            return named.test
+        # The value decides between the heading's specimen, that of the row above, and blood.
+        others = (record.vocabulary.labelled(label, specimen) for specimen in (self.last_specimen, BLOOD))
+        tests = [named.test, *(one.test for one in others if one)]
+        test = next((one for one in tests if fits(row, one) and (not unit or fits_unit(one, unit))), named.test)
+        if test.specimen == BLOOD:
+            self.specimen = BLOOD
+        return test
+
+    def _read_detail(self, row: Row) -> bool:
+        """A line with the value of the name above it, or with the range, unit or flag of the result above it."""
+        line, record = row.line, self.record
+        detail = _DETAIL.match(record.text, line.start, line.end)
+        tokens = list(tokens_in(record.text, detail.end() if detail else row.label[0], line.end))
+        kind = detail.lastgroup if detail else "value" if tokens and tokens[0].kind in VALUES else ""
+        if self.waiting and self.waiting.named and kind and self.gap < 4:
+            earlier = [one for one in self.waiting.tokens if one.kind in ("unit", "range")]
+            if kind != "value":
+                tokens = [one._replace(kind="range") if one.kind == "bound" else one for one in tokens]
+                self.waiting = replace(self.waiting, tokens=[*earlier, *tokens])
+                return True
+            joined = replace(self.waiting, line=line, tokens=[*earlier, *tokens], date=row.date or self.waiting.date)
+            if is_tabular(replace(joined, label=(tokens[0].start,) * 2, tokens=tokens)) if tokens else False:
+                if (test := self.waiting.named.test) and (fits(joined, test) or detail):
+                    self.table += (found := read_row(record, joined, test, self.header, self._date(line)))
+                    self.waiting = self.waiting if row.date else None
+                    return bool(found)
+        if not detail or kind == "value" or not self.table or self.gap > 1:
+            return False
+        last, first = self.table[-1], {one.kind: one for one in reversed(tokens)}
+        reference = first.get("range") or first.get("bound") or first.get("words")
+        unit, flag = first.get("unit"), first.get("flag") if "flag" in line.content.lower() else None
+        self.table[-1] = replace(
+            last,
+            range=last.range or (reference and reference.mention),
+            unit=last.unit or (unit and unit.mention._replace(value=usual_spelling(unit.text))),
+            flag=last.flag or (flag and flag.mention._replace(value=flag_of(flag.text))),
+        )
+        return True
+
+
+def _part_of(header: Header, row: Row, rows: list[Row]) -> Header | None:
+    """The columns of one of the tables that stand side by side."""
+    if len(header.columns) % len(rows):
+        return None
+    size, at = len(header.columns) // len(rows), rows.index(row)
+    return Header(header.columns[at * size : (at + 1) * size])

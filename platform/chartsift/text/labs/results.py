@@ -1,0 +1,114 @@
+"""A lab result, and the checks that put one in doubt."""
+
+import re
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from chartsift.text.labs.collection_dates import RecordDates
+from chartsift.text.labs.units import fits_unit, is_possible, usual_spelling
+from chartsift.text.labs.values import Token, flag_of, quantity_of, repaired
+from chartsift.text.labs.vocabulary import BLOOD, URINE, LabTest, LabVocabulary, name_in, shipped_tests
+from chartsift.text.lines import Locate
+from chartsift.text.quantities import Quantity
+from chartsift.text.tokens import Mention, Span
+
+_LEGEND = re.compile(r"(?<![*!\w])\(?([*!])\)? ?(?:[=:-]|indicates|denotes|means) ?(?:an? )?(?:critical|panic)", re.I)
+_DIPSTICK_WORDS = re.compile(r"neg|trace|small|mod|large|few|many|rare|occ|\d?\+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LabResult:
+    test: Mention
+    value: Mention | None = None
+    text: Mention | None = None
+    """A result in words, in place of a value."""
+    unit: Mention | None = None
+    range: Mention | None = None
+    flag: Mention | None = None
+    specimen: Mention | None = None
+    date: Mention | None = None
+    is_doubtful: bool = False
+
+
+class Record:
+    """One text, with what all of its results are read against."""
+
+    def __init__(self, text: str, vocabulary: LabVocabulary, day_first: bool | None, locate: Locate | None) -> None:
+        self.text, self.vocabulary, self.locate = text, vocabulary, locate
+        self.dates = RecordDates(text, day_first)
+        self.critical_marks = "".join(_LEGEND.findall(text)) if "*" in text or "!" in text else ""
+
+    def result(
+        self,
+        test: LabTest,
+        name: Span,
+        value: Token,
+        *,
+        unit: Token | None = None,
+        reference: Mention | None = None,
+        flag: Mention | None = None,
+        date: Mention | None = None,
+        is_doubtful: bool = False,
+    ) -> LabResult:
+        number = "" if value.kind == "words" else (repaired if value.kind == "misread" else quantity_of)(value.text)
+        spelled = usual_spelling(unit.text) if unit else ""
+        test = as_measured(test, value.text if not number else "", spelled)
+        found = LabResult(
+            Mention(test.name, *name),
+            Mention(number, value.start, value.end) if number else None,
+            None if number else value.mention,
+            unit and Mention(spelled, unit.start, unit.end),
+            reference,
+            flag and flag._replace(value=flag_of(flag.value, self.critical_marks)),
+            Mention(test.specimen, *name) if test.specimen else None,
+            date,
+        )
+        is_doubtful = is_doubtful or value.kind == "misread" or date in self.dates.unsure
+        return replace(found, is_doubtful=is_doubtful or _is_inconsistent(test, found))
+
+
+def as_measured(test: LabTest, words: str, unit: str) -> LabTest:
+    """The unit tells a count of neutrophils from their share, and a dipstick's words tell urine from blood."""
+    tests = shipped_tests()
+    if unit and unit != "%" and (count := tests.get(f"Absolute {test.name.lower()}")):
+        return count
+    if test.specimen == BLOOD and (unit in ("/HPF", "/LPF") or _DIPSTICK_WORDS.match(words)):
+        analyte = {"Total protein": "Protein", "Total bilirubin": "Bilirubin", "Hemoglobin": "Blood"}.get(test.name)
+        is_either = test.name == "hCG"
+        return test if is_either else tests.get(name_in(analyte or test.name, URINE), test)
+    return test
+
+
+def is_possible_value(test: LabTest, value: Token, unit: Token | None) -> bool:
+    number = quantity_of(value.text) if value.kind == "number" else ""
+    return not number or is_possible(test, Decimal(number), unit.text if unit else "")
+
+
+def _is_inconsistent(test: LabTest, result: LabResult) -> bool:
+    """A misread digit or a value from the wrong column usually breaks one of these."""
+    unit, flag = result.unit.value if result.unit else "", result.flag.value if result.flag else ""
+    limits = quantity_of(result.range.value) if result.range else ""
+    reference = Quantity.load(limits) if limits else None
+    if reference and reference.low > reference.high:
+        return True
+    if not result.value:
+        return False
+    value = Quantity.load(result.value.value)
+    if value.low > value.high or (value.exact is not None and not is_possible(test, value.exact, unit)):
+        return True
+    if reference and reference.is_range and (not unit or fits_unit(test, unit)):
+        if not is_possible(test, reference.high, unit) or (reference.low and not is_possible(test, reference.low, unit)):
+            return True
+    if not reference or value.exact is None:
+        return False
+    if flag.endswith("high"):
+        return value.exact < reference.high
+    return flag.endswith("low") and value.exact > reference.low
+
+
+def is_outside_range(result: LabResult) -> bool:
+    limits = quantity_of(result.range.value) if result.range else ""
+    if not limits or not result.value or (value := Quantity.load(result.value.value).exact) is None:
+        return False
+    reference = Quantity.load(limits)
+    return not reference.low <= value <= reference.high

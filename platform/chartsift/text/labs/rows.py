@@ -1,0 +1,330 @@
+"""Reads the results in one row of a table or list. Columns settle what the row's own content leaves open."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+from chartsift.text.labs.collection_dates import DATE, TIME
+from chartsift.text.labs.headers import VALUE_ROLES, Column, Header, place
+from chartsift.text.labs.results import LabResult, Record, is_possible_value
+from chartsift.text.labs.units import fits_unit, is_lab_unit
+from chartsift.text.labs.values import VALUES, Token, tokens_in
+from chartsift.text.labs.vocabulary import BLOOD, SPECIMEN_WORDS, LabTest, NamedTest, name_in, specimen_in, words_of
+from chartsift.text.lines import Line
+from chartsift.text.tokens import Mention, Span
+
+_LEAD = re.compile(rf"(?:[\s|•·*>-]|\d\d?[.)] )*(?:(?P<date>{DATE}){TIME}?[\s|:,-]*(?:\d\d?:\d\d\s*)?)?")
+_MAX_LABEL = 90
+_ROW_WORDS = frozenset(
+    "final f prelim preliminary corrected ref reference range ranges interval normal nl rr result value your units unit"
+    " flag collected standard calc is".split()
+)
+_NOT_A_TEST = re.compile(
+    r"\b(?:bp|pressure|pulse|heart|resp\w*|rr|hr|temp\w*|weight|wt|height|ht|bmi|bsa|spo2|pain|age|page|phone|fax|mrn|dob"
+    r"|account|accession|room|note|comments?|ref\w*|range|normal|risk|stage|goal|target|optimal|desirable|borderline"
+    r"|(?:pre)?diabet\w+|deficien\w+|(?:in)?sufficien\w+|therapeutic|toxic|critical|male|female|adults?|high|low|previous"
+    r"|prior|result|value|specimen|fasting|dose|time|date|patient|number|no|id|is|was|of|with|for|the|to)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    line: Line
+    label: Span
+    named: NamedTest | None
+    tokens: Sequence[Token]
+    """Those after the label, and any unit, range or date in its brackets."""
+    date: Span | None = None
+
+
+def rows_in(record: Record, line: Line, context: str) -> list[Row]:
+    """A line has several rows where two tables stand side by side."""
+    lead = _LEAD.match(record.text, line.start, line.end)
+    assert lead
+    starts = [lead.end()]
+    for (before, _), (start, end) in pairwise(line.cells):
+        cell = record.text[start:end].strip()
+        if before > starts[-1] and len(cell) > 1 and cell[0].isalpha() and next(tokens_in(cell, 0, 99)).kind == "word":
+            name = re.split(r"[:\s]+[<>\d]", cell)[0]
+            if cell.lower() not in SPECIMEN_WORDS and record.vocabulary.named(tuple(words_of(name))):
+                starts.append(record.text.index(cell, start))
+        elif before > starts[-1] and cell == "K":
+            starts.append(record.text.index(cell, start))
+    date = lead.span("date") if lead["date"] else None
+    return [_row(record, line, span, context, date) for span in pairwise([*starts, line.end])]
+
+
+def _row(record: Record, line: Line, span: Span, context: str, date: Span | None) -> Row:
+    """The label is the longest start that names a test, since a name may hold numbers, as "CA 19-9" does."""
+    text, (start, end) = record.text, span
+    tokens = list(tokens_in(text, start, end))
+    cell_end = min(line.cells[line.cell_at(start)][1], end)
+    ends = []
+    for token in tokens[1:]:
+        if token.start > min(cell_end, start + _MAX_LABEL):
+            break
+        is_inside = text.count("(", start, token.start) > text.count(")", start, token.start)
+        if token.kind != "word" or text[token.start - 2 : token.start].strip() == ":":
+            ends.append(token.start)
+        if token.kind in VALUES and not is_inside and not token.text.isdigit():
+            break
+    else:
+        ends.append(cell_end)
+    if cell_end < end and not any(one.kind in VALUES and "." in one.text for one in tokens if one.end <= cell_end):
+        ends.append(cell_end)
+    labels = [text[start:one].rstrip(" \t.:=,;([-–_*|") for one in ends if one <= start + _MAX_LABEL]
+    found = ((label, record.vocabulary.labelled(label, context)) for label in reversed(labels))
+    label, named = next(((label, named) for label, named in found if named), ("", None))
+    if not named and tokens and tokens[0].kind not in (*VALUES, "range", "blank"):
+        values = (one.start for one in tokens[1:] if one.kind in (*VALUES, "range") and text[one.start - 1] in " :.")
+        label = text[start : min(next(values, cell_end), cell_end)].rstrip(" .:=-")
+        label = text[start:cell_end].rstrip(" .:=") if cell_end < end and not re.search(r":|\d\.\d", label) else label
+    label_end = start + len(label)
+    bracket = text.find("(", start, label_end)
+    inside = [one for one in tokens if 0 <= bracket < one.start < label_end and one.kind in ("unit", "range", "bound", "date")]
+    inside = [one._replace(kind="range") if one.kind == "bound" else one for one in inside]
+    return Row(line, (start, label_end), named, [*inside, *tokens_in(text, label_end, end)], date)
+
+
+def is_tabular(row: Row) -> bool:
+    """Whether nothing but a result's parts follow the label. Other cells may hold comments."""
+    line, own = row.line, row.line.cell_at(row.label[0])
+    first = next((one for one in row.tokens if one.kind in (*VALUES, "range", "blank") and one.start >= row.label[1]), None)
+    if not first:
+        return False
+    if line.cell_at(first.start) > own:
+        return not line.text[line.cells[line.cell_at(first.start)][0] : first.start].strip(" (*[HLA]")[:4].islower()
+    words = [one.text for one in row.tokens if one.kind == "word" and line.cell_at(one.start) == own]
+    others = [word for word in words if word.lower() not in _ROW_WORDS and word.lower() not in SPECIMEN_WORDS]
+    is_sentence = re.search(r"[,;] |->|→|\. ", line.text[first.start : row.tokens[-1].end].replace(". ", "", 1))
+    return not others and not is_sentence
+
+
+def unknown_test(record: Record, row: Row, header: Header | None, specimen: str) -> LabTest | None:
+    """A test outside the vocabulary keeps its printed name. It must look like a lab test beyond doubt."""
+    label, kinds = " ".join(record.text[slice(*row.label)].split()), {one.kind for one in row.tokens}
+    if not re.search(r"[^\W\d]{2}", label) or len(label.split()) > 7 or _NOT_A_TEST.search(label):
+        return None
+    has_lab_unit = any(one.kind == "unit" and is_lab_unit(one.text) for one in row.tokens)
+    has_reference = "range" in kinds or sum(one.kind in ("bound", "words", "number") for one in row.tokens) > 1
+    is_in_table = bool(header and specimen and any(one.line.aligns_with(row.line) for one in header.columns))
+    if not (has_lab_unit and (has_reference or is_in_table)) and not (header and specimen and has_reference):
+        if not (is_in_table and kinds & {"unit", "words"}):
+            return None
+    stated = specimen_in(words_of(label))
+    return LabTest(label if stated else name_in(label, specimen), stated or specimen)
+
+
+def read_row(record: Record, row: Row, test: LabTest, header: Header | None, date: Mention | None) -> list[LabResult]:
+    """`date` is for a value that neither its column nor its row dates."""
+    header = header or Header(())
+    tokens = [one for one in row.tokens if not _is_ignored(row, one, header)]
+    reference, tokens = _take_reference(record, row, test, header, tokens)
+    values = [one for one in tokens if one.kind in (*VALUES, "range", "blank")]
+    if not any(one.kind != "blank" for one in values) and test.specimen != BLOOD:
+        values = [one._replace(kind="words") for one in tokens if one.kind == "normal"][:1]
+    values = _without_glosses(record, row, values)
+    placed, is_sure = _in_columns(record, row, values, header)
+    placed = [(value, column) for value, column in placed if value.kind != "blank"]
+    units = [one for one in tokens if one.kind == "unit"]
+    found = []
+    for at, (value, column) in enumerate(placed):
+        end = placed[at + 1][0].start if at + 1 < len(placed) else row.line.end
+        start = placed[at - 1][0].end if at else row.label[1]
+        after = [one for one in tokens if value.end <= one.start < end]
+        before = [one for one in tokens if start <= one.start < value.start] if at else tokens[: tokens.index(value)] if value in tokens else []
+        own_dates = [one for one in (*(() if at else before), *after) if one.kind == "date"]
+        is_earlier = bool(column and column.role in ("earlier", "dated", "admitted", "discharged")) or (at and not column)
+        when = column.date if column and column.date else None
+        if not when and own_dates and not (column and column.role == "dated"):
+            when = record.dates.read(own_dates[0].start, own_dates[0].end)
+        if not when and not is_earlier:
+            when = record.dates.read(*row.date) if row.date else date if is_sure else None
+        flag = _flag(record, row, header, value, before if not at or row.line.separator else [], after, is_first=not at)
+        if not flag and column and column.role == "abnormal":
+            flag = Mention("abnormal", value.start, value.end)
+        unit = next((one for one in after if one.kind == "unit"), units[0] if units else None)
+        # A range without a flag column's help may still hold a second, unexplained number.
+        is_doubtful = not is_sure or bool(column and column.role == "dated" and not when)
+        found.append(
+            record.result(
+                test, row.label, value, unit=unit, reference=reference, flag=flag, date=when, is_doubtful=is_doubtful
+            )
+        )
+    if current := next((at for at, (_, column) in enumerate(placed) if column and column.role == "value"), None) is not None:
+        found = _with_trailing_flag(record, row, header, found, placed) if current else found
+    return found
+
+
+def _with_trailing_flag(
+    record: Record, row: Row, header: Header, found: list[LabResult], placed: list[tuple[Token, Column | None]]
+) -> list[LabResult]:
+    """One flag column for a current and an earlier value is about the current one."""
+    roles = [column and column.role for _, column in placed]
+    flag = found[-1].flag
+    if roles == ["value", "earlier"] and flag and not found[0].flag and len(header.having("flag")) == 1:
+        if row.line.cell_at(flag.start) != row.line.cell_at(placed[-1][0].start):
+            return [replace(found[0], flag=flag), replace(found[1], flag=None, is_doubtful=found[0].is_doubtful)]
+    return found
+
+
+def _is_ignored(row: Row, token: Token, header: Header) -> bool:
+    """Comments, and the codes of footnotes and laboratories, such as 01."""
+    roles = {column.role for column in header.above(row.line, token.start)}
+    if token.kind == "number" and re.fullmatch(r"0[1-9]", token.text):
+        return True
+    if token.kind == "flag":
+        return roles == {"specimen"} or (roles == {"other"} and not _is_whole_cell(row.line, token))
+    return token.start >= row.label[1] and bool(roles) and roles <= {"other", "specimen"}
+
+
+def _is_whole_cell(line: Line, token: Token) -> bool:
+    return line.text[slice(*line.cells[line.cell_at(token.start)])].strip(" ()[]") == token.text
+
+
+def _take_reference(
+    record: Record, row: Row, test: LabTest, header: Header, tokens: list[Token]
+) -> tuple[Mention | None, list[Token]]:
+    """The reference range, and the other tokens."""
+    text, line, kinds = record.text, row.line, (*VALUES, "range")
+    candidates = [one for one in tokens if one.kind in kinds]
+    under = [one for one in tokens if {c.role for c in header.above(line, one.start)} & {"range", "limit"}]
+    under = [one for one in under if not any(c.role in VALUE_ROLES for c in header.above(line, one.start))]
+    parts = [one for one in under if one.kind in (*kinds, "normal")]
+    if parts and len(header.having("limit")) == len(parts) == 2:
+        low, high = parts
+        return Mention(f"{low.text}-{high.text}", low.start, high.end), [one for one in tokens if one not in parts]
+    is_aligned = bool(header.having("range")) and all(one.line.aligns_with(line) for one in header.having("range"))
+    if parts:
+        tokens = [one for one in tokens if one not in under or one.kind == "unit" or one.start > parts[-1].end]
+    elif not is_aligned or any(one.start < row.label[1] for one in candidates):
+        parts = _reference_by_content(row, test, header, candidates)
+    if not parts:
+        return None, tokens
+    start, end = parts[0].start, parts[-1].end
+    return Mention(" ".join(text[start:end].split()), start, end), [one for one in tokens if one not in parts]
+
+
+def _reference_by_content(row: Row, test: LabTest, header: Header, candidates: list[Token]) -> list[Token]:
+    text, is_first = row.line.text, header.is_before_values("range")
+    labelled = re.compile(r"(?:[(\[]|\b(?:ref\w*|range|normal|interval)\W*)\s*$", re.IGNORECASE)
+    marked = [one for one in candidates if labelled.search(text, max(one.start - 14, row.label[0]), one.start)]
+    if marked := [one for one in marked if one.kind != "number" and len(candidates) > 1]:
+        return marked[:1]
+    ranges = [one for one in candidates if one.kind == "range"]
+    is_counted = test.specimen != BLOOD and any(fits_unit(test, unit) for unit in ("/HPF", "/LPF"))
+    if ranges and not is_counted:
+        return ranges[:1] if is_first else ranges[-1:]
+    if len(candidates) < 2:
+        return []
+    if len(header.having("limit")) == 2 and len(candidates) > 2:
+        return []
+    edge = candidates[0] if is_first else candidates[-1]
+    is_cumulative = len(header.having("dated")) > 1 and not header.having("range")
+    return [edge] if edge.kind in ("range", "bound", "words") and not is_cumulative else []
+
+
+def _without_glosses(record: Record, row: Row, values: list[Token]) -> list[Token]:
+    """In "2+ (100)" or "Positive 1:80", the second value only explains the first."""
+    kept = values[:1]
+    for last, value in pairwise(values):
+        gap = record.text[last.end : value.start]
+        is_same_cell = row.line.separator and row.line.cell_at(last.start) == row.line.cell_at(value.start)
+        if not gap.endswith("(") and not (is_same_cell and "words" in (last.kind, value.kind)):
+            kept.append(value)
+    return kept
+
+
+def _in_columns(
+    record: Record, row: Row, values: list[Token], header: Header
+) -> tuple[list[tuple[Token, Column | None]], bool]:
+    """Each value with its column, and whether that is sure."""
+    columns, line = header.having(*VALUE_ROLES), row.line
+    above = [[one for one in header.above(line, value.start) if one.role in VALUE_ROLES] for value in values]
+    placed: list[tuple[Token, Column | None]]
+    stated = [(value, some) for value, some in zip(values, above, strict=True) if value.kind != "blank"]
+    if all(len(some) == 1 for _, some in stated) and len({some[0].start for _, some in stated}) == len(stated):
+        return [(value, some[0]) for value, some in stated], True
+    if len(values) == len(columns):
+        return list(zip(values, columns, strict=True)), True
+    values = [value for value, _ in stated]
+    if len(values) == len(columns):
+        return list(zip(values, columns, strict=True)), True
+    if len(columns) > 1 and len(values) < len(columns):
+        placed = [(value, place(line, value, columns, record.locate)) for value in values]
+        if len({column.start for _, column in placed if column}) == len(values):
+            return placed, True
+    is_one_date = not header.having("dated", "earlier", "admitted", "discharged")
+    dates = sum(one.kind == "date" for one in row.tokens)
+    return [(value, None) for value in values], (len(values) == 1 and is_one_date) or dates == len(values) > 1
+
+
+def _flag(
+    record: Record, row: Row, header: Header, value: Token, before: list[Token], after: list[Token], *, is_first: bool
+) -> Mention | None:
+    line = row.line
+    cell = line.cell_at(value.start)
+    is_shared = len(header.having(*VALUE_ROLES)) > 1 and line.separator
+
+    def is_own(flag: Token) -> bool:
+        """A flag in another value's cell belongs to that value."""
+        return line.cell_at(flag.start) == cell or not is_shared or _holds_only_flags(line, flag)
+
+    leading = [one for one in before if one.kind == "flag" and (is_first or line.cell_at(one.start) == cell)]
+    flags = [one for one in after if one.kind == "flag" and is_own(one)] or leading
+    flags = [one for one in flags if line.cell_at(one.start) - line.cell_at(flags[0].start) < 2]
+    if not flags:
+        return None
+    return Mention(" ".join(one.text for one in flags), flags[0].start, flags[-1].end)
+
+
+def _holds_only_flags(line: Line, flag: Token) -> bool:
+    return not any(one.kind in VALUES for one in tokens_in(line.text, *line.cells[line.cell_at(flag.start)]))
+
+
+def read_dated_row(record: Record, row: Row, header: Header) -> Iterator[LabResult]:
+    """A row of a table that has a column for each test."""
+    assert row.date
+    line, date = row.line, record.dates.read(*row.date)
+    tokens = list(tokens_in(record.text, row.label[0], line.end))
+    values = [one for one in tokens if one.kind in (*VALUES, "blank", "range")]
+    columns = [one for one in header.columns if one.test or one is not header.columns[0]]
+    for at, value in enumerate(values):
+        column = next(iter(header.above(line, value.start)), None)
+        column = column or (columns[at] if len(values) == len(columns) else place(line, value, columns, record.locate))
+        if column and column.test and value.kind != "blank":
+            end = values[at + 1].start if at + 1 < len(values) else line.end
+            after = {one.kind: one for one in reversed(tokens) if value.end <= one.start < end}
+            yield record.result(
+                column.test,
+                (column.start, column.end),
+                value,
+                unit=after.get("unit") or column.unit,
+                reference=column.reference,
+                flag=after["flag"].mention if "flag" in after else None,
+                date=date,
+                is_doubtful=not date,
+            )
+
+
+def with_units_or_ranges(record: Record, line: Line, header: Header) -> Header:
+    """A table with a column for each test may give their units and ranges in rows of their own."""
+    columns, tests = list(header.columns), [one for one in header.columns if one.test]
+    for kinds in (("unit",), ("range", "bound")):
+        tokens = [one for one in tokens_in(record.text, line.start, line.end) if one.kind in kinds]
+        for at, token in enumerate(tokens):
+            column = next(iter(header.above(line, token.start)), None)
+            column = column or (tests[at] if len(tokens) == len(tests) else place(line, token, tests, record.locate))
+            if column and column.test:
+                index = header.columns.index(column)
+                old = columns[index]
+                columns[index] = replace(old, unit=token) if "unit" in kinds else replace(old, reference=token.mention)
+    return Header(tuple(columns))
+
+
+def fits(row: Row, test: LabTest) -> bool:
+    """Whether the row's first value is possible for the test."""
+    value = next((one for one in row.tokens if one.kind in VALUES), None)
+    return not value or is_possible_value(test, value, next((one for one in row.tokens if one.kind == "unit"), None))

@@ -1,0 +1,212 @@
+"""The dose, route and frequency in a prescription's directions, its sig."""
+
+import re
+from decimal import Decimal
+from typing import NamedTuple
+
+from chartsift.text.labs.collection_dates import WHOLE_DATE
+from chartsift.text.quantities import NUMBER_WORDS, plain_decimal
+from chartsift.text.tokens import Mention
+
+
+def _choice(patterns: dict[str, str]) -> tuple[re.Pattern[str], list[str]]:
+    """One pattern for all, and the name of each of its groups. A space may be a line break."""
+    groups = (f"({source})" for source in patterns.values())
+    return re.compile(rf"(?<![^\W\d])(?:{'|'.join(groups)})(?!\w)".replace(" ", r"\s"), re.IGNORECASE), list(patterns)
+
+
+_ROUTES = _choice(
+    {
+        "oral": r"p\.?[o0]\.?|by mouth|oral(?:ly)?|per os",
+        "intravenous": r"i\.?v\.?(?:p|pb)?|intravenous(?:ly)?",
+        "intramuscular": r"i\.?m\.?|intramuscular(?:ly)?|into the muscle",
+        "subcutaneous": r"s\.?[cq]\.?|s/c|sub-?(?:q|cut)|subcutaneous(?:ly)?|(?:under|into) the skin",
+        "sublingual": r"s\.?l\.?|sublingual(?:ly)?|under (?:the )?tongue",
+        "inhaled": r"inh|inhaled?|inhalation|into the lungs|nebs?|nebuli[sz](?:ed|ation)|(?:via|by) nebuli[sz]er",
+        "nasal": r"(?:intra)?nasal(?:ly)?|nostrils?|nares?",
+        "topical": r"topical(?:ly)?|(?-i:TOP)|to (?:the )?affected areas?",
+        "transdermal": r"transdermal(?:ly)?|(?-i:TD)|onto the skin",
+        "ophthalmic": r"ophthalmic|ophth|(?:both|each|left|right|affected) eyes?|(?-i:OU|OS)",
+        "otic": r"otic|(?:both|each|left|right|affected) ears?",
+        "rectal": r"(?-i:PR)|rectal(?:ly)?|per rectum",
+        "vaginal": r"(?-i:PV)|vaginal(?:ly)?",
+        "feeding_tube": r"(?:via|per|by) (?:peg|ng|[gj]|feeding)(?:[- ]?tube)?",
+    }
+)
+_COUNT = r"\d\d?|one|two|three|four|five|six|eight|twelve"
+_A_DAY = r"(?:(?:a|per|each|every) day|daily|/ ?d(?:ay)?)"
+_TIMES = r"(?: \([a-z\d]+\))? ?(?:times?|x) ?"
+_RATES = _choice(
+    {
+        "twice daily": rf"b\.?i\.?d\.?|b\.?d\.?|(?:twice[ -]|(?:two|2){_TIMES}){_A_DAY}",
+        "three times daily": rf"t\.?i\.?d\.?|t\.?d\.?s\.?|(?:thrice |(?:three|3){_TIMES}){_A_DAY}",
+        "four times daily": rf"q\.?i\.?d\.?|q\.?d\.?s\.?|(?:four|4){_TIMES}{_A_DAY}",
+        "every other day": r"q\.?o\.?d\.?|every other day|(?:on )?alternate days",
+        "every 2 weeks": r"every other week|fortnightly",
+        "twice weekly": rf"(?:twice |(?:two|2){_TIMES})(?:weekly|(?:a |per |/)week)",
+        "three times weekly": rf"tiw|(?:three|3){_TIMES}(?:weekly|(?:a |per |/)week)|m[/-]?w[/-]?f"
+        r"|mon(?:day)?[,/] ?wed(?:nesday)?[,/]? ?(?:and )?fri(?:day)?",
+        "weekly": r"(?:once[ -])?weekly|(?:once (?:a|per)|every|each) week|q ?w(?:ee)?k(?:ly)?|every 7 days"
+        r"|(?:every|on) (?:mon|tues|wednes|thurs|fri|satur|sun)days?",
+        "monthly": r"(?:once )?monthly|(?:once (?:a|per)|every) month|q ?month",
+        "yearly": r"(?:once )?yearly|annually|once a year",
+        "daily": rf"q\.?d\.?|q ?day|q ?daily|o\.?d\.?|(?:once[ -]|(?:one|1){_TIMES}){_A_DAY}|daily|(?:a|per|each|every) day",
+        "once": r"once(?! (?:a|per|every|the|she|he|her|his)\b)|x ?1(?! ?[dwm])|(?:one|single) dose|one time|stat",
+    }
+)
+_INTERVAL = re.compile(
+    rf"(?<![a-z])(?:(?:every|q\.?)\s?(?P<count>{_COUNT})(?:\s?(?:-|to)\s?(?P<upto>{_COUNT}))?(?:\s\([a-z\d]+\))?\s?"
+    r"(?P<unit>h|d|w|mo|min)(?:ours?|rs?|ays?|eeks?|ks?|nths?|utes?|s)?|(?P<hourly>\d\d?)[- ]hourly)\b",
+    re.IGNORECASE,
+)
+_UNITS_OF_TIME = {"h": "hours", "d": "days", "w": "weeks", "mo": "months", "min": "minutes"}
+_TIMES_OF_DAY = _choice(
+    {
+        "before meals and at bedtime": r"q?ac ?(?:&|and|/)? ?q?hs|before meals and at bedtime",
+        "at bedtime": r"q\.?h\.?s\.?|h\.?s\.?|(?:at |before )?bed ?time|before bed|nightly|(?:at|every|each) night|nocte|(?-i:ON)"
+        r"(?! [A-Z\d])",
+        "in the morning": r"q ?a\.?m\.?|(?:every|each|in the|in) (?:morning|am)|mane|(?-i:OM)|(?:with|before) breakfast",
+        "in the evening": r"q ?p\.?m\.?|(?:every|each|in the|in) (?:evening|pm)|with (?:dinner|supper|(?:the )?evening meal)",
+        "with meals": r"with (?:each )?meals?",
+        "before meals": r"before (?:each )?meals?|q?a\.?c\.?",
+    }
+)
+_AS_NEEDED = re.compile(r"(?<![a-z])(?:p\.?r\.?n|(?:as|if|when)\s(?:needed|required|necessary))\b", re.IGNORECASE)
+_NUMBER = r"(?:[1-9]\d{0,2}(?:,\d{3})+|\d{1,7}(?:[.,]\d{1,4})?|\.\d{1,4})"
+_DOSE_UNITS = {
+    "mg": "mgs?|rng|milligrams?",
+    "mcg": "mcg|[uµμ]g|micrograms?",
+    "g": "gm?|grams?",
+    "mEq": "meq",
+    "mmol": "mmol",
+    "units": r"units?|u|iu|int(?:ernationa|')?l\.?\sunits?",
+    "mL": "ml|cc",
+    "%": "%",
+}
+_UNIT = "|".join(_DOSE_UNITS.values())
+_AMOUNT = re.compile(
+    rf"(?<![\d.,/#])(?P<number>{_NUMBER}(?:(?:\s?(?:mg|mcg))?(?:\s?[-/–]\s?){_NUMBER}){{0,2}})\s?-?(?P<unit>{_UNIT})(?![a-z])"
+    rf"(?P<per>\s?(?:/|per\s)\s?(?:{_NUMBER}\s?)?(?:m?l|dl|act\w*|spray|puff|inh\w*|dose|kg|m2|hr?|hour|g|gram|day|d)\b)?",
+    re.IGNORECASE,
+)
+_HOW_MANY = r"1/2|½|(?:one[- ])?half(?:\sa)?|\d(?:\.\d+)?|one|two|three|four"
+_PIECES = re.compile(
+    rf"(?<![\w./#])(?P<count>{_HOW_MANY})(?:\s?(?:-|to|or)\s?(?P<upto>{_HOW_MANY}))?(?:\s\(\w+\))?\s?"
+    r"(?:(?P<solid>tab|cap|pill)(?:let|sule)?|(?P<other>puff|spray|drop|gtt|patch|inhalation|packet|sachet))(?:e?s)?\b"
+    rf"|(?<=take\s)(?P<bare>{_HOW_MANY})(?=\s(?:po|by|daily|twice|once|three|every|at)\b)",
+    re.IGNORECASE,
+)
+_BARE_NUMBER = re.compile(rf"\s+(?:(?:to|at|xl|er|sr|xr)\s)?(?P<number>{_NUMBER})\s", re.IGNORECASE)
+_END = re.compile(
+    r"\b(?:max(?:imum)?|not\s(?:to\s)?exceed|no\smore\sthan|qty|quantity|disp(?:ense)?|refills?|then|followed\sby"
+    r"|previously|prior\sdose|(?<!\sit\s)was\s(?=\d)|last\s(?:dose|filled|taken|given)|next\sdose|recheck|check|monitor)\b",
+    re.IGNORECASE,
+)
+_OLD_DOSE = re.compile(
+    rf"\bfrom\s{_NUMBER}(?:(?!\bto\b)[^;()\t]){{0,30}}|\((?:\w+\s)?(?:from|was)\s[^()]*\)|{WHOLE_DATE}", re.IGNORECASE
+)
+
+
+class Sig(NamedTuple):
+    dose: Mention | None = None
+    route: Mention | None = None
+    frequency: Mention | None = None
+    is_doubtful: bool = False
+    """It gives several doses, of which `dose` is only one."""
+
+
+def read_sig(text: str, start: int, end: int) -> Sig:
+    """Limits, quantities dispensed and earlier doses are passed over."""
+    written = _OLD_DOSE.sub(lambda found: "_" * len(found[0]), text[start:end])
+    cut = next((one for one in _END.finditer(written) if re.search(r"\d", written[: one.start()])), None)
+    directions = written[: cut.start()] if cut else written
+    is_taper = bool(cut and cut[0].lower().startswith(("then", "followed")) and _AMOUNT.search(written, cut.end()))
+    # A pharmacy's list may give the quantity before the directions.
+    if cut and not is_taper and not _frequency(directions) and (later := re.search(r"(?i)\b(?:sig|take)\b", written[cut.end() :])):
+        directions += " " * (cut.end() + later.start() - cut.start()) + written[cut.end() + later.start() :]
+    frequency = _frequency(directions)
+    dose, has_others = _dose(directions, frequency)
+    parts = dose, _first(_ROUTES, directions), frequency
+    dose, route, frequency = (one and Mention(one.value, start + one.start, start + one.end) for one in parts)
+    return Sig(dose, route, frequency, has_others or is_taper)
+
+
+def starts_with_amount(text: str, start: int) -> bool:
+    found = _AMOUNT.match(text, start)
+    return bool(found and not is_concentration(found))
+
+
+def is_concentration(amount: re.Match[str]) -> bool:
+    return bool(amount["per"] and re.search(r"(?i)/\s?d?l$", amount["per"]))
+
+
+def _first(choice: tuple[re.Pattern[str], list[str]], text: str) -> Mention | None:
+    pattern, names = choice
+    found = pattern.search(text)
+    return found and Mention(names[(found.lastindex or 0) - 1], *found.span())
+
+
+def _frequency(text: str) -> Mention | None:
+    rate = _first(_RATES, text)
+    if (found := _INTERVAL.search(text)) and (not rate or found.start() <= rate.end + 1):
+        counts = [str(_count(one)) for one in (found["count"] or found["hourly"], found["upto"]) if one]
+        words = f"every {'-'.join(counts)} {_UNITS_OF_TIME[(found['unit'] or 'h').lower()]}"
+        rate = Mention({"every 7 days": "weekly", "every 24 hours": "daily"}.get(words, words), *found.span())
+    time, needed = _first(_TIMES_OF_DAY, text), _AS_NEEDED.search(text)
+    if time and not rate and (other := _first(_TIMES_OF_DAY, text[time.end :])) and other.value != time.value:
+        if "meals" not in time.value + other.value:
+            rate, time = Mention("twice daily", time.start, time.end + other.end), None
+    if time and rate and rate.value not in ("daily", "weekly", "every other day") and "meals" not in time.value:
+        time = None
+    parts = [one for one in (rate, time, needed and Mention("as needed", *needed.span())) if one]
+    if not parts:
+        return None
+    words = " ".join(one.value for one in parts)
+    return Mention(words, min(one.start for one in parts), max(one.end for one in parts))
+
+
+def _count(written: str) -> Decimal:
+    written = written.lower()
+    return Decimal("0.5") if re.search("half|/|½", written) else Decimal(NUMBER_WORDS.get(written, written))
+
+
+def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
+    """The amount taken at one time: two tablets of 500 mg are 1000 mg. Also whether other amounts follow."""
+    found = [one for one in _AMOUNT.finditer(text) if not is_concentration(one)]
+    amounts = [one for one in found if one["unit"] != "%" and not re.search(r"(?i)ml|act|spray|puff|inh|dose|\bg", one["per"] or "")]
+    early = [one for one in amounts if not frequency or one.start() < frequency.start]
+    # In "25 mcg (1000 units)", the second only restates the first.
+    stated = [one for one in early if text[one.start() - 1 : one.start()] != "(" or _PIECES.search(text, 0, one.start())]
+    stated = [one for one in stated if one["unit"].lower() != "ml"] or stated
+    amount = stated[-1] if stated else amounts[0] if amounts else None
+    has_others = bool(amount and any(_amount(one) != _amount(amount) and one["unit"] == amount["unit"] for one in amounts if one not in early))
+    pieces = _PIECES.search(text)
+    if pieces:
+        counts = [_count(one) for one in (pieces["count"] or pieces["bare"], pieces["upto"]) if one]
+        is_total = amount and amount.start() > pieces.start() and len(amounts) > 1
+        form = (pieces["other"] or "").lower().replace("gtt", "drop")
+        is_single = amount and re.fullmatch(_NUMBER, amount["number"])
+        if amount and not is_total and counts != [1] and not form:
+            span = min(amount.start(), pieces.start()), max(amount.end(), pieces.end())
+            number, _, unit = _amount(amount).partition(" ")
+            if not is_single:
+                return Mention(f"{'-'.join(map(plain_decimal, counts))} x {number} {unit}", *span), has_others
+            return Mention(f"{'-'.join(plain_decimal(one * Decimal(number)) for one in counts)} {unit}", *span), has_others
+        if not amount or (form in ("puff", "spray", "drop", "inhalation") and not is_total):
+            form = form or ("capsule" if (pieces["solid"] or "").lower() == "cap" else "tablet")
+            plural = ("es" if form == "patch" else "s") * (counts[-1] > 1)
+            return Mention(f"{'-'.join(map(plain_decimal, counts))} {form}{plural}", *pieces.span()), False
+    if amount := amount or next(iter(found), None):
+        return Mention(_amount(amount), *amount.span()), has_others
+    bare = _BARE_NUMBER.match(text)
+    if bare and frequency and frequency.start >= bare.end() and not _ROUTES[0].sub("", text[bare.end() : frequency.start]).strip():
+        return Mention(bare["number"], *bare.span("number")), False
+    return None, False
+
+
+def _amount(found: re.Match[str]) -> str:
+    unit = next(name for name, pattern in _DOSE_UNITS.items() if re.fullmatch(pattern, found["unit"], re.IGNORECASE))
+    number = re.sub(r"(?<=[1-9]),(?=\d{3}\b)|(?<=\d0),(?=\d{3}\b)|\s|mg|mcg", "", found["number"].lower())
+    number = re.sub(r"(?<!\d)\.", "0.", number.replace(",", ".").replace("–", "-"))
+    per = re.sub(r"^\s?(?:/|per\s)\s?", "/", found["per"] or "").lower().replace("ml", "mL")
+    return f"{number}{' ' * (unit != '%')}{unit}{per}"

@@ -1,0 +1,102 @@
+"""Whether a drug is taken, stopped, an allergy, or only talked about: by its heading, and by the words around it."""
+
+import re
+
+from chartsift.text.tokens import Mention
+
+TAKING, STOPPED, ALLERGY = "taking", "stopped", "allergy"
+GIVEN = "given"
+"""At some time in the past, so it may have ended."""
+NOT_TAKEN = "not_taken"
+
+
+def _cues(**cues: str) -> re.Pattern[str]:
+    groups = "|".join(f"(?P<{status.rstrip('_')}_{at}>{words})" for at, (status, words) in enumerate(cues.items()))
+    return re.compile(rf"\b(?:{groups})(?!\w)".replace(" ", r"\s"), re.IGNORECASE)
+
+
+_DISCONTINUED = r"stopped|discontinued|dc'?d|d/c'?e?d|held|on hold|ceased|withheld|withdrawn|suspended|paused|completed"
+_BEFORE = _cues(
+    taking=r"(?:do not|don't|never|not to|without) (?:stop|discontinue|hold|miss)\w*|no (?:change|need to change)s?(?: to| in)?",
+    not_taken=r"(?:not|never|n't) (?:been )?(?:on|start\w*|prescrib\w+|given|taken|used?|tried|allergic|a candidate)|no(?! longer)"
+    r"|(?:consider|discuss|avoid|declin|refus|den[iy])\w*(?: \w+ing)?|(?:may|might|could|would)(?: \w+){1,2}|options?|candidate"
+    r"|contraindicat\w+|without|versus|(?:sensitive|susceptible|resistant)|such as|e\.g|against|defer\w*|interact\w*"
+    r"|do not (?:take|use) with|tolerate[sd]",
+    allergy=r"allerg(?:y|ies|ic)|intoleran(?:t|ce)|(?:reaction|anaphylaxis|hives|angioedema|rash) (?:to|with|from)",
+    stopped=rf"{_DISCONTINUED}|(?:stop|discontinu|hold|withhold|ceas|finish|paus)(?:e|ed|ing|ping)?(?: (?:taking|using))?"
+    r"|d/c|(?<!-)off|quit(?: taking)?|no longer(?: \w+)?|(?:not|n't) (?:currently )?(?:take|taking|using|resume|restart)"
+    r"|(?:previously|formerly|used to)(?: \w+)?|(?:switch|chang|transition|convert)\w*(?: \w+)? from|failed|tried"
+    r"|in place of|instead of|replac(?:es|ing|e|ed)(?! (?:by|with))|not tolerate",
+    taking_=r"(?:re)?start\w*|beg[aiu]n|initiat\w+|continu\w+|cont|resum\w+|(?:in|de)creas\w+|reduc\w+|(?:up)?titrat\w+|add(?:ed|ing)?"
+    r"|tak(?:es?|ing)|us(?:es?|ing)|(?<!was )on|prescrib\w+|refill\w*|renew\w*|rx|new|medications?|meds|regimen|remains?"
+    r"|(?:switch|chang|transition|convert)\w*(?: \w+)? to|replaced (?:by|with)|(?:controlled|managed|anticoagulated) with",
+    given=r"received|given|treated with|administered|was on|course of",
+)
+_AFTER = _cues(
+    taking=r"(?:not|never) (?:be )?(?:stopped|discontinued|held)|(?:was|were|been|be|is) (?:then )?(?:re)?(?:started|added|continued"
+    r"|resumed|initiated|increased|reduced|decreased)",
+    not_taken=r"(?:not|never) (?:been )?(?:started|given|indicated|prescribed)|(?:was|were|is|be) (?:considered|discussed|declined"
+    r"|avoided|contraindicated|deferred)",
+    allergy=r"allerg(?:y|ic)(?! (?:sympt|rhin|relief))(?<!for allergy)|intolerance",
+    stopped=rf"{_DISCONTINUED}|not taking|no longer|(?:was|were|been) (?:switched|changed|replaced)(?= (?:to|by|with) [a-z])",
+)
+_IN_LIST = _cues(
+    stopped=r"(?:stop|discontinue|hold|d/c|dc)(?: taking)?(?! (?:if|for|when|after|on|in|date|before|\d))|inactive|expired|ended",
+    taking=r"active|continued?|new|current|taking|start|resume|changed?|unchanged",
+)
+_CONDITION = re.compile(r"\b(?:if|unless|should)\b(?!\s+(?:needed|required|necessary|tolerated|be\b))", re.IGNORECASE)
+_MEDICATIONS = r"(?:medications?|medicines?|meds|drugs?|prescriptions?|rx|pharmacy|therapy)"
+_HEADING = _cues(
+    allergy=r"allerg(?:y|ies|ens?)|adverse (?:drug )?reactions?|intolerances?|sensitivities|adrs?|all(?=:)",
+    stopped=rf"stop(?:ped)?|discontinued?|ceased|held|hold|pause|do not take|no longer|inactive"
+    rf"|(?:past|previous|prior|former|historical|expired|completed) {_MEDICATIONS}",
+    taking=rf"{_MEDICATIONS}(?<!therapy)|(?:start|continue|keep) taking|change how|start|continue|new|active|current|unchanged|changed",
+)
+_HEADING_WORDS = re.compile(
+    rf"\b(?:{_MEDICATIONS}|taking|take|these|this|the|following|your?|how|which|that|have|has|not|changed?|on|at|to|of|and|or|in"
+    r"|for|as|are|is|were|was|list|home|discharge|admission|outpatient|inpatient|hospital|scheduled|prn|needed|known|food|during"
+    r"|stay|visit|today|recently|recent|repeat|acute|regular|prior|reviewed|reconciliation|reconciled|history|profile|orders?"
+    r"|non|va|otc|other|reactions?|alerts?|patient|reported|continued|include[sd]?|summary|record|administration|with|no|changes"
+    r"|dose|supplements|until|further|notice|now|from|please|temporarily|transfer|long|term|maintenance)\b|[\W\d_]",
+    re.IGNORECASE,
+)
+MAX_HEADING_LENGTH = 80
+
+
+def _mention(found: re.Match[str]) -> Mention:
+    return Mention((found.lastgroup or "").rpartition("_")[0], *found.span())
+
+
+def heading_status(text: str, start: int, end: int) -> Mention | None:
+    """What a heading such as "STOP taking these medications" says of the drugs under it."""
+    cues = list(map(_mention, _HEADING.finditer(text, start, end + 1))) if end - start <= MAX_HEADING_LENGTH else []
+    rest = _HEADING_WORDS.sub("", _HEADING.sub("", re.sub(r"\([^()]*\)", "", text[start : end + 1]))) if cues else "-"
+    if len(rest) > 2:
+        return None
+    statuses = {one.value: one for one in cues}
+    if ALLERGY in statuses and re.search(r"(?i)medications\W+(?:and\W+)?allerg|allergies\W+(?:and\W+)?medications", text[start:end]):
+        return statuses[TAKING]
+    return statuses.get(ALLERGY) or statuses.get(STOPPED) or statuses.get(TAKING)
+
+
+def status_before(text: str, start: int, end: int) -> Mention | None:
+    """The last cue in this part of a sentence. Under a condition, nothing has happened yet."""
+    cues = list(map(_mention, _BEFORE.finditer(text, start, end)))
+    # A weak word does not undo a strong one: "stop her home medication", "discussed starting on".
+    while len(cues) > 1 and cues[-1].start - cues[-2].end < 12 and re.fullmatch(r"(?i)on|new|med\w+", text[cues[-1].start : cues[-1].end]):
+        cues.pop()
+    return cues[-1] if cues else None
+
+
+def is_conditional(text: str, start: int, end: int) -> bool:
+    return bool(_CONDITION.search(text, start, end))
+
+
+def status_after(text: str, start: int, end: int, *, in_list: bool) -> Mention | None:
+    """In a list, a cell or a last word such as "STOP" counts too."""
+    condition = _CONDITION.search(text, start, end)
+    end = condition.start() if condition else end
+    if found := _AFTER.search(text, start, end):
+        return _mention(found)
+    cues = _IN_LIST.finditer(text, start, end) if in_list else ()
+    return next((_mention(one) for one in cues if one[0][0].isupper() or text[one.start() - 1] in "\t(["), None)
