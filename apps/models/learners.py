@@ -204,7 +204,11 @@ def load_archive(scope: ModelScope, archive: IO[bytes]) -> Learner:
 def _by_question(scope: ModelScope, learner: Learner) -> list[tuple[Question, Any]]:
     if not isinstance(learner, RowLearner):
         return [(scope.question, learner)]
-    return list(zip(scope.questions, learner.group.learners, strict=True)) if isinstance(learner.group, GroupLearner) else []
+    return (
+        list(zip(scope.questions, learner.group.learners, strict=True))
+        if isinstance(learner.group, GroupLearner)
+        else []
+    )
 
 
 def _learned(scope: ModelScope, learner: Learner) -> dict[str, Any]:

@@ -47,7 +47,9 @@ class GroupReader:
         self.template, self.keys, self.day_first = template, keys, settings[0].day_first
         name_key = READER_COLUMNS[template][0]
         self._name_column = keys.index(name_key) if name_key in keys else None
-        shipped = set(lab_tests() if template == LAB_RESULTS else (VocabularyEntry(d.code, d.name, d.synonyms) for d in drugs()))
+        shipped = set(
+            lab_tests() if template == LAB_RESULTS else (VocabularyEntry(d.code, d.name, d.synonyms) for d in drugs())
+        )
         options = () if self._name_column is None else tasks[self._name_column].options
         terms = (VocabularyEntry(option.key, option.name, option.examples) for option in options)
         self._site_terms = [term for term in terms if term not in shipped]
@@ -104,7 +106,11 @@ class GroupReader:
             for at, (key, part) in enumerate(zip(READER_COLUMNS[self.template], parts, strict=False))
             if part
         }
-        return () if parts[0].value in self._blocked else tuple(Prediction(cells.get(k, ()), confidence) for k in self.keys)
+        return (
+            ()
+            if parts[0].value in self._blocked
+            else tuple(Prediction(cells.get(k, ()), confidence) for k in self.keys)
+        )
 
 
 def _measurements(subject_ids: Sequence[int]) -> dict[int, list[Measurement]]:

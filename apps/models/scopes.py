@@ -21,7 +21,9 @@ from chartsift.sql import execute
 
 LAB_RESULTS, MEDICATIONS = "lab-results", "medications"
 READER_COLUMNS = {
-    LAB_RESULTS: tuple(f"lab_{part}" for part in ("test", "value", "text", "unit", "range", "flag", "specimen", "date")),
+    LAB_RESULTS: tuple(
+        f"lab_{part}" for part in ("test", "value", "text", "unit", "range", "flag", "specimen", "date")
+    ),
     MEDICATIONS: tuple(f"med_{part}" for part in ("drug", "dose", "route", "frequency", "status")),
 }
 _LOCK = "SELECT {}(hashtextextended('model ' || id, 0)) FROM unnest(%s::bigint[]) id"

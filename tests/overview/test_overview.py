@@ -43,7 +43,8 @@ def test_a_new_project_is_set_up_for_its_purpose(manager, pages_as, purpose, ove
     client.post("/", {"name": "New", "purpose": purpose})
     project = Project.objects.get(slug="new")
     main, more = menu(client, "new")
-    assert main == ["Overview", *extra_items, "Uploads", "Questions", "People", "Settings"]
+    vocabularies = ["Vocabularies"] if purpose == "clinic" else []
+    assert main == ["Overview", *extra_items, "Uploads", "Questions", *vocabularies, "People", "Settings"]
     assert len({*main, *more}) == 20
     assert first_step in overview(client, "new")
     assert LabellingSettings.of(project.pk).overlap_share == overlap

@@ -26,7 +26,9 @@ from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
 class VocabularySerializer(serializers.Serializer[Vocabulary]):
     id = serializers.IntegerField(read_only=True)
     name = serializers.CharField(max_length=100)
-    file = serializers.FileField(write_only=True, required=False, help_text="A list, a table, OBO or OncoTree JSON.")
+    file = serializers.FileField(
+        write_only=True, required=False, help_text="A list, a table, OBO, OncoTree JSON, LOINC or RxNorm."
+    )
 
 
 class CompletionSerializer(serializers.Serializer[Term]):

@@ -17,7 +17,10 @@ from chartsift.web.concurrency import EditForm, one_save_at_a_time
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import PAGE_SIZE, Listing, newest_first
 
-FILE_HELP = "A list with a name on each line, a table (code, name, synonyms, parents), OBO or OncoTree JSON."
+FILE_HELP = (
+    "A list with a name on each line, a table (code, name, synonyms, parents), OBO, OncoTree JSON,"
+    " LOINC's Loinc.csv or RxNorm's RXNCONSO.RRF."
+)
 
 
 class VocabularyForm(forms.Form):

@@ -12,7 +12,15 @@ from chartsift.text.labs.reader import find_results
 from chartsift.text.labs.results import LabResult, as_measured
 from chartsift.text.labs.units import converted, is_lab_unit, usual_spelling
 from chartsift.text.labs.values import flag_of, quantity_of, tokens_in
-from chartsift.text.labs.vocabulary import LabTest, LabVocabulary, name_in, shipped_vocabulary, specimen_in, words_of
+from chartsift.text.labs.vocabulary import (
+    LabTest,
+    LabVocabulary,
+    name_in,
+    shipped_tests,
+    shipped_vocabulary,
+    specimen_in,
+    words_of,
+)
 from chartsift.text.lines import Extent, Line, Locate, lines_of
 from chartsift.text.quantities import Quantity
 from chartsift.text.tokens import Mention
@@ -27,7 +35,7 @@ def results_of(
     item: Item, vocabulary: LabVocabulary, day_first: bool | None, measurements: Sequence[Measurement] = ()
 ) -> list[LabResult]:
     """The lines that were written from `measurements` only give them their evidence, and are not read."""
-    stated, pieces, end = [], [], 0
+    stated, pieces, end = list[LabResult](), [], 0
     for one, line in _with_lines(item.text, measurements):
         stated += filter(None, [_as_stated(one, line, vocabulary)])
         pieces += [item.text[end : line.start], " " * (line.end - line.start)]
@@ -54,7 +62,9 @@ def _with_lines(text: str, measurements: Sequence[Measurement]) -> Iterator[tupl
     lines, at = list(lines_of(text)) if measurements else [], 0
     for one in measurements:
         value = one.value.strip().partition("\n")[0]
-        holds = (n for n in range(at, len(lines)) if lines[n].content.startswith(one.name) and value in lines[n].content)
+        holds = (
+            n for n in range(at, len(lines)) if lines[n].content.startswith(one.name) and value in lines[n].content
+        )
         if (found := next(holds, None)) is not None:
             yield one, lines[found]
             at = found + 1
@@ -68,7 +78,9 @@ def _as_stated(one: Measurement, line: Line, vocabulary: LabVocabulary) -> LabRe
         named = vocabulary.labelled(f"{specimen} {one.name}") or named
     if named and named.is_ambiguous and not (specimen or unit or one.range):
         named = None
-    test = named.test if named else vocabulary.coded(one.code)
+    test = (named.test if named and named.test.name in shipped_tests() else vocabulary.coded(one.code)) or (
+        named and named.test
+    )
     if not test and (is_lab_unit(unit) or (specimen and (number or one.range))):
         own = specimen_in(words_of(one.name))
         test = LabTest(one.name if own else name_in(one.name, specimen), own or specimen)
@@ -88,7 +100,8 @@ def _as_stated(one: Measurement, line: Line, vocabulary: LabVocabulary) -> LabRe
     day = _DAY.match(one.time)
     return LabResult(
         Mention(test.name, *name),
-        *((stated(value, number), None) if number else (None, stated(value, value))),
+        stated(value, number) if number else None,
+        None if number else stated(value, value),
         stated(one.unit, unit),
         stated(one.range, one.range),
         stated(one.flag, flag_of(one.flag)) if is_flagged else None,
@@ -128,7 +141,9 @@ def for_lab_test(task: Task, day_first: bool | None, item: Item, prediction: Pre
 
 @lru_cache(256)
 def _test_named(name: str, terms: tuple[str, ...]) -> LabTest | None:
-    found = (shipped_vocabulary().labelled(one) for one in (re.sub(r"(?i)^(?:latest|last|most recent) ", "", name), *terms))
+    found = (
+        shipped_vocabulary().labelled(one) for one in (re.sub(r"(?i)^(?:latest|last|most recent) ", "", name), *terms)
+    )
     return next((one.test for one in found if one and not one.is_ambiguous), None)
 
 

@@ -1,5 +1,6 @@
-"""Terms from published ontologies: OBO 1.2 or 1.4, and OncoTree's JSON."""
+"""Terms from published ontologies: OBO 1.2 or 1.4, OncoTree's JSON, LOINC's table and RxNorm's names."""
 
+import csv
 import json
 import re
 from collections import defaultdict
@@ -12,6 +13,30 @@ _ESCAPES = {"n": " ", "t": " ", "W": " "}
 # A value ends at a comment or at trailing {modifiers}, unless the mark is escaped.
 _VALUE = re.compile(r"(?:\\.|[^\\!{]|\{(?!\w+=))*+")
 _SYNONYM = re.compile(r'"((?:\\.|[^"\\])*+)"\s*(\w*)')
+
+
+def loinc_terms(lines: Iterable[str]) -> Iterator[VocabularyEntry]:
+    """The laboratory terms of Loinc.csv or LoincTableCore.csv, without the deprecated ones."""
+    rows = csv.DictReader(lines, restval="")
+    try:
+        if "LONG_COMMON_NAME" not in (rows.fieldnames or ()):
+            raise UserError("It has no column LONG_COMMON_NAME. Load LOINC's Loinc.csv.")
+        for row in rows:
+            if row.get("CLASSTYPE", "1") == "1" and row.get("STATUS") != "DEPRECATED":
+                synonyms = row.get("SHORTNAME", ""), row.get("DisplayName", "")
+                yield VocabularyEntry(row["LOINC_NUM"], row["LONG_COMMON_NAME"], synonyms)
+    except csv.Error as error:
+        raise UserError(f"Line {rows.line_num}: It is not valid CSV.") from error
+
+
+def rxnorm_terms(lines: Iterable[str]) -> Iterator[VocabularyEntry]:
+    """RxNorm's own current ingredients and brands, from RXNCONSO.RRF. Products are left out: a dose is no name."""
+    for number, line in enumerate(lines, 1):
+        cells = line.split("|")
+        if len(cells) < 18 and line.strip():
+            raise UserError(f"Line {number}: It has too few columns. Load RxNorm's RXNCONSO.RRF.")
+        if cells[11:12] == ["RXNORM"] and cells[12] in ("IN", "PIN", "MIN", "BN") and cells[16] in ("N", ""):
+            yield VocabularyEntry(cells[0], cells[14])
 
 
 def obo_terms(lines: Iterable[str]) -> Iterator[VocabularyEntry]:

@@ -10,7 +10,7 @@ from typing import TextIO
 
 from chartsift.errors import UserError
 from chartsift.parsers import decoding
-from chartsift.parsers.ontologies import obo_terms, oncotree_terms
+from chartsift.parsers.ontologies import loinc_terms, obo_terms, oncotree_terms, rxnorm_terms
 from chartsift.parsers.rows import BadRow, InputFile
 from chartsift.parsers.tables import workbooks
 from chartsift.parsers.tables.headers import header_key
@@ -34,7 +34,7 @@ _FORMULA_STARTS = tuple("=+-@\t\r'＝＋－＠")
 
 
 def read_vocabulary(path: Path | str, *, name: str | None = None) -> list[VocabularyEntry]:
-    """A list with a name on each line, OBO, OncoTree JSON or a table. `name` is the file's, if the path hides it."""
+    """A list of names, a table, OBO, OncoTree JSON, LOINC or RxNorm. `name` is the file's, if the path hides it."""
     source = InputFile(Path(path), name or Path(path).name)
     try:
         terms = _merge(_terms_in(source))
@@ -59,6 +59,10 @@ def _terms_in(source: InputFile) -> Iterable[VocabularyEntry]:
         return obo_terms(_lines(source))
     if source.suffix == ".json":
         return oncotree_terms("".join(_lines(source)))
+    if source.suffix == ".rrf":
+        return rxnorm_terms(_lines(source))
+    if re.match(r'\ufeff?"?LOINC_NUM"?,', source.text):
+        return loinc_terms(_lines(source))
     first_line = source.text.strip().partition("\n")[0]
     has_header = _KNOWN_HEADERS.issuperset(map(header_key, re.split("[\t,;]", first_line)[:2]))
     if source.suffix in ("", ".txt", ".list") and "\t" not in first_line and not has_header:

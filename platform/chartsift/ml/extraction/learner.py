@@ -105,7 +105,10 @@ class FieldLearner:
         self._refit(max(entry.batch for entry in self._entries.values()), 0, _FULL_STEPS)
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
-        return [for_lab_test(self.task, self.settings.day_first, item, self._predict(item, evidence), self._model.answered) for item in items]
+        return [
+            for_lab_test(self.task, self.settings.day_first, item, self._predict(item, evidence), self._model.answered)
+            for item in items
+        ]
 
     def _predict(self, item: Item, evidence: bool) -> Prediction:
         if self.field.takes_phrases and not (self._model.answered or self.field.seeded):

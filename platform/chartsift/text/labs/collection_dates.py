@@ -27,7 +27,14 @@ SHORT_DATE = rf"(?<![\w./])(?:[0-3]?\d/[0-3]?\d|{_DAY}[-\s]{_MONTH}|{_MONTH}\.?[
 DATE = f"(?:{WHOLE_DATE}|{SHORT_DATE})"
 TIME = r"(?:(?:[ ,@T]|at ){1,3}(?:[0-2]?\d:\d\d(?::\d\d)?(?: ?(?i:[ap]\.?m\b\.?))?|[0-2]\d[0-5]\d(?![\w./])))"
 
-COLLECTED, WRITTEN, ADMITTED, DISCHARGED, BORN, OTHER = "collected", "written", "admitted", "discharged", "born", "other"
+COLLECTED, WRITTEN, ADMITTED, DISCHARGED, BORN, OTHER = (
+    "collected",
+    "written",
+    "admitted",
+    "discharged",
+    "born",
+    "other",
+)
 _LABELS = {
     BORN: r"d\.?o\.?b|born|birth",
     COLLECTED: r"co[l1I]{2}e[ce]t(?:ed|ion)|coll?|drawn?|sampled|taken|obtained|(?:specimen|sample|lab|test)(?= date)"
@@ -35,17 +42,20 @@ _LABELS = {
     ADMITTED: r"admi(?:t|tted|ssion)",
     DISCHARGED: r"discharged?",
     WRITTEN: r"visit|service|encounter|dos|seen|clinic|consult(?:ation)?|exam|note|letter",
-    OTHER: r"rec(?:ei)?ved|recd|rcvd|report(?:ed)?|print(?:ed)?|result(?:ed)|order(?:ed)?|verified|signed|sent|fax(?:ed)?"
-    r"|entered|released|issued|due|next|authori[sz]ed|generated",
+    OTHER: r"rec(?:ei)?ved|recd|rcvd|report(?:ed)?|print(?:ed)?|result(?:ed)|order(?:ed)?|verified|signed|sent"
+    r"|fax(?:ed)?|entered|released|issued|due|next|authori[sz]ed|generated",
 }
 _LABEL = re.compile("|".join(rf"\b(?P<{kind}>{words})\b" for kind, words in _LABELS.items()), re.IGNORECASE)
 _AFTER_LABEL = re.compile(
-    r"(?:[\s:.,/&()#=-]|date|time|d/t|dt|tm|and|on|at|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\d\d?:\d\d|[ap]m)*", re.IGNORECASE
+    r"(?:[\s:.,/&()#=-]|date|time|d/t|dt|tm|and|on|at|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|\d\d?:\d\d|[ap]m)*",
+    re.IGNORECASE,
 )
 _BARE_LABEL = re.compile(r"(?:^|\t|  )\s*(?:(?:today's )?dated?\s*:?\s*)?$", re.IGNORECASE)
 _WHOLE_DATE = re.compile(WHOLE_DATE)
 _MONTH_FIRST_COUNTRY = re.compile(r"\b[A-Z]{2},? +\d{5}\b|\(\d{3}\) ?\d{3}-\d{4}|\bm[gG]/d[lL]")
-_DAY_FIRST_COUNTRY = re.compile(r"\bNHS\b|\b[A-Z]{1,2}\d\d? \d[A-Z]{2}\b|\b(?:NSW|VIC|QLD)\b|(?i:\bhaem|\d\.\d\d\.20\d\d)")
+_DAY_FIRST_COUNTRY = re.compile(
+    r"\bNHS\b|\b[A-Z]{1,2}\d\d? \d[A-Z]{2}\b|\b(?:NSW|VIC|QLD)\b|(?i:\bhaem|\d\.\d\d\.20\d\d)"
+)
 _LOOK_BACK = 50
 _DAYS_AHEAD = 31
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from chartsift.text.labs.collection_dates import ADMITTED, DATE, DISCHARGED, TIME
 from chartsift.text.labs.results import Record
@@ -15,10 +16,11 @@ _ROLES = {
     "dated": f"(?-i:{DATE}){TIME}?",
     "abnormal": r"out(?:side)?[ -](?:of[ -])?range|abnormal(?: results?| values?)?(?! flag)",
     "earlier": r"(?:previous|prior|prev\.?|last|baseline)(?! updated)(?: (?:results?|values?))?(?! date)",
-    "other": r"(?:result|report)(?:ed)? (?:date|time|status)|resulted|reported|received|status|(?:perf\w+ )?(?:site|lab|loc)"
-    r"|comments?|notes?|method|trend|change|delta|time|loinc|code|perform\w+(?: at| by)?|goal|target|accession",
-    "range": r"(?:(?:bio\w*\.? )?ref(?:erence)?\.?|normal|standard|expected|therapeutic)[ .]?(?:ranges?|intervals?|values?"
-    r"|limits?|rng|int\.?)|ref(?:erence)?|ranges?|intervals?|limits|normals|expected",
+    "other": r"(?:result|report)(?:ed)? (?:date|time|status)|resulted|reported|received|status|goal|target"
+    r"|(?:perf\w+ )?(?:site|lab|loc)|comments?|notes?|method|trend|change|delta|time|loinc|code|accession"
+    r"|perform\w+(?: at| by)?",
+    "range": r"(?:(?:bio\w*\.? )?ref(?:erence)?\.?|normal|standard|expected|therapeutic)[ .]?(?:ranges?|intervals?"
+    r"|values?|limits?|rng|int\.?)|ref(?:erence)?|ranges?|intervals?|limits|normals|expected",
     "value": r"(?:with)?in[ -]range|(?:(?:current|your|latest|observed|patient|test|most recent) )?(?:results?|values?)"
     r"|current|latest|today|most recent|findings?|observed",
     "admitted": r"(?:on )?admi(?:ssion|t)",
@@ -89,7 +91,7 @@ def read_header(record: Record, line: Line, above: Header | None) -> Header | No
             return above
         if above and (dated or any(one.date for one in above.columns)):
             return _joined(record, above, columns)
-        is_run = any(one.role == other.role == "dated" for one, other in zip(columns, columns[1:], strict=False))
+        is_run = any(one.role == other.role == "dated" for one, other in pairwise(columns))
         has_values = bool(roles & set(VALUE_ROLES)) and not re.search(r"[a-z]:", line.content, re.IGNORECASE)
         is_comparison = len(roles & set(VALUE_ROLES) - {"dated"}) > 1
         if is_run or (has_values and (is_comparison or roles & {"test", "unit", "range", "flag"})):
@@ -106,7 +108,9 @@ def _is_only_headings(line: Line, found: list[re.Match[str]]) -> bool:
         rest = _FILLER.sub("", _ROLE.sub("", line.text[found[0].start() : line.end]))
         return not re.search(r"\d", cells[0]) and len(cells[0]) < 25 and len(rest) < 2 * len(found)
     unknown = [cell for cell in cells[1:] if cell]
-    return not any(cell.isdigit() for cell in unknown) and len(unknown) <= len(found) // 2 and len("".join(unknown)) < 40
+    return (
+        not any(cell.isdigit() for cell in unknown) and len(unknown) <= len(found) // 2 and len("".join(unknown)) < 40
+    )
 
 
 def _columns(record: Record, line: Line, found: list[re.Match[str]]) -> list[Column]:
@@ -135,7 +139,9 @@ def _columns(record: Record, line: Line, found: list[re.Match[str]]) -> list[Col
 
 def _joined(record: Record, above: Header, columns: list[Column]) -> Header:
     """The dates of one line stand in for the value columns of the other."""
-    dated, other = (columns, list(above.columns)) if any(one.date for one in columns) else (list(above.columns), columns)
+    dated, other = (
+        (columns, list(above.columns)) if any(one.date for one in columns) else (list(above.columns), columns)
+    )
     if len([one for one in dated if one.date]) < len(values := [one for one in other if one.role in VALUE_ROLES]):
         for one in (one for one in dated if one.date):
             if under := place(one.line, Token("", "", one.start, one.end), values, record.locate):

@@ -29,47 +29,54 @@ def _pattern(source: str) -> re.Pattern[str]:
 
 _WORD = re.compile(r"[^\W_]+|[/%#]")
 _MAX_NAME_WORDS = 7
-_SENTENCE_END = re.compile(r"(?<!\bDr)(?<!\bvs)(?<!\bref)[.!?](?=\s+[A-Z(]|\s+[a-z][A-Z])|\n(?=\s*(?:[-•*#]|\d\d?[.)]) )")
+_SENTENCE_END = re.compile(
+    r"(?<!\bDr)(?<!\bvs)(?<!\bref)[.!?](?=\s+[A-Z(]|\s+[a-z][A-Z])|\n(?=\s*(?:[-•*#]|\d\d?[.)]) )"
+)
 _RELATIVE = (
     r"(?P<written>today|this (?:morning|visit|am)|in (?:the )?(?:clinic|office) today)|(?P<yesterday>yesterday)"
     r"|(?P<admitted>(?:on|at|upon) (?:admission|presentation|arrival)|admi(?:ssion|t)(?= labs?))"
     r"|(?P<discharged>(?:on|at|by|upon|(?:on )?(?:the )?day of) discharge|discharge(?= labs?))"
-    r"|(?P<vague>(?:\w+ (?:day|week|month|year)s? (?:ago|earlier|prior|later)|last (?:week|month|year|visit|spring|summer"
-    r"|fall|winter)|in (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?: \d{4})?|in (?:19|20)\d\d|previously"
-    r"|(?:in|on|from)? ?\d\d?/(?:19|20)\d\d|at baseline|on (?:hospital )?day \d+))"
+    r"|(?P<vague>(?:\w+ (?:day|week|month|year)s? (?:ago|earlier|prior|later)|last (?:week|month|year|visit|spring"
+    r"|summer|fall|winter)|in (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?: \d{4})?|in (?:19|20)\d\d"
+    r"|previously|(?:in|on|from)? ?\d\d?/(?:19|20)\d\d|at baseline|on (?:hospital )?day \d+))"
 )
 _WHEN = re.compile(rf"(?P<date>{DATE}){TIME}?|\b(?i:{_RELATIVE.replace(' ', chr(92) + 's')})\b")
 _BEFORE_WHEN = _pattern(r"[ ,(\[]*(?:(?:on|from|as of|dated|drawn|collected|checked|measured|done|back) +)*[(\[]?")
 _LINK = _pattern(
-    r"(?:[ :=~(,+]|[-–](?= )|(?<=[a-z])-|\.{2,}|(?<=\w)\.(?= \d)|\b(?:of|was|were|is|are|at|to|now|levels?|value|count|result(?:ed)?|has|had|have"
-    r"|been|still|also|again|then|only|about|around|approximately|approx|remain(?:s|ed)?|came|back|returned|measured"
-    r"|checked|drawn|obtained|done|found|noted|be|stable|steady|unchanged|normal|elevated|raised|high|low|(?:mild|slight"
-    r"|marked|critical|significant|most recent|initial)ly|improv(?:ed|ing)|worsen(?:ed|ing)|(?:in|de)creased|r[io]sen?"
-    r"|fell|fallen|dropped|declined|climbed|bumped|peak(?:ed)?|nadir(?:ed)?|trend(?:ed|ing)|up|down|(?:sub|supra)?therapeutic"
-    r"|normali[sz]ed|recovered|settled|reached|suppressed|borderline|repeat|on|as|further|goal(?= at)|x ?\d(?= ))\b)*"
+    r"(?:[ :=~(,+]|[-–](?= )|(?<=[a-z])-|\.{2,}|(?<=\w)\.(?= \d)|\b(?:of|was|were|is|are|at|to|now|levels?|value|count"
+    r"|result(?:ed)?|has|had|have|been|still|also|again|then|only|about|around|approximately|approx|remain(?:s|ed)?"
+    r"|came|back|returned|measured|checked|drawn|obtained|done|found|noted|be|stable|steady|unchanged|normal|elevated"
+    r"|raised|high|low|(?:mild|slight|marked|critical|significant|most recent|initial)ly|improv(?:ed|ing)|worsen(?:ed"
+    r"|ing)|(?:in|de)creased|r[io]sen?|fell|fallen|dropped|declined|climbed|bumped|peak(?:ed)?|nadir(?:ed)?|trend(?:ed"
+    r"|ing)|up|down|(?:sub|supra)?therapeutic|normali[sz]ed|recovered|settled|reached|suppressed|borderline|repeat|on"
+    r"|as|further|goal(?= at)|x ?\d(?= ))\b)*"
 )
 _NEXT_VALUE = _pattern(
-    r" *(?P<arrow>-+>|→|=>|>>?(?= )|to\b|,? ?(?:and )?then\b)[ ]*|[ ,;(\[]*(?:(?:and|but|which|it|has|had|is|since|now) +)*(?:"
-    r"(?P<earlier>(?:(?:up|down|\w+ed|rising|falling) )?from(?: an?)?(?: (?:baseline|peak|prior|previous)(?: of)?)?|was"
-    r"|prev(?:ious(?:ly)?|\.)?|prior|last|baseline(?: of| is| around)?|compared (?:with|to)|vs\.?|versus)"
-    r"|(?P<later>(?:(?:peak|improv|ris|ros|fall|fell|declin|[id][ne]creas|settl|trend|recover|dropp|return)\w*|repeat|down|up)"
-    r"(?: down| up)?(?: to| at| was| of)?|now))[ :~]+|[ ]*(?P<listed>[,;]? ?and|[,;]) +"
+    r" *(?P<arrow>-+>|→|=>|>>?(?= )|to\b|,? ?(?:and )?then\b)[ ]*|[ ,;(\[]*(?:(?:and|but|which|it|has|had|is|since"
+    r"|now) +)*(?:(?P<earlier>(?:(?:up|down|\w+ed|rising|falling) )?from(?: an?)?(?: (?:baseline|peak|prior"
+    r"|previous)(?: of)?)?|was|prev(?:ious(?:ly)?|\.)?|prior|last|baseline(?: of| is| around)?|compared (?:with|to)"
+    r"|vs\.?|versus)|(?P<later>(?:(?:peak|improv|ris|ros|fall|fell|declin|[id][ne]creas|settl|trend|recover|dropp"
+    r"|return)\w*|repeat|down|up)(?: down| up)?(?: to| at| was| of)?|now))[ :~]+|[ ]*(?P<listed>[,;]? ?and|[,;]) +"
 )
 _NO_RESULT_BEFORE = _pattern(
     r"\b(?:goals?|targets?|if|unless|when|until|keep|maintain|aim|threshold|call|notify|hold for|transfuse|should"
     r"|mother|father|sister|brother|defined|indicates?|consistent with an?)\b[^.;,()]*$"
 )
 _NO_RESULT_AFTER = _pattern(
-    r"[ -]?(?:(?:mg|mcg|g|gm|grams?|meq|mmol|iu|units?|u|ml|cc|[cm]m|tab(?:let)?s?|caps?(?:ules?)?|times|x|days?|weeks?|wks?"
-    r"|months?|mos?|years?|yrs?|y/?o|hours?|hrs?|min(?:utes)?|daily|po|iv|bid|tid|qd|prn|[ap]m|or (?:more|less|higher"
-    r"|lower|above|below))\b(?!/)|(?:m?g|mcg|meq|units?)/(?:day|d|kg|hr?)\b)|-[a-z]|/\d|:\d|\.\d"
+    r"[ -]?(?:(?:mg|mcg|g|gm|grams?|meq|mmol|iu|units?|u|ml|cc|[cm]m|tab(?:let)?s?|caps?(?:ules?)?|times|x|days?"
+    r"|weeks?|wks?|months?|mos?|years?|yrs?|y/?o|hours?|hrs?|min(?:utes)?|daily|po|iv|bid|tid|qd|prn|[ap]m|or (?:more"
+    r"|less|higher|lower|above|below))\b(?!/)|(?:m?g|mcg|meq|units?)/(?:day|d|kg|hr?)\b)|-[a-z]|/\d|:\d|\.\d"
 )
-_BEFORE_REFERENCE = _pattern(r"[ ,;]*(?:[(\[] *(?:[HL][,;] *)?|(?=ref|normal|nl))(?:(?:ref\w*|normal|nl|nr|range|interval)[ .:]*)*")
+_BEFORE_REFERENCE = _pattern(
+    r"[ ,;]*(?:[(\[] *(?:[HL][,;] *)?|(?=ref|normal|nl))(?:(?:ref\w*|normal|nl|nr|range|interval)[ .:]*)*"
+)
 _SPECIMEN = _pattern(
-    r"\b(?:urine(?! (?:output|culture|cx|drug|tox))|urinalysis|UA|U/A|dipstick|CSF|(?:pleural|ascitic|peritoneal|synovial)"
-    r" fluid|serum|plasma|blood ?work|bloods|labs|[BC]MP|CBC|chem\w*|[AV]BG)\b"
+    r"\b(?:urine(?! (?:output|culture|cx|drug|tox))|urinalysis|UA|U/A|dipstick|CSF|(?:pleural|ascitic|peritoneal"
+    r"|synovial) fluid|serum|plasma|blood ?work|bloods|labs|[BC]MP|CBC|chem\w*|[AV]BG)\b"
 )
-_LAB_WORDS = _pattern(r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|[BC]MP|CBC|studies|tests?|urinalysis|UA)\b")
+_LAB_WORDS = _pattern(
+    r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|[BC]MP|CBC|studies|tests?|urinalysis|UA)\b"
+)
 _PAIRS = {("h", "/", "h"): ("hgb", "hct"), ("h", "h"): ("hgb", "hct")}
 
 
@@ -167,7 +174,11 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
                 covered = pair[-1].values[-1].end
                 break
             if named := vocabulary.named(key, context):
-                values = [] if _NO_RESULT_BEFORE.search(text, max(start, first - 40), first) else _values(record, name[1], end)
+                values = (
+                    []
+                    if _NO_RESULT_BEFORE.search(text, max(start, first - 40), first)
+                    else _values(record, name[1], end)
+                )
                 if values:
                     # "Urine sodium 40, creatinine 88" may go on about the urine, or not.
                     is_carried = bool(cue and last and last.name[0] <= cue[0].start() < last.name[1])
@@ -205,10 +216,13 @@ def _pair(record: Record, key: tuple[str, ...], name: Span, end: int) -> Iterato
     parts = _PAIRS.get(key) or (key[::2] if len(key) > 2 and set(key[1::2]) == {"/"} else ())
     link = _LINK.match(record.text, name[1], end) if parts else None
     number = r"\d+(?:\.\d+)?"
-    numbers = link and re.compile("/".join([f" ?({number}) ?"] * len(parts)) + r"(?![\d/])").match(record.text, link.end(), end)
+    numbers = link and re.compile("/".join([f" ?({number}) ?"] * len(parts)) + r"(?![\d/])").match(
+        record.text, link.end(), end
+    )
     tests = [record.vocabulary.named((part,)) for part in parts] if numbers else []
     for at, named in enumerate(tests if all(tests) else (), 1):
-        assert named and numbers
+        assert named
+        assert numbers
         value = _Value(Token("number", numbers[at], *numbers.span(at)), numbers.end(at))
         yield _Statement(replace(named, is_ambiguous=False), name, [value])
 
@@ -271,7 +285,11 @@ def _value(text: str, start: int, end: int, *, may_lead_on: bool = False) -> _Va
     when = _WHEN.match(text, _skip(_BEFORE_WHEN, text, value.end, end), end)
     when = when or _WHEN.match(text, _skip(re.compile(r"[\s(]*"), text, value.end, end), end)
     # In "Cr 1.2, 3/9: Cr 1.4", the date leads the next list.
-    if when and not text.startswith(":", when.end()) and not re.match(r"\s*,\s*(?:on|today)", text[value.end : when.end()]):
+    if (
+        when
+        and not text.startswith(":", when.end())
+        and not re.match(r"\s*,\s*(?:on|today)", text[value.end : when.end()])
+    ):
         value = replace(value, when=when, end=when.end() + text.startswith(")", when.end()))
     return value
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from chartsift.text.labs.collection_dates import COLLECTED, DATE, WRITTEN
+from chartsift.text.labs.collection_dates import DATE, WRITTEN
 from chartsift.text.labs.headers import Header, read_header
 from chartsift.text.labs.prose import read_paragraph
 from chartsift.text.labs.results import LabResult, Record, is_outside_range
@@ -24,11 +24,13 @@ from chartsift.text.lines import Line, Locate, lines_of
 from chartsift.text.tokens import Mention
 
 _PANEL = re.compile(
-    r"\b(?:[bc]mp|cbc|fbc|metabolic|chem\w*|biochem\w*|ha?ematology|lipids?|hepatic|liver|renal|thyroid|coag\w*|electrolytes"
-    r"|differential|endocrin\w+|immunology|serology|u&es?|lfts?|gas(?:es)?|abg|iron studies|cardiac)\b",
+    r"\b(?:[bc]mp|cbc|fbc|metabolic|chem\w*|biochem\w*|ha?ematology|lipids?|hepatic|liver|renal|thyroid|coag\w*"
+    r"|electrolytes|differential|endocrin\w+|immunology|serology|u&es?|lfts?|gas(?:es)?|abg|iron studies|cardiac)\b",
     re.IGNORECASE,
 )
-_ABOUT_LABS = re.compile(r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|profile|data|tests?)\b", re.IGNORECASE)
+_ABOUT_LABS = re.compile(
+    r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|profile|data|tests?)\b", re.IGNORECASE
+)
 _SPECIMEN_LABEL = re.compile(r"\b(?:specimen|sample|source|spec)(?: type| source)?\s*:\s*([^\t:]{1,40})", re.IGNORECASE)
 _DETAIL = re.compile(
     r"\W*(?:(?P<value>(?:your |current )?(?:result|value))|(?P<unit>units?)|(?P<flag>flag)"
@@ -105,13 +107,26 @@ class _Reader:
         above = self.heading if self.heading and 0 < start.start - self.heading.end < 4 else None
         for line, following in zip(lines, [*lines[1:], None], strict=True):
             is_wrapped = following and (
-                line.content.endswith((",", ":")) or following.content[0].islower() or len(line.content) > max(0.7 * width, 45)
+                line.content.endswith((",", ":"))
+                or following.content[0].islower()
+                or len(line.content) > max(0.7 * width, 45)
             )
-            if not is_wrapped or not following or "\t" in line.content or re.match(r"[A-Z][\w /]{1,25}:", following.content):
+            if (
+                not is_wrapped
+                or not following
+                or "\t" in line.content
+                or re.match(r"[A-Z][\w /]{1,25}:", following.content)
+            ):
                 date, specimen = (self.heading_date, self.specimen) if above else (None, "")
                 found = list(read_paragraph(self.record, start.start, line.end, date, specimen))
                 self.results += [self._with_report_date(one, start) for one in found]
-                above = start if self.heading and start.start <= self.heading.start <= line.end else above if found else None
+                above = (
+                    start
+                    if self.heading and start.start <= self.heading.start <= line.end
+                    else above
+                    if found
+                    else None
+                )
                 start = following or start
 
     def _with_report_date(self, result: LabResult, line: Line) -> LabResult:
@@ -121,7 +136,11 @@ class _Reader:
             return result
         date = self.record.dates.collected(line)
         is_near = date and "\f" not in self.record.text[min(date.start, line.start) : max(date.start, line.start)]
-        return replace(result, date=date, is_doubtful=result.is_doubtful or date in self.record.dates.unsure) if is_near else result
+        return (
+            replace(result, date=date, is_doubtful=result.is_doubtful or date in self.record.dates.unsure)
+            if is_near
+            else result
+        )
 
     def end_table(self) -> None:
         """Where a table flags its abnormal values, one that is outside its range without a flag may be misread."""
@@ -153,7 +172,11 @@ class _Reader:
             when = _WHEN.search(self.record.text, line.start, line.end)
             dates = self.record.dates
             date = when and (dates.read(*when.span()) if when[1] else dates.of_kind(WRITTEN, line.start))
-            if date and not dates.is_about_something_else(date) and (len(words) > 1 or self.table or is_panel or text[-1] == ":" or _ABOUT_LABS.search(text)):
+            if (
+                date
+                and not dates.is_about_something_else(date)
+                and (len(words) > 1 or self.table or is_panel or text[-1] == ":" or _ABOUT_LABS.search(text))
+            ):
                 self.heading, self.heading_date = line, date
             elif is_panel or _ABOUT_LABS.search(text):
                 self.heading = line
@@ -189,8 +212,12 @@ class _Reader:
             header = None
         if not rows[0].named and self._read_detail(rows[0]):
             return True
-        if rows[0].named and not any(one.kind in (*VALUES, "word") for one in rows[0].tokens if one.start >= rows[0].label[1]):
-            is_counted = any(one.kind in ("range", "normal") for one in rows[0].tokens) and rows[0].named.test.specimen != BLOOD
+        if rows[0].named and not any(
+            one.kind in (*VALUES, "word") for one in rows[0].tokens if one.start >= rows[0].label[1]
+        ):
+            is_counted = (
+                any(one.kind in ("range", "normal") for one in rows[0].tokens) and rows[0].named.test.specimen != BLOOD
+            )
             if len(rows) == 1 and not is_counted:
                 self.waiting = rows[0]
                 return False
@@ -241,18 +268,19 @@ class _Reader:
         detail = _DETAIL.match(record.text, line.start, line.end)
         tokens = list(tokens_in(record.text, detail.end() if detail else row.label[0], line.end))
         kind = detail.lastgroup if detail else "value" if tokens and tokens[0].kind in VALUES else ""
-        if self.waiting and self.waiting.named and kind and self.gap < 4:
+        if self.waiting and (named := self.waiting.named) and kind and self.gap < 4:
             earlier = [one for one in self.waiting.tokens if one.kind in ("unit", "range")]
             if kind != "value":
                 tokens = [one._replace(kind="range") if one.kind == "bound" else one for one in tokens]
                 self.waiting = replace(self.waiting, tokens=[*earlier, *tokens])
                 return True
             joined = replace(self.waiting, line=line, tokens=[*earlier, *tokens], date=row.date or self.waiting.date)
-            if is_tabular(replace(joined, label=(tokens[0].start,) * 2, tokens=tokens)) if tokens else False:
-                if (test := self.waiting.named.test) and (fits(joined, test) or detail):
-                    self.table += (found := read_row(record, joined, test, self.header, self._date(line)))
-                    self.waiting = self.waiting if row.date else None
-                    return bool(found)
+            test = named.test
+            is_row = tokens and is_tabular(replace(joined, label=(tokens[0].start,) * 2, tokens=tokens))
+            if is_row and (detail or fits(joined, test)):
+                self.table += (found := read_row(record, joined, test, self.header, self._date(line)))
+                self.waiting = self.waiting if row.date else None
+                return bool(found)
         if not detail or kind == "value" or not self.table or self.gap > 1:
             return False
         last, first = self.table[-1], {one.kind: one for one in reversed(tokens)}

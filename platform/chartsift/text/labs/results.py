@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from chartsift.text.labs.collection_dates import RecordDates
-from chartsift.text.labs.units import fits_unit, is_possible, usual_spelling
+from chartsift.text.labs.units import is_possible, usual_spelling
 from chartsift.text.labs.values import Token, flag_of, quantity_of, repaired
 from chartsift.text.labs.vocabulary import BLOOD, URINE, LabTest, LabVocabulary, name_in, shipped_tests
 from chartsift.text.lines import Locate
@@ -96,9 +96,9 @@ def _is_inconsistent(test: LabTest, result: LabResult) -> bool:
     value = Quantity.load(result.value.value)
     if value.low > value.high or (value.exact is not None and not is_possible(test, value.exact, unit)):
         return True
-    if reference and reference.is_range and (not unit or fits_unit(test, unit)):
-        if not is_possible(test, reference.high, unit) or (reference.low and not is_possible(test, reference.low, unit)):
-            return True
+    ends = (reference.low, reference.high) if reference and reference.is_range and reference.low else ()
+    if not all(is_possible(test, end, unit) for end in ends):
+        return True
     if not reference or value.exact is None:
         return False
     if flag.endswith("high"):

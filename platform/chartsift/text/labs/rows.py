@@ -16,15 +16,17 @@ from chartsift.text.tokens import Mention, Span
 
 _LEAD = re.compile(rf"(?:[\s|•·*>-]|\d\d?[.)] )*(?:(?P<date>{DATE}){TIME}?[\s|:,-]*(?:\d\d?:\d\d\s*)?)?")
 _MAX_LABEL = 90
-_ROW_WORDS = frozenset(
-    "final f prelim preliminary corrected ref reference range ranges interval normal nl rr result value your units unit"
-    " flag collected standard calc is".split()
+_ROW_WORD = re.compile(
+    r"final|f|prelim\w*|corrected|ref\w*|ranges?|interval|normal|nl|rr|result|value|your|units?|flag|collected|standard"
+    r"|calc|is",
+    re.IGNORECASE,
 )
 _NOT_A_TEST = re.compile(
-    r"\b(?:bp|pressure|pulse|heart|resp\w*|rr|hr|temp\w*|weight|wt|height|ht|bmi|bsa|spo2|pain|age|page|phone|fax|mrn|dob"
-    r"|account|accession|room|note|comments?|ref\w*|range|normal|risk|stage|goal|target|optimal|desirable|borderline"
-    r"|(?:pre)?diabet\w+|deficien\w+|(?:in)?sufficien\w+|therapeutic|toxic|critical|male|female|adults?|high|low|previous"
-    r"|prior|result|value|specimen|fasting|dose|time|date|patient|number|no|id|is|was|of|with|for|the|to)\b",
+    r"\b(?:bp|pressure|pulse|heart|resp\w*|rr|hr|temp\w*|weight|wt|height|ht|bmi|bsa|spo2|pain|age|page|phone|fax|mrn"
+    r"|dob|account|accession|room|note|comments?|ref\w*|range|normal|risk|stage|goal|target|optimal|desirable"
+    r"|borderline|(?:pre)?diabet\w+|deficien\w+|(?:in)?sufficien\w+|therapeutic|toxic|critical|male|female|adults?"
+    r"|high|low|previous|prior|result|value|specimen|fasting|dose|time|date|patient|number|no|id|is|was|of|with|for"
+    r"|the|to)\b",
     re.IGNORECASE,
 )
 
@@ -83,7 +85,9 @@ def _row(record: Record, line: Line, span: Span, context: str, date: Span | None
         label = text[start:cell_end].rstrip(" .:=") if cell_end < end and not re.search(r":|\d\.\d", label) else label
     label_end = start + len(label)
     bracket = text.find("(", start, label_end)
-    inside = [one for one in tokens if 0 <= bracket < one.start < label_end and one.kind in ("unit", "range", "bound", "date")]
+    inside = [
+        one for one in tokens if 0 <= bracket < one.start < label_end and one.kind in ("unit", "range", "bound", "date")
+    ]
     inside = [one._replace(kind="range") if one.kind == "bound" else one for one in inside]
     return Row(line, (start, label_end), named, [*inside, *tokens_in(text, label_end, end)], date)
 
@@ -91,13 +95,15 @@ def _row(record: Record, line: Line, span: Span, context: str, date: Span | None
 def is_tabular(row: Row) -> bool:
     """Whether nothing but a result's parts follow the label. Other cells may hold comments."""
     line, own = row.line, row.line.cell_at(row.label[0])
-    first = next((one for one in row.tokens if one.kind in (*VALUES, "range", "blank") and one.start >= row.label[1]), None)
+    first = next(
+        (one for one in row.tokens if one.kind in (*VALUES, "range", "blank") and one.start >= row.label[1]), None
+    )
     if not first:
         return False
     if line.cell_at(first.start) > own:
         return not line.text[line.cells[line.cell_at(first.start)][0] : first.start].strip(" (*[HLA]")[:4].islower()
     words = [one.text for one in row.tokens if one.kind == "word" and line.cell_at(one.start) == own]
-    others = [word for word in words if word.lower() not in _ROW_WORDS and word.lower() not in SPECIMEN_WORDS]
+    others = [word for word in words if not _ROW_WORD.fullmatch(word) and word.lower() not in SPECIMEN_WORDS]
     is_sentence = re.search(r"[,;] |->|→|\. ", line.text[first.start : row.tokens[-1].end].replace(". ", "", 1))
     return not others and not is_sentence
 
@@ -110,9 +116,9 @@ def unknown_test(record: Record, row: Row, header: Header | None, specimen: str)
     has_lab_unit = any(one.kind == "unit" and is_lab_unit(one.text) for one in row.tokens)
     has_reference = "range" in kinds or sum(one.kind in ("bound", "words", "number") for one in row.tokens) > 1
     is_in_table = bool(header and specimen and any(one.line.aligns_with(row.line) for one in header.columns))
-    if not (has_lab_unit and (has_reference or is_in_table)) and not (header and specimen and has_reference):
-        if not (is_in_table and kinds & {"unit", "words"}):
-            return None
+    is_among_results = bool(header and specimen and has_reference) or (is_in_table and kinds & {"unit", "words"})
+    if not is_among_results and not (has_lab_unit and has_reference):
+        return None
     stated = specimen_in(words_of(label))
     return LabTest(label if stated else name_in(label, specimen), stated or specimen)
 
@@ -128,45 +134,33 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
     values = _without_glosses(record, row, values)
     placed, is_sure = _in_columns(record, row, values, header)
     placed = [(value, column) for value, column in placed if value.kind != "blank"]
-    units = [one for one in tokens if one.kind == "unit"]
+    edges = [0, *(value.start for value, _ in placed[1:]), row.line.end]
     found = []
     for at, (value, column) in enumerate(placed):
-        end = placed[at + 1][0].start if at + 1 < len(placed) else row.line.end
-        start = placed[at - 1][0].end if at else row.label[1]
-        after = [one for one in tokens if value.end <= one.start < end]
-        before = [one for one in tokens if start <= one.start < value.start] if at else tokens[: tokens.index(value)] if value in tokens else []
-        own_dates = [one for one in (*(() if at else before), *after) if one.kind == "date"]
-        is_earlier = bool(column and column.role in ("earlier", "dated", "admitted", "discharged")) or (at and not column)
-        when = column.date if column and column.date else None
-        if not when and own_dates and not (column and column.role == "dated"):
-            when = record.dates.read(own_dates[0].start, own_dates[0].end)
-        if not when and not is_earlier:
+        near = [one for one in tokens if edges[at] <= one.start < edges[at + 1]]
+        units = (one for one in (*(one for one in near if one.start > value.start), *tokens) if one.kind == "unit")
+        role = column.role if column else "earlier" if at else ""
+        when = column.date if column else None
+        if not when and role != "dated" and (own := next((one for one in near if one.kind == "date"), None)):
+            when = record.dates.read(own.start, own.end)
+        elif not when and role in ("", "value", "abnormal"):
             when = record.dates.read(*row.date) if row.date else date if is_sure else None
-        flag = _flag(record, row, header, value, before if not at or row.line.separator else [], after, is_first=not at)
-        if not flag and column and column.role == "abnormal":
+        flag = _flag(row.line, tokens, value, placed)
+        if not flag and role == "abnormal":
             flag = Mention("abnormal", value.start, value.end)
-        unit = next((one for one in after if one.kind == "unit"), units[0] if units else None)
-        # A range without a flag column's help may still hold a second, unexplained number.
-        is_doubtful = not is_sure or bool(column and column.role == "dated" and not when)
+        is_doubtful = not is_sure or (role == "dated" and not when)
         found.append(
             record.result(
-                test, row.label, value, unit=unit, reference=reference, flag=flag, date=when, is_doubtful=is_doubtful
+                test,
+                row.label,
+                value,
+                unit=next(units, None),
+                reference=reference,
+                flag=flag,
+                date=when,
+                is_doubtful=is_doubtful,
             )
         )
-    if current := next((at for at, (_, column) in enumerate(placed) if column and column.role == "value"), None) is not None:
-        found = _with_trailing_flag(record, row, header, found, placed) if current else found
-    return found
-
-
-def _with_trailing_flag(
-    record: Record, row: Row, header: Header, found: list[LabResult], placed: list[tuple[Token, Column | None]]
-) -> list[LabResult]:
-    """One flag column for a current and an earlier value is about the current one."""
-    roles = [column and column.role for _, column in placed]
-    flag = found[-1].flag
-    if roles == ["value", "earlier"] and flag and not found[0].flag and len(header.having("flag")) == 1:
-        if row.line.cell_at(flag.start) != row.line.cell_at(placed[-1][0].start):
-            return [replace(found[0], flag=flag), replace(found[1], flag=None, is_doubtful=found[0].is_doubtful)]
     return found
 
 
@@ -261,27 +255,18 @@ def _in_columns(
     return [(value, None) for value in values], (len(values) == 1 and is_one_date) or dates == len(values) > 1
 
 
-def _flag(
-    record: Record, row: Row, header: Header, value: Token, before: list[Token], after: list[Token], *, is_first: bool
-) -> Mention | None:
-    line = row.line
-    cell = line.cell_at(value.start)
-    is_shared = len(header.having(*VALUE_ROLES)) > 1 and line.separator
+def _flag(line: Line, tokens: list[Token], value: Token, placed: list[tuple[Token, Column | None]]) -> Mention | None:
+    """A flag belongs to the value in its cell, or else to the value before it, unless that is only an earlier one."""
 
-    def is_own(flag: Token) -> bool:
-        """A flag in another value's cell belongs to that value."""
-        return line.cell_at(flag.start) == cell or not is_shared or _holds_only_flags(line, flag)
+    def owner(flag: Token) -> Token:
+        same = [one for one, _ in placed if line.cell_at(one.start) == line.cell_at(flag.start)]
+        current = [one for one, column in placed if not column or column.role != "earlier" or one is placed[0][0]]
+        values = same or current
+        return next((one for one in reversed(values) if one.start < flag.start), values[0])
 
-    leading = [one for one in before if one.kind == "flag" and (is_first or line.cell_at(one.start) == cell)]
-    flags = [one for one in after if one.kind == "flag" and is_own(one)] or leading
+    flags = [one for one in tokens if one.kind == "flag" and owner(one) is value]
     flags = [one for one in flags if line.cell_at(one.start) - line.cell_at(flags[0].start) < 2]
-    if not flags:
-        return None
-    return Mention(" ".join(one.text for one in flags), flags[0].start, flags[-1].end)
-
-
-def _holds_only_flags(line: Line, flag: Token) -> bool:
-    return not any(one.kind in VALUES for one in tokens_in(line.text, *line.cells[line.cell_at(flag.start)]))
+    return Mention(" ".join(one.text for one in flags), flags[0].start, flags[-1].end) if flags else None
 
 
 def read_dated_row(record: Record, row: Row, header: Header) -> Iterator[LabResult]:

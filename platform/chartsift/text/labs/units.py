@@ -54,7 +54,7 @@ _MIN_DIGITS = 3
 def usual_spelling(unit: str) -> str:
     """Such as mg/dL for MG/DL, and 10^3/uL for x10E3/µL."""
     for pattern, usual in _SPELLINGS:
-        unit = pattern.sub(usual, unit)  # type: ignore[call-overload]
+        unit = pattern.sub(usual, unit)
     return unit
 
 

@@ -33,11 +33,12 @@ _PATTERNS = {
     "bound": rf"{_COMPARATOR} ?{_SIGNED}(?!\d|[.,]\d)",
     "misread": r"(?=[\d.]{0,6}[OoIl])(?=[OoIl.]{0,6}\d)[\dOoIl]{1,6}(?:\.[\dOoIl]{1,3})?(?![\w/])",
     "number": rf"{_SIGNED}(?!\d|[.,]\d)(?=[\W\d]|$|[HLAC]{{1,2}}\b|{UNIT})",
-    "flag": r"(?:(?i:(?:crit(?:ical(?:ly)?)?|panic|alert)(?:[ -](?:high|low|hi|lo|h|l))?|(?:high|low) (?:critical|panic|alert)"
-    r"|(?:above|below)(?: (?:high|low))?(?: normal| range)?|high|low|abn(?:ormal|l)?|hi|lo)|HH?|LL?|AA?|C[HL]?|[HL][CP]"
-    r"|P[HL])(?![\w/-])|\*+|!+|[↑↓▲▼]+",
+    "flag": r"(?:(?i:(?:crit(?:ical(?:ly)?)?|panic|alert)(?:[ -](?:high|low|hi|lo|h|l))?|(?:high|low) (?:critical"
+    r"|panic|alert)|(?:above|below)(?: (?:high|low))?(?: normal| range)?|high|low|abn(?:ormal|l)?|hi|lo)|HH?|LL?|AA?"
+    r"|C[HL]?|[HL][CP]|P[HL])(?![\w/-])|\*+|!+|[↑↓▲▼]+",
     "normal": r"(?:(?i:normal|wnl|norm)|N)(?![\w/]| (?i:range))",
-    "blank": r"(?:[-–—_]{1,5}|\.{1,3}(?=\s|$)|(?i:n/?a|nd|tnp|qns|pend(?:ing)?|cancell?ed|not done|ha?emoly[sz]ed))(?!\S)",
+    "blank": r"(?:[-–—_]{1,5}|\.{1,3}(?=\s|$)|(?i:n/?a|nd|tnp|qns|pend(?:ing)?|cancell?ed|not done"
+    r"|ha?emoly[sz]ed))(?!\S)",
     "word": r"[^\W_][\w'/.-]*(?<![.-])",
 }
 _TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))

@@ -136,11 +136,7 @@ class LabVocabulary:
         self._lookalikes = {tuple(sorted(map(lookalike_key, key))): key for key in self._names}
         self._joined = {"".join(words_of(name)): name for t in shipped.values() for name in (t.analyte, *t.synonyms)}
         for term in terms:
-            known = shipped.get(term.name) or (
-                term.code != term.name and (same := self._plain(term.name)) and same.test
-            )
-            test = self._by_code[term.code] = known or LabTest(term.name, specimen_in(words_of(term.name)) or BLOOD)
-            self._add(test, (term.name, *term.synonyms))
+            self._add_site_term(term)
         self.words = frozenset(word for key in self._names for word in key) - QUALIFIERS
         """Every name has one of these."""
         self._by_longest_word: dict[str, list[Key]] = {}
@@ -156,6 +152,15 @@ class LabVocabulary:
 
     def coded(self, code: str) -> LabTest | None:
         return self._by_code.get(code)
+
+    def _add_site_term(self, term: VocabularyEntry) -> None:
+        """Several of LOINC's terms share an analyte, so a text that names only the analyte gets no code."""
+        same = shipped_vocabulary()._plain(term.name) if term.code != term.name else None
+        known = shipped_tests().get(term.name) or (same and same.test)
+        test = self._by_code[term.code] = known or LabTest(term.name, specimen_in(words_of(term.name)) or BLOOD)
+        self._add(test, (term.name, *term.synonyms))
+        if not known and (analyte := re.match(r"[^\[]+(?= \[)", term.name)):
+            self._add(LabTest(name_in(analyte[0], test.specimen), test.specimen), (), (analyte[0],))
 
     def _add(self, test: LabTest, names: Iterable[str], ambiguous_names: Key = ()) -> None:
         for name in (*names, *ambiguous_names):

@@ -50,7 +50,8 @@ _RATES = _choice(
         r"|(?:every|on) (?:mon|tues|wednes|thurs|fri|satur|sun)days?",
         "monthly": r"(?:once )?monthly|(?:once (?:a|per)|every) month|q ?month",
         "yearly": r"(?:once )?yearly|annually|once a year",
-        "daily": rf"q\.?d\.?|q ?day|q ?daily|o\.?d\.?|(?:once[ -]|(?:one|1){_TIMES}){_A_DAY}|daily|(?:a|per|each|every) day",
+        "daily": rf"q\.?d\.?|q ?day|q ?daily|o\.?d\.?|(?:once[ -]|(?:one|1){_TIMES}){_A_DAY}|daily|(?:a|per|each"
+        r"|every) day",
         "once": r"once(?! (?:a|per|every|the|she|he|her|his)\b)|x ?1(?! ?[dwm])|(?:one|single) dose|one time|stat",
     }
 )
@@ -63,10 +64,12 @@ _UNITS_OF_TIME = {"h": "hours", "d": "days", "w": "weeks", "mo": "months", "min"
 _TIMES_OF_DAY = _choice(
     {
         "before meals and at bedtime": r"q?ac ?(?:&|and|/)? ?q?hs|before meals and at bedtime",
-        "at bedtime": r"q\.?h\.?s\.?|h\.?s\.?|(?:at |before )?bed ?time|before bed|nightly|(?:at|every|each) night|nocte|(?-i:ON)"
-        r"(?! [A-Z\d])",
-        "in the morning": r"q ?a\.?m\.?|(?:every|each|in the|in) (?:morning|am)|mane|(?-i:OM)|(?:with|before) breakfast",
-        "in the evening": r"q ?p\.?m\.?|(?:every|each|in the|in) (?:evening|pm)|with (?:dinner|supper|(?:the )?evening meal)",
+        "at bedtime": r"q\.?h\.?s\.?|h\.?s\.?|(?:at |before )?bed ?time|before bed|nightly|(?:at|every|each) night"
+        r"|nocte|(?-i:ON)(?! [A-Z\d])",
+        "in the morning": r"q ?a\.?m\.?|(?:every|each|in the|in) (?:morning|am)|mane|(?-i:OM)|(?:with"
+        r"|before) breakfast",
+        "in the evening": r"q ?p\.?m\.?|(?:every|each|in the|in) (?:evening|pm)|with (?:dinner|supper"
+        r"|(?:the )?evening meal)",
         "with meals": r"with (?:each )?meals?",
         "before meals": r"before (?:each )?meals?|q?a\.?c\.?",
     }
@@ -85,8 +88,9 @@ _DOSE_UNITS = {
 }
 _UNIT = "|".join(_DOSE_UNITS.values())
 _AMOUNT = re.compile(
-    rf"(?<![\d.,/#])(?P<number>{_NUMBER}(?:(?:\s?(?:mg|mcg))?(?:\s?[-/–]\s?){_NUMBER}){{0,2}})\s?-?(?P<unit>{_UNIT})(?![a-z])"
-    rf"(?P<per>\s?(?:/|per\s)\s?(?:{_NUMBER}\s?)?(?:m?l|dl|act\w*|spray|puff|inh\w*|dose|kg|m2|hr?|hour|g|gram|day|d)\b)?",
+    rf"(?<![\d.,/#])(?P<number>{_NUMBER}(?:(?:\s?(?:mg"
+    rf"|mcg))?(?:\s?[-/–]\s?){_NUMBER}){{0,2}})\s?-?(?P<unit>{_UNIT})(?![a-z])(?P<per>\s?(?:/"
+    rf"|per\s)\s?(?:{_NUMBER}\s?)?(?:m?l|dl|act\w*|spray|puff|inh\w*|dose|kg|m2|hr?|hour|g|gram|day|d)\b)?",
     re.IGNORECASE,
 )
 _HOW_MANY = r"1/2|½|(?:one[- ])?half(?:\sa)?|\d(?:\.\d+)?|one|two|three|four"
@@ -99,12 +103,22 @@ _PIECES = re.compile(
 _BARE_NUMBER = re.compile(rf"\s+(?:(?:to|at|xl|er|sr|xr)\s)?(?P<number>{_NUMBER})\s", re.IGNORECASE)
 _END = re.compile(
     r"\b(?:max(?:imum)?|not\s(?:to\s)?exceed|no\smore\sthan|qty|quantity|disp(?:ense)?|refills?|then|followed\sby"
-    r"|previously|prior\sdose|(?<!\sit\s)was\s(?=\d)|last\s(?:dose|filled|taken|given)|next\sdose|recheck|check|monitor)\b",
+    r"|previously|prior\sdose|(?<!\sit\s)was\s(?=\d)|last\s(?:dose|filled|taken|given)|next\sdose|recheck|check"
+    r"|monitor)\b",
     re.IGNORECASE,
 )
 _OLD_DOSE = re.compile(
     rf"\bfrom\s{_NUMBER}(?:(?!\bto\b)[^;()\t]){{0,30}}|\((?:\w+\s)?(?:from|was)\s[^()]*\)|{WHOLE_DATE}", re.IGNORECASE
 )
+
+
+SIG_START = re.compile(
+    r"(?i:sig|take|inject|inhale|apply|instill|place|use|give|chew|spray|insert|dissolve|mix|directions?|instructions?"
+    r"|dos(?:e|age)|route|frequency|strength|status|reactions?|severity|reason|indications?|commonly|also|generic|qty"
+    r"|quantity|disp\w*|refills?|start(?:ed| date)|prescrib\w+|last|next|notes?|comments?|what|how|when|for|max\w*"
+    r"|total)\b|[a-z(\d]"
+)
+"""How a line starts that goes on about the drug above it."""
 
 
 class Sig(NamedTuple):
@@ -122,7 +136,12 @@ def read_sig(text: str, start: int, end: int) -> Sig:
     directions = written[: cut.start()] if cut else written
     is_taper = bool(cut and cut[0].lower().startswith(("then", "followed")) and _AMOUNT.search(written, cut.end()))
     # A pharmacy's list may give the quantity before the directions.
-    if cut and not is_taper and not _frequency(directions) and (later := re.search(r"(?i)\b(?:sig|take)\b", written[cut.end() :])):
+    if (
+        cut
+        and not is_taper
+        and not _frequency(directions)
+        and (later := re.search(r"(?i)\b(?:sig|take)\b", written[cut.end() :]))
+    ):
         directions += " " * (cut.end() + later.start() - cut.start()) + written[cut.end() + later.start() :]
     frequency = _frequency(directions)
     dose, has_others = _dose(directions, frequency)
@@ -153,9 +172,9 @@ def _frequency(text: str) -> Mention | None:
         words = f"every {'-'.join(counts)} {_UNITS_OF_TIME[(found['unit'] or 'h').lower()]}"
         rate = Mention({"every 7 days": "weekly", "every 24 hours": "daily"}.get(words, words), *found.span())
     time, needed = _first(_TIMES_OF_DAY, text), _AS_NEEDED.search(text)
-    if time and not rate and (other := _first(_TIMES_OF_DAY, text[time.end :])) and other.value != time.value:
-        if "meals" not in time.value + other.value:
-            rate, time = Mention("twice daily", time.start, time.end + other.end), None
+    other = _first(_TIMES_OF_DAY, text[time.end :]) if time and not rate else None
+    if time and other and other.value != time.value and "meals" not in time.value + other.value:
+        rate, time = Mention("twice daily", time.start, time.end + other.end), None
     if time and rate and rate.value not in ("daily", "weekly", "every other day") and "meals" not in time.value:
         time = None
     parts = [one for one in (rate, time, needed and Mention("as needed", *needed.span())) if one]
@@ -173,13 +192,24 @@ def _count(written: str) -> Decimal:
 def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
     """The amount taken at one time: two tablets of 500 mg are 1000 mg. Also whether other amounts follow."""
     found = [one for one in _AMOUNT.finditer(text) if not is_concentration(one)]
-    amounts = [one for one in found if one["unit"] != "%" and not re.search(r"(?i)ml|act|spray|puff|inh|dose|\bg", one["per"] or "")]
+    amounts = [
+        one
+        for one in found
+        if one["unit"] != "%" and not re.search(r"(?i)ml|act|spray|puff|inh|dose|\bg", one["per"] or "")
+    ]
     early = [one for one in amounts if not frequency or one.start() < frequency.start]
     # In "25 mcg (1000 units)", the second only restates the first.
-    stated = [one for one in early if text[one.start() - 1 : one.start()] != "(" or _PIECES.search(text, 0, one.start())]
+    stated = [
+        one for one in early if text[one.start() - 1 : one.start()] != "(" or _PIECES.search(text, 0, one.start())
+    ]
     stated = [one for one in stated if one["unit"].lower() != "ml"] or stated
     amount = stated[-1] if stated else amounts[0] if amounts else None
-    has_others = bool(amount and any(_amount(one) != _amount(amount) and one["unit"] == amount["unit"] for one in amounts if one not in early))
+    has_others = bool(
+        amount
+        and any(
+            _amount(one) != _amount(amount) and one["unit"] == amount["unit"] for one in amounts if one not in early
+        )
+    )
     pieces = _PIECES.search(text)
     if pieces:
         counts = [_count(one) for one in (pieces["count"] or pieces["bare"], pieces["upto"]) if one]
@@ -191,7 +221,9 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
             number, _, unit = _amount(amount).partition(" ")
             if not is_single:
                 return Mention(f"{'-'.join(map(plain_decimal, counts))} x {number} {unit}", *span), has_others
-            return Mention(f"{'-'.join(plain_decimal(one * Decimal(number)) for one in counts)} {unit}", *span), has_others
+            return Mention(
+                f"{'-'.join(plain_decimal(one * Decimal(number)) for one in counts)} {unit}", *span
+            ), has_others
         if not amount or (form in ("puff", "spray", "drop", "inhalation") and not is_total):
             form = form or ("capsule" if (pieces["solid"] or "").lower() == "cap" else "tablet")
             plural = ("es" if form == "patch" else "s") * (counts[-1] > 1)
@@ -199,7 +231,12 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
     if amount := amount or next(iter(found), None):
         return Mention(_amount(amount), *amount.span()), has_others
     bare = _BARE_NUMBER.match(text)
-    if bare and frequency and frequency.start >= bare.end() and not _ROUTES[0].sub("", text[bare.end() : frequency.start]).strip():
+    if (
+        bare
+        and frequency
+        and frequency.start >= bare.end()
+        and not _ROUTES[0].sub("", text[bare.end() : frequency.start]).strip()
+    ):
         return Mention(bare["number"], *bare.span("number")), False
     return None, False
 

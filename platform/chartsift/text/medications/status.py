@@ -17,47 +17,53 @@ def _cues(**cues: str) -> re.Pattern[str]:
 
 _DISCONTINUED = r"stopped|discontinued|dc'?d|d/c'?e?d|held|on hold|ceased|withheld|withdrawn|suspended|paused|completed"
 _BEFORE = _cues(
-    taking=r"(?:do not|don't|never|not to|without) (?:stop|discontinue|hold|miss)\w*|no (?:change|need to change)s?(?: to| in)?",
-    not_taken=r"(?:not|never|n't) (?:been )?(?:on|start\w*|prescrib\w+|given|taken|used?|tried|allergic|a candidate)|no(?! longer)"
-    r"|(?:consider|discuss|avoid|declin|refus|den[iy])\w*(?: \w+ing)?|(?:may|might|could|would)(?: \w+){1,2}|options?|candidate"
-    r"|contraindicat\w+|without|versus|(?:sensitive|susceptible|resistant)|such as|e\.g|against|defer\w*|interact\w*"
-    r"|do not (?:take|use) with|tolerate[sd]",
+    taking=r"(?:do not|don't|never|not to|without) (?:stop|discontinue|hold|miss)\w*|no (?:change"
+    r"|need to change)s?(?: to| in)?",
+    not_taken=r"(?:not|never|n't) (?:been )?(?:on|start\w*|prescrib\w+|given|taken|used?|tried|allergic|a candidate)"
+    r"|no(?! longer)|(?:consider|discuss|avoid|declin|refus|den[iy])\w*(?: \w+ing)?|(?:may|might|could"
+    r"|would)(?: \w+){1,2}|options?|candidate|contraindicat\w+|without|versus|(?:sensitive|susceptible|resistant)"
+    r"|such as|e\.g|against|defer\w*|interact\w*|do not (?:take|use) with|tolerate[sd]",
     allergy=r"allerg(?:y|ies|ic)|intoleran(?:t|ce)|(?:reaction|anaphylaxis|hives|angioedema|rash) (?:to|with|from)",
-    stopped=rf"{_DISCONTINUED}|(?:stop|discontinu|hold|withhold|ceas|finish|paus)(?:e|ed|ing|ping)?(?: (?:taking|using))?"
-    r"|d/c|(?<!-)off|quit(?: taking)?|no longer(?: \w+)?|(?:not|n't) (?:currently )?(?:take|taking|using|resume|restart)"
-    r"|(?:previously|formerly|used to)(?: \w+)?|(?:switch|chang|transition|convert)\w*(?: \w+)? from|failed|tried"
-    r"|in place of|instead of|replac(?:es|ing|e|ed)(?! (?:by|with))|not tolerate",
-    taking_=r"(?:re)?start\w*|beg[aiu]n|initiat\w+|continu\w+|cont|resum\w+|(?:in|de)creas\w+|reduc\w+|(?:up)?titrat\w+|add(?:ed|ing)?"
-    r"|tak(?:es?|ing)|us(?:es?|ing)|(?<!was )on|prescrib\w+|refill\w*|renew\w*|rx|new|medications?|meds|regimen|remains?"
-    r"|(?:switch|chang|transition|convert)\w*(?: \w+)? to|replaced (?:by|with)|(?:controlled|managed|anticoagulated) with",
+    stopped=rf"{_DISCONTINUED}|(?:stop|discontinu|hold|withhold|ceas|finish|paus)(?:e|ed|ing|ping)?(?: (?:taking"
+    r"|using))?|d/c|(?<!-)off|quit(?: taking)?|no longer(?: \w+)?|(?:not|n't) (?:currently )?(?:take|taking|using"
+    r"|resume|restart)|(?:previously|formerly|used to)(?: \w+)?|(?:switch|chang|transition|convert)\w*(?: \w+)? from"
+    r"|failed|tried|in place of|instead of|replac(?:es|ing|e|ed)(?! (?:by|with))|not tolerate",
+    taking_=r"(?:re)?start\w*|beg[aiu]n|initiat\w+|continu\w+|cont|resum\w+|(?:in|de)creas\w+|reduc\w+"
+    r"|(?:up)?titrat\w+|add(?:ed|ing)?|tak(?:es?|ing)|us(?:es?|ing)|(?<!was )on|prescrib\w+|refill\w*|renew\w*|rx|new"
+    r"|medications?|meds|regimen|remains?|(?:switch|chang|transition|convert)\w*(?: \w+)? to|replaced (?:by|with)"
+    r"|(?:controlled|managed|anticoagulated) with",
     given=r"received|given|treated with|administered|was on|course of",
 )
 _AFTER = _cues(
-    taking=r"(?:not|never) (?:be )?(?:stopped|discontinued|held)|(?:was|were|been|be|is) (?:then )?(?:re)?(?:started|added|continued"
-    r"|resumed|initiated|increased|reduced|decreased)",
-    not_taken=r"(?:not|never) (?:been )?(?:started|given|indicated|prescribed)|(?:was|were|is|be) (?:considered|discussed|declined"
-    r"|avoided|contraindicated|deferred)",
+    taking=r"(?:not|never) (?:be )?(?:stopped|discontinued|held)|(?:was|were|been|be|is) (?:then )?(?:re)?(?:started"
+    r"|added|continued|resumed|initiated|increased|reduced|decreased)",
+    not_taken=r"(?:not|never) (?:been )?(?:started|given|indicated|prescribed)|(?:was|were|is|be) (?:considered"
+    r"|discussed|declined|avoided|contraindicated|deferred)",
     allergy=r"allerg(?:y|ic)(?! (?:sympt|rhin|relief))(?<!for allergy)|intolerance",
-    stopped=rf"{_DISCONTINUED}|not taking|no longer|(?:was|were|been) (?:switched|changed|replaced)(?= (?:to|by|with) [a-z])",
+    stopped=rf"{_DISCONTINUED}|not taking|no longer|(?:was|were|been) (?:switched|changed|replaced)(?= (?:to|by"
+    r"|with) [a-z])",
 )
 _IN_LIST = _cues(
-    stopped=r"(?:stop|discontinue|hold|d/c|dc)(?: taking)?(?! (?:if|for|when|after|on|in|date|before|\d))|inactive|expired|ended",
+    stopped=r"(?:stop|discontinue|hold|d/c|dc)(?: taking)?(?! (?:if|for|when|after|on|in|date|before|\d))|inactive"
+    r"|expired|ended",
     taking=r"active|continued?|new|current|taking|start|resume|changed?|unchanged",
 )
 _CONDITION = re.compile(r"\b(?:if|unless|should)\b(?!\s+(?:needed|required|necessary|tolerated|be\b))", re.IGNORECASE)
 _MEDICATIONS = r"(?:medications?|medicines?|meds|drugs?|prescriptions?|rx|pharmacy|therapy)"
 _HEADING = _cues(
-    allergy=r"allerg(?:y|ies|ens?)|adverse (?:drug )?reactions?|intolerances?|sensitivities|adrs?|all(?=:)",
+    allergy=r"allerg(?:y|ies|ens?)|adverse (?:drug )?reactions?|intolerances?|sensitivities|adrs?",
     stopped=rf"stop(?:ped)?|discontinued?|ceased|held|hold|pause|do not take|no longer|inactive"
     rf"|(?:past|previous|prior|former|historical|expired|completed) {_MEDICATIONS}",
-    taking=rf"{_MEDICATIONS}(?<!therapy)|(?:start|continue|keep) taking|change how|start|continue|new|active|current|unchanged|changed",
+    taking=rf"{_MEDICATIONS}(?<!therapy)|(?:start|continue|keep) taking|change how|start|continue|new|active|current"
+    r"|unchanged|changed",
 )
 _HEADING_WORDS = re.compile(
-    rf"\b(?:{_MEDICATIONS}|taking|take|these|this|the|following|your?|how|which|that|have|has|not|changed?|on|at|to|of|and|or|in"
-    r"|for|as|are|is|were|was|list|home|discharge|admission|outpatient|inpatient|hospital|scheduled|prn|needed|known|food|during"
-    r"|stay|visit|today|recently|recent|repeat|acute|regular|prior|reviewed|reconciliation|reconciled|history|profile|orders?"
-    r"|non|va|otc|other|reactions?|alerts?|patient|reported|continued|include[sd]?|summary|record|administration|with|no|changes"
-    r"|dose|supplements|until|further|notice|now|from|please|temporarily|transfer|long|term|maintenance)\b|[\W\d_]",
+    rf"\b(?:{_MEDICATIONS}|taking|take|these|this|the|following|your?|how|which|that|have|has|not|changed?|on|at|to|of"
+    r"|and|or|in|for|as|are|is|were|was|list|home|discharge|admission|outpatient|inpatient|hospital|scheduled|prn"
+    r"|needed|known|food|during|stay|visit|today|recently|recent|repeat|acute|regular|prior|reviewed|reconciliation"
+    r"|reconciled|history|profile|orders?|non|va|otc|other|reactions?|alerts?|patient|reported|continued|include[sd]?"
+    r"|summary|record|administration|with|no|changes|dose|supplements|until|further|notice|now|from|please|temporarily"
+    r"|transfer|long|term|maintenance)\b|[\W\d_]",
     re.IGNORECASE,
 )
 MAX_HEADING_LENGTH = 80
@@ -69,12 +75,14 @@ def _mention(found: re.Match[str]) -> Mention:
 
 def heading_status(text: str, start: int, end: int) -> Mention | None:
     """What a heading such as "STOP taking these medications" says of the drugs under it."""
-    cues = list(map(_mention, _HEADING.finditer(text, start, end + 1))) if end - start <= MAX_HEADING_LENGTH else []
-    rest = _HEADING_WORDS.sub("", _HEADING.sub("", re.sub(r"\([^()]*\)", "", text[start : end + 1]))) if cues else "-"
+    cues = list(map(_mention, _HEADING.finditer(text, start, end))) if end - start <= MAX_HEADING_LENGTH else []
+    rest = _HEADING_WORDS.sub("", _HEADING.sub("", re.sub(r"\([^()]*\)", "", text[start:end]))) if cues else "-"
     if len(rest) > 2:
         return None
     statuses = {one.value: one for one in cues}
-    if ALLERGY in statuses and re.search(r"(?i)medications\W+(?:and\W+)?allerg|allergies\W+(?:and\W+)?medications", text[start:end]):
+    if ALLERGY in statuses and re.search(
+        r"(?i)medications\W+(?:and\W+)?allerg|allergies\W+(?:and\W+)?medications", text[start:end]
+    ):
         return statuses[TAKING]
     return statuses.get(ALLERGY) or statuses.get(STOPPED) or statuses.get(TAKING)
 
@@ -83,7 +91,11 @@ def status_before(text: str, start: int, end: int) -> Mention | None:
     """The last cue in this part of a sentence. Under a condition, nothing has happened yet."""
     cues = list(map(_mention, _BEFORE.finditer(text, start, end)))
     # A weak word does not undo a strong one: "stop her home medication", "discussed starting on".
-    while len(cues) > 1 and cues[-1].start - cues[-2].end < 12 and re.fullmatch(r"(?i)on|new|med\w+", text[cues[-1].start : cues[-1].end]):
+    while (
+        len(cues) > 1
+        and cues[-1].start - cues[-2].end < 12
+        and re.fullmatch(r"(?i)on|new|med\w+", text[cues[-1].start : cues[-1].end])
+    ):
         cues.pop()
     return cues[-1] if cues else None
 

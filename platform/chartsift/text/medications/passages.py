@@ -1,0 +1,164 @@
+"""Divides a text into the items of lists and paragraphs, each with the heading that it stands under."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from chartsift.text.labs.collection_dates import WHOLE_DATE
+from chartsift.text.lines import Line, lines_of
+from chartsift.text.medications.names import name_with_amount
+from chartsift.text.medications.sig import SIG_START, read_sig
+from chartsift.text.medications.status import ALLERGY, TAKING, heading_status
+from chartsift.text.tokens import Mention
+
+_BULLET = re.compile(r"(?:[\s|•·*▪◦●○■☑☒✓✔>–-]|\(?\d\d?[.)]\s|\d\d?\t|\[[xX ]?\]|#\d*)*")
+_ITEM_LEAD = re.compile(
+    rf"(?:{WHOLE_DATE}|\W|\d|rx|non-va|new|active|start|stop|continue|hold|changed?|discontinued?|stopped|tab|cap"
+    r"|inj)*",
+    re.I,
+)
+_LABEL = re.compile(r"[^\W\d][\w /&'(),-]{1,78}?(?=:|\t|  | [-–] |$)")
+_COLUMN = re.compile(
+    r"(?i)\b(?:medication|medicine|drug|dose|dosage|strength|route|frequency|sig|directions|instructions|allergen"
+    r"|reaction)\b"
+)
+_NEW_LABEL = re.compile(r"[A-Z][\w /&]{1,30}:")
+_WITH_REACTION = re.compile(r"[A-Z][a-z]+(?: [a-z]+)?(?: [-–(]|\t|  )")
+_MAX_ITEM_LINES = 6
+_MAX_GAP_LINES = 3
+_WRAPPED_LENGTH = 55
+
+
+@dataclass
+class Passage:
+    """An item of a list with the lines that continue it, or a paragraph."""
+
+    line: Line
+    start: int
+    end: int
+    section: Mention | None = None
+    """The status that its heading gives it."""
+    header: Line | None = None
+    is_item: bool = False
+    line_count: int = 1
+
+
+def passages_in(text: str, drug_starts: Sequence[int]) -> list[Passage]:
+    divider = _Divider(text, drug_starts)
+    for line in lines_of(text):
+        divider.read(line)
+    return divider.passages
+
+
+class _Divider:
+    def __init__(self, text: str, drug_starts: Sequence[int]) -> None:
+        self.text, self.drug_starts = text, drug_starts
+        self.passages: list[Passage] = []
+        self.open: Passage | None = None
+        self.section: Mention | None = None
+        self.header: Line | None = None
+        self.is_run_in = False
+        """The section's entries follow its heading on the same line, so it ends with their paragraph."""
+        self.gap = 0
+        """The lines since the section's last entry."""
+
+    def read(self, line: Line) -> None:
+        text = self.text
+        if not line.content.strip("-=_+|"):
+            self.open, self.section = None, None if self.is_run_in else self.section
+            return
+        bullet = _BULLET.match(text, line.start, line.end)
+        start = bullet.end() if bullet else line.start
+        at = bisect_left(self.drug_starts, start)
+        drug = min([*self.drug_starts[at : at + 1], line.end])
+        label = _LABEL.match(text, start, line.end)
+        heading = heading_status(text, *label.span()) if label and drug >= label.end() else None
+        if drug == line.end and self._read_header(line, heading):
+            return
+        if heading and label and self._read_heading(line, heading, label):
+            return
+        is_bulleted = bool(text[line.start : start].strip())
+        leads = drug < line.end and bool(_ITEM_LEAD.fullmatch(text, start, drug))
+        if self.open and not is_bulleted and _continues(self.open, line, start, leads=leads):
+            self.open.end, self.open.line_count = line.end, self.open.line_count + 1
+            return
+        is_entry = bool(self.section and (leads or is_bulleted or self._is_entry(line, start)))
+        self.gap = 0 if is_entry else self.gap + 1
+        if not is_entry and self._ends_section(line, label, has_drug=drug < line.end):
+            self.section = self.header = None
+        is_item = is_entry or (leads and (is_bulleted or bool(line.separator) or len(line.content) < 70))
+        self._start(Passage(line, start, line.end, self.section if is_entry else None, self.header, is_item))
+
+    def _start(self, passage: Passage) -> None:
+        self.passages.append(passage)
+        self.open = passage
+
+    def _read_header(self, line: Line, heading: Mention | None) -> bool:
+        """A table's header keeps the section of a heading just above it, such as "Stopped"."""
+        names_columns = len(line.cells) > 1 and len(_COLUMN.findall(line.content)) > 1
+        if re.search(r"[:\d]", line.content) or not (names_columns or (heading and len(line.cells) > 2)):
+            return False
+        lower = line.content.lower()
+        is_allergies = ("allerg" in lower or "reaction" in lower) and "dose" not in lower
+        is_under_heading = self.section and not (
+            self.passages and self.passages[-1].section is self.section and self.passages[-1].is_item
+        )
+        is_repeated = self.header and self.header.content == line.content and self.header.page != line.page
+        if heading and heading.value != TAKING:
+            self.section = heading
+        elif (
+            not self.section or is_allergies != (self.section.value == ALLERGY) or not (is_under_heading or is_repeated)
+        ):
+            self.section = Mention(ALLERGY if is_allergies else TAKING, line.start, line.end)
+        self.header, self.open, self.is_run_in, self.gap = line, None, False, 0
+        return True
+
+    def _read_heading(self, line: Line, heading: Mention, label: re.Match[str]) -> bool:
+        rest = self.text[label.end() : line.end].strip(" \t:-–")
+        if self.open and self.open.is_item and rest[:1].isdigit():
+            return False  # Such as an item's "Start: 3/4/24".
+        self.open = None
+        if rest and self.header and line.aligns_with(self.header):  # The table's first column holds the status.
+            self._start(Passage(line, label.end(), line.end, heading, self.header, is_item=True))
+            return True
+        self.section, self.is_run_in, self.gap = heading, bool(rest), 0
+        if rest:
+            self._start(Passage(line, label.end(), line.end, heading))
+        return True
+
+    def _is_entry(self, line: Line, start: int) -> bool:
+        """For a line that does not start with a known drug."""
+        if self.header and line.aligns_with(self.header):
+            return True
+        if self.section and self.section.value == ALLERGY:
+            return not self.gap and not self.is_run_in and bool(_WITH_REACTION.match(self.text, start, line.end))
+        return bool(name_with_amount(self.text, start, line.end))
+
+    def _ends_section(self, line: Line, label: re.Match[str] | None, *, has_drug: bool) -> bool:
+        """A page's footer and header may interrupt a list of medications."""
+        is_margin = "\f" in self.text[max(line.start - 300, 0) : line.end + 150]
+        if is_margin and self.section and self.section.value != ALLERGY and not self.is_run_in:
+            return False
+        is_title = not has_drug and (
+            line.content.isupper() or (label and label.end() == line.end and len(label[0]) < 40)
+        )
+        is_label = label and self.text.startswith(":", label.end())
+        return bool(is_title or is_label or self.is_run_in or self.gap > _MAX_GAP_LINES)
+
+
+def _continues(passage: Passage, line: Line, start: int, *, leads: bool) -> bool:
+    """`leads` says that the line starts with a drug."""
+    text = line.text
+    last = text[max(passage.start, passage.end - 200) : passage.end].rpartition("\n")[2].rstrip()
+    is_wrapped = len(last) > _WRAPPED_LENGTH and not line.content.isupper()
+    is_detail = not leads and bool(SIG_START.match(text, start, line.end))
+    if not passage.is_item:
+        is_new = "\t" in line.content or _NEW_LABEL.match(line.content)
+        return not is_new and (is_wrapped or is_detail or last.endswith((",", ";", " and")))
+    is_row = passage.header and line.aligns_with(passage.header) and text[slice(*line.cells[0])].strip()
+    if leads or is_row or passage.line_count >= _MAX_ITEM_LINES or name_with_amount(text, start, line.end):
+        return False
+    is_indented = text[line.start].isspace() and not text[passage.line.start].isspace()
+    is_sentence = is_wrapped and not line.separator and not last.endswith(".") and ":" not in line.content
+    return is_detail or is_indented or is_sentence or bool(read_sig(text, start, min(start + 40, line.end)).frequency)
