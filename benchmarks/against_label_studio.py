@@ -62,7 +62,7 @@ def vacuum(running):
 
 def wait_until_searchable(project):
     while project.get("documents/", params={"q": "xylophone"}).json()["unindexed"]:
-        time.sleep(0.5)
+        time.sleep(0.2)
 
 
 def compare_import(project, studio, studio_project, rows, scratch):
@@ -156,7 +156,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--documents", type=int, default=100_000, help="at least 100")
-    parser.add_argument("--answered", type=int, default=20_000, help="documents in the exported project")
+    parser.add_argument("--answered", type=int, help="documents in the exported project (default: all)")
     add_option(parser)
     options = parser.parse_args()
     rows, environment = list(harness.documents(options.data, options.documents)), options.label_studio or installed()

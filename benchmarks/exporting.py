@@ -33,7 +33,14 @@ def export(project: httpx.Client, folder: Path, recipe: dict = IDENTIFIED, exten
     path = f"datasets/{project.post('datasets/', json=named).json()['id']}/"
     while (dataset := project.get(path).json())["state"] == "freezing":
         time.sleep(max(0.1, (time.perf_counter() - began) / 30))  # The wait adds at most a thirtieth.
-    download(project, f"{path}data.{extension}", folder / "ours")
+    while True:
+        try:
+            download(project, f"{path}data.{extension}", folder / "ours")
+            break
+        except RuntimeError as error:
+            if "is being written" not in str(error):
+                raise
+            time.sleep(max(0.1, (time.perf_counter() - began) / 30))
     seconds = time.perf_counter() - began
     with (folder / "ours").open("rb") as file:
         assert extension != "parquet" or hashlib.file_digest(file, "sha256").hexdigest() == dataset["checksum"]

@@ -2,9 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 from xml.etree import ElementTree
+
+from django.db.models import QuerySet, TextField
+from django.db.models.functions import Cast
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
@@ -16,9 +20,10 @@ from chartsift.apps.annotation.models import Answer, Level, Question
 from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.text import JoinedText, texts_of
 from chartsift.apps.integrations.label_studio import OUR_RATERS, OUR_REGIONS, OUR_RESULT_ID
+from chartsift.compiled_queries import among, compiled
 
 BATCH_SIZE = 500
-_JSON = json.JSONEncoder(ensure_ascii=False)
+_JSON = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 TEXT = "chartsift_text"
 NOT_EXPORTED = (
     "scans, documents' dates and metadata, and patients' details",
@@ -52,42 +57,52 @@ def labelling_config(member: Member) -> str:
     return ElementTree.tostring(view, encoding="unicode")
 
 
-def tasks_json(member: Member) -> Iterator[str]:
+def tasks_json(member: Member) -> Iterator[bytes]:
     """The text is as it was read, so this is an identified download."""
     member.require(Right.MANAGE)
     audit.record(member, "project.exported", member.project, to="Label Studio")
     form = form_of(member.project_id)
     documents = Document.objects.visible_to(member).current().filter(state=Document.State.READY).order_by("pk")
 
-    def parts() -> Iterator[str]:
-        last, separator = 0, "\n"
-        yield "["
+    def parts() -> Iterator[bytes]:
+        last, separator = 0, b"\n"
+        yield b"["
         while titles := dict(documents.filter(pk__gt=last).values_list("pk", "title")[:BATCH_SIZE]):
-            yield separator + ",\n".join(map(_JSON.encode, _tasks(member, form, titles)))
-            last, separator = max(titles), ",\n"
-        yield "\n]\n"
+            yield separator + b",\n".join([_JSON.encode(task).encode() for task in _tasks(member, form, titles)])
+            last, separator = max(titles), b",\n"
+        yield b"\n]\n"
 
     return parts()
 
 
-def _tasks(member: Member, form: Form, titles: dict[int, str]) -> Iterator[dict[str, Any]]:
-    texts = texts_of(titles)
+@compiled
+def _answers(document_ids: Iterable[int], question_ids: Iterable[int]) -> QuerySet[Answer, tuple[Any, ...]]:
     answers = Answer.objects.filter(
-        subject__document__in=list(titles),
-        question__in=form.asked(Level.DOCUMENT),
+        among("subject__document", document_ids),
+        among("question", question_ids),
         standing=Answer.Standing.CURRENT,
         role__in=[Answer.Role.LABEL, Answer.Role.ADJUDICATION],
-    ).order_by("pk")
-    columns = ("subject", "subject__document", "role", "source__name", "question", "status", "values")
-    theirs: dict[int, dict[tuple[str, bool], list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
-    subjects = set()
-    for subject, document, role, source, question, status, values in answers.values_list(*columns):
-        subjects.add(subject)
-        is_adjudication = role == Answer.Role.ADJUDICATION
-        reply = Reply.load(form, status, values, question)
-        results = _results(form, form.questions[question], reply, texts[document])
-        theirs[document]["Adjudication" if is_adjudication else source, is_adjudication] += results
-    record_exposure(member.user_id, subjects)
+    )
+    columns = ("subject", "subject__document", "role", "source__name", "question", "status")
+    return answers.order_by("pk").values_list(*columns, Cast("values", TextField()))
+
+
+def _tasks(member: Member, form: Form, titles: dict[int, str]) -> Iterator[dict[str, Any]]:
+    texts = texts_of(titles)
+    answers = _answers(titles, [question.pk for question in form.asked(Level.DOCUMENT)])
+    record_exposure(member.user_id, (subject for subject, *_ in answers))
+    theirs: dict[int, dict[tuple[str, bool], list[dict[str, Any]]]] = defaultdict(dict)
+
+    def results_of(question: int, status: str, values: str, text: JoinedText | None = None) -> list[dict[str, Any]]:
+        reply = Reply.load(form, status, json.loads(values), question)
+        return list(_results(form, form.questions[question], reply, text or JoinedText(())))
+
+    without_spans = cache(results_of)
+    for _, document, role, source, question, status, values in answers:
+        stored = question, status, values
+        results = results_of(*stored, texts[document]) if '"spans"' in values else without_spans(*stored)
+        rater = ("Adjudication", True) if role == Answer.Role.ADJUDICATION else (source, False)
+        theirs[document].setdefault(rater, []).extend(results)
     for pk, title in titles.items():
         yield {
             "id": pk,

@@ -37,7 +37,7 @@ def _flat(batch: pa.RecordBatch) -> pa.RecordBatch:
             lists = cells.to_pylist()
             if pa.types.is_struct(cells.type.value_type) and "text" in batch.schema.names:
                 _shift_spans(lists, pc.match_substring_regex(batch["text"], FORMULA).to_pylist())
-            cells = pa.array([None if cell is None else as_json(cell) for cell in lists], pa.string())
+            cells = pa.array([None if cell is None else as_json(cell) if cell else "[]" for cell in lists], pa.string())
         elif pa.types.is_string(cells.type):
             cells = _escape_formulas(cells)
         columns[name] = cells

@@ -129,7 +129,7 @@ def test_a_file_that_renames_a_code_renames_its_facts(project, manager, diagnosi
     answer(manager, add_document(project), diagnosis="C1")
     editing.import_vocabulary(manager, name="Diagnoses", file=upload("code,name\nC1,Epithelial cancer\n"))
     assert Fact.objects.get().text == "Epithelial cancer"
-    [task] = json.loads("".join(tasks_json(manager)))
+    [task] = json.loads(b"".join(tasks_json(manager)))
     assert task["annotations"][0]["result"][0]["value"] == {"text": ["Epithelial cancer"]}
 
 
