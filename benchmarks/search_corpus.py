@@ -1,11 +1,12 @@
 """A data folder with one large project, `benchmark`, to time searches on.
 
-    python -m benchmarks.search_corpus --data ../shared/data --folder FOLDER               # 100,000 documents
-    python -m benchmarks.search_corpus --data ../shared/data --folder FOLDER --copies 10   # grows it tenfold
+    python -m benchmarks.search_corpus --data DIR --folder FOLDER               # 100,000 documents
+    python -m benchmarks.search_corpus --data DIR --folder FOLDER --copies 10   # grows it tenfold
 
 The first 100,000 go through the real import and the real index. Their facts, birth dates and sexes are drawn at random
 and written straight to the tables, with the work of twenty annotators behind a fifth of the facts. Copies are made in
-SQL, each with a word of its own, such as `acc1234567`.
+SQL, each with a word of its own, such as `acc1234567`. It asks three questions, or with `--long-form` the 23 of
+`benchmarks.prediction`.
 """
 
 import argparse
@@ -16,24 +17,26 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks import harness
+from benchmarks import harness, prediction
 from chartsift.launcher.environment import start_django
 
 TYPES = ("radiology", "pathology", "note", "letter", "lab", "consent", "insurance", "order")
 FINDING = ("positive", "negative", "uncertain", "not_mentioned")
 FACTS = """
     INSERT INTO annotation_fact (subject_id, document_id, question_id, state, status, row, option_id, text, key, code,
-        number, spans, confidence, is_uncertain)
+        number, date, spans, confidence, is_uncertain)
     SELECT id, document_id, question, CASE WHEN by_model THEN 'suggested' ELSE 'one_person' END, 'given', 0,
-        options[1 + floor(draw * draw * cardinality(options))], size, size, '', nullif(size, '')::float, '[]',
+        options[1 + floor(draw * draw * cardinality(options))], text, text, '',
+        CASE kind WHEN 'number' THEN text::float END, CASE kind WHEN 'date' THEN text::date END, '[]',
         CASE WHEN by_model THEN 0.5 + random() / 2 END, false
     FROM (
-        SELECT s.id, s.document_id, q.id AS question, q.options, random() AS draw, random() < 0.8 AS by_model,
-            CASE WHEN q.kind = 'number' THEN (1 + floor(random() * 90))::text ELSE '' END AS size
-        FROM annotation_subject s, (
+        SELECT s.id, s.document_id, q.id AS question, q.options, kind, random() AS draw, by_model,
+            CASE kind WHEN 'number' THEN (1 + floor(random() * 90))::text WHEN 'text' THEN 'v' || floor(random() * 500)
+                WHEN 'date' THEN (date '2020-01-01' + (random() * 2000)::int)::text ELSE '' END AS text
+        FROM (SELECT *, random() < 0.8 AS by_model FROM annotation_subject) s, (
             SELECT q.id, kind, array(SELECT o.id FROM annotation_option o WHERE question_id = q.id ORDER BY id) options
             FROM annotation_question q
-        ) q WHERE random() < 0.95 ORDER BY q.id, s.id
+        ) q WHERE random() < 0.95 ORDER BY s.id, q.id
     ) drawn
 """
 # For each table, the columns that differ in a copy. `{shift}` is added to every id.
@@ -58,12 +61,7 @@ STEP = 1_000_000
 
 
 def load(data: Path, count: int) -> None:
-    from django.db import connection
-
-    from benchmarks.history import add_history
     from chartsift.accounts.models import Member, Project, User
-    from chartsift.apps.annotation.form import changing_form
-    from chartsift.apps.annotation.models import Question
     from chartsift.apps.documents.importing.uploads import receive
     from chartsift.jobs.worker import drain
 
@@ -79,14 +77,29 @@ def load(data: Path, count: int) -> None:
         drain()
     seconds = {"seconds": time.perf_counter() - began, "python_seconds": time.process_time() - used}
     harness.report(operation="import and index", documents=count, **seconds)
+
+
+def add_facts(*, long_form: bool) -> None:
+    from django.db import connection
+
+    from benchmarks.history import add_history
+    from chartsift.accounts.models import Project
+    from chartsift.apps.annotation.form import changing_form
+    from chartsift.apps.annotation.models import Question
+
+    project = Project.objects.get()
+    questions = [("type", "choice", TYPES, ""), ("pneumonia", "finding", FINDING, ""), ("size", "number", (), "mm")]
+    for one in prediction.form(23) if long_form else ():
+        if one["name"] not in ("Type", "Pneumonia", "Tumour size"):
+            kind = one.get("kind", "choice")
+            options = FINDING if kind == "finding" else [name.lower() for name in one.get("options", ())]
+            questions.append((one["name"].lower().replace(" ", "_"), kind, options, ""))
     with changing_form(project.pk):
-        for key, kind, options in (
-            ("type", "choice", TYPES),
-            ("pneumonia", "finding", FINDING),
-            ("size", "number", ()),
-        ):
-            unit = "" if options else "mm"
-            question = Question.objects.create(project=project, key=key, name=key.capitalize(), kind=kind, unit=unit)
+        for place, (key, kind, options, unit) in enumerate(questions):
+            name = key.replace("_", " ").capitalize()
+            question = Question.objects.create(
+                project=project, key=key, name=name, kind=kind, unit=unit, position=place
+            )
             for position, option in enumerate(options):
                 question.options.create(key=option, name=option.replace("_", " ").capitalize(), position=position)
     with connection.cursor() as cursor:
@@ -145,12 +158,14 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--documents", type=int, default=100_000)
     parser.add_argument("--copies", type=int, default=1)
+    parser.add_argument("--long-form", action="store_true")
     options = parser.parse_args()
     start_django(options.folder)
     from chartsift.accounts.models import Project
 
     if not Project.objects.exists():
         load(options.data, options.documents)
+        add_facts(long_form=options.long_form)
     if options.copies > 1:
         multiply(options.copies)
 

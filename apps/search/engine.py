@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from django.db import OperationalError, connection, transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from psycopg.errors import QueryCanceled
 
 from chartsift.accounts.models import Member
@@ -16,7 +16,7 @@ from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Fact, Question
 from chartsift.apps.documents.models import Document, DocumentQuerySet, Patient
 from chartsift.apps.search.index import indexing
-from chartsift.apps.search.models import PendingDocument
+from chartsift.apps.search.models import IndexEntry, PendingDocument
 from chartsift.apps.search.query.columns import BuiltinField
 from chartsift.apps.search.query.comparisons import any_of
 from chartsift.apps.search.query.compiler import Compiler
@@ -24,8 +24,10 @@ from chartsift.apps.search.query.parser import parse
 from chartsift.apps.search.query.same_document import spans_documents
 from chartsift.apps.search.query.syntax import (
     SAME_DOCUMENT,
+    And,
     Condition,
     Node,
+    Or,
     TextTerm,
     all_of,
     conjuncts,
@@ -58,6 +60,14 @@ class Search:
 
     def documents(self, tree: Node | None = None) -> DocumentQuerySet:
         return self.everything.filter(self.condition if tree is None else self.compiler.on_documents(tree))
+
+    def document_ids(self) -> QuerySet[Any, Any]:
+        """The ids of `documents()`. A project's words are its own, so a search for words needs only the index."""
+        if self.has_fields or not _needs_a_word(self.tree):
+            return self.documents().values("pk")
+        superseded = Document.objects.filter(pk=OuterRef("pk"), superseded_at__isnull=False)
+        columns = {f"index_entry__{name}": F(name) for name in ("words", "sequence", "has_assertions")}
+        return IndexEntry.objects.alias(**columns).filter(self.condition, ~Exists(superseded)).values("pk")
 
     def patients(self, tree: Node | None = None) -> QuerySet[Patient]:
         """Each condition may hold in a different document of the patient, unless the query has `same:document`."""
@@ -124,6 +134,15 @@ class Search:
     def words(self) -> list[TextTerm]:
         """The text terms that are not negated."""
         return [leaf for leaf, is_wanted in leaves(self.tree) if is_wanted and isinstance(leaf, TextTerm)]
+
+
+def _needs_a_word(node: Node) -> bool:
+    match node:
+        case And(parts):
+            return any(map(_needs_a_word, parts))
+        case Or(parts):
+            return bool(parts) and all(map(_needs_a_word, parts))
+    return isinstance(node, TextTerm)
 
 
 @contextmanager

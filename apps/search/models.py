@@ -31,7 +31,7 @@ class IndexEntry(models.Model):
     """A document's words, as ids. Unlike a `tsvector`, it keeps their order in a document of any length."""
 
     document = models.OneToOneField(Document, models.CASCADE, primary_key=True, related_name="index_entry")
-    words = ArrayField(models.IntegerField())
+    words = ArrayField(models.IntegerField())  # An id is negated once it is known that no mention is affirmed.
     sequence = models.TextField(db_collation="C")  # see `index.sequences`
     has_assertions = models.BooleanField(db_default=True)  # False until the second pass of `index.indexing`
     newest_reading = models.BigIntegerField()

@@ -103,7 +103,7 @@ def find_documents(
     with time_limit():
         record_search_exposure(search, search.tree)
         count, ids, older = _page(search, search.documents(), before, size, order, ordering.rank(search, order))
-        documents = {document.pk: document for document in _with_patients(ids)}
+        documents = {document.pk: document for document in _with_patients(search.member.project_id, ids)}
         hits = _hits(search, [documents[pk] for pk in ids if pk in documents], reveal)
         audit_search(search, found=count.number, documents=ids)
         return SearchResults(count, older, unsearched(search), hits)
@@ -168,8 +168,8 @@ def count_unsearched(
 
 
 @compiled
-def _with_patients(document_ids: Sequence[int]) -> QuerySet[Document]:
-    return Document.objects.filter(among("pk", document_ids)).select_related("patient")
+def _with_patients(project_id: int, document_ids: Sequence[int]) -> QuerySet[Document]:
+    return Document.objects.filter(among("pk", document_ids), project=project_id).select_related("patient")
 
 
 def _supporting_documents(search: Search) -> QuerySet[Document]:
@@ -198,7 +198,8 @@ def _newest(search: Search, found: QuerySet[Any], before: int | None, size: int)
     # A parallel worker costs more than it saves here, and the planner underestimates the cost of testing words.
     scans = ("enable_seqscan", "enable_mergejoin") if search.words and not search.has_fields else ()
     with _planned_without("max_parallel_workers_per_gather", *scans):
-        number, ids = _count_and_newest(found.values("pk")[: MAX_COUNT + 1], before, size + 1)
+        counted = search.document_ids() if found.model is Document else found.values("pk")
+        number, ids = _count_and_newest(counted[: MAX_COUNT + 1], before, size + 1)
     count = CappedCount.capped(number)
     if count.is_capped:
         rest = found if before is None else found.filter(pk__lt=before)
@@ -219,9 +220,15 @@ def _count_and_newest(ids: QuerySet[Any, Any], before: int | None, most: int) ->
 
 
 def _scan_backwards(project_id: int, found: QuerySet[Any], before: int | None, most: int) -> list[int]:
-    top = before or found.model.objects.filter(project=project_id).order_by("-pk").values_list("pk", flat=True)[0]
+    top = before or _newest_id(project_id, found.model is Document)[0]
     with _planned_without("enable_sort", "enable_bitmapscan"):
         return list(found.filter(pk__gt=top - MAX_SCANNED_IDS).order_by("-pk").values_list("pk", flat=True)[:most])
+
+
+@compiled
+def _newest_id(project_id: int, of_documents: bool) -> QuerySet[Any, int]:
+    rows = (Document if of_documents else Patient).objects.filter(project=project_id)
+    return rows.order_by("-pk").values_list("pk", flat=True)[:1]
 
 
 @contextmanager

@@ -7,7 +7,10 @@ from chartsift.apps.annotation.models import Answer, Batch, Term
 def answer(send: Visitor, parts: dict) -> None:
     item = send("GET", assignment := f"assignments/{parts['assignment_id']}/")
     values = {"type": "lab", "pneumonia": "negative", "size": "5"}
-    answers, version = {key: values[key] for key in values if key in item["questions"]}, {"version": item["version"]}
+    answers, version = (
+        {key: values.get(key, {"status": "not_stated"}) for key in item["questions"]},
+        {"version": item["version"]},
+    )
     send("PUT", f"{assignment}draft/", {**version, "draft_version": item["draft_version"], "draft": {}})
     send("POST", f"{assignment}calculations/", {"shown": item["shown"], "answers": answers})
     send("POST", f"{assignment}answers/", {**version, "answers": answers, "want_next": True})

@@ -5,10 +5,12 @@ from itertools import count
 
 import pytest
 from django.db import connection
+from django.db.models.functions import Now
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.apps.documents import signals
+from chartsift.apps.documents.models import Document
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import encoding, indexing
 from chartsift.apps.search.index.snippets import snippets
@@ -207,6 +209,24 @@ def test_words_that_only_a_deleted_document_had_are_removed(project):
     IndexEntry.objects.filter(document=erased).delete()
     indexing.remove_unused_words(project.pk)
     assert list(IndexedWord.objects.values_list("text", flat=True)) == ["report"]
+
+
+def test_a_word_that_is_only_ever_negated_stays_findable(project, clinician):
+    negating, both = (add_document(project, text).pk for text in ("No edema.", "No effusion before. Small effusion."))
+    drain()
+    indexing.remove_unused_words(project.pk)
+    assert (found(clinician, "edema"), found(clinician, '"no edema"')) == ({negating}, {negating})
+    assert found(clinician, "affirmed:edema OR affirmed:effusion") == {both}
+
+
+@pytest.mark.parametrize("query", ["edema", "edema -zebra", "edema OR -zebra", "-zebra", "affirmed:edema"])
+def test_results_leave_out_superseded_documents_and_other_projects(project, clinician, outsider, query):
+    current, old = (add_document(project, "Edema.") for _ in range(2))
+    add_document(outsider.project, "Edema.")
+    drain()
+    Document.objects.filter(pk=old.pk).update(superseded_at=Now())
+    results = find_documents(Search(clinician, query))
+    assert (results.count.number, [hit.document for hit in results.rows]) == (1, [current])
 
 
 def test_a_pattern_that_fits_too_much_is_refused(project, clinician):

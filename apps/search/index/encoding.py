@@ -36,10 +36,13 @@ def encode(texts: Sequence[str], word_ids: WordIds) -> Iterator[tuple[str, str]]
         yield f"{{{words}}}", sequence + sequences.AFFIRMED
 
 
-def mark_assertions(sequence: str, text: str) -> str:
+def mark_assertions(words: str, sequence: str, text: str) -> tuple[str, str]:
     """Mark the words that are negated, uncertain, or about a relative, and those that have a change."""
-    detector, words = AssertionDetector(text), list(map(re.Match.span, SIGNED_WORD.finditer(text)))
-    return sequences.with_assertions(sequence, detector.unaffirmed(words), detector.changes(words))
+    detector, places = AssertionDetector(text), list(map(re.Match.span, SIGNED_WORD.finditer(text)))
+    marked = sequences.with_assertions(sequence, detector.unaffirmed(places), detector.changes(places))
+    if negated := {str(pk): str(-pk) for pk in sequences.never_affirmed(marked)}:
+        words = f"{{{','.join([negated.get(pk, pk) for pk in words[1:-1].split(',')])}}}"
+    return words, marked
 
 
 def _chunks(texts: Sequence[str]) -> pa.ListArray:

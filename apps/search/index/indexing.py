@@ -79,7 +79,7 @@ def remove_unused_words(project_id: int) -> None:
     execute(
         "DELETE FROM search_indexedword WHERE id IN ("
         " SELECT id FROM search_indexedword WHERE project_id = %(project)s EXCEPT"
-        " SELECT DISTINCT unnest(words) FROM search_indexentry JOIN documents_document d ON d.id = document_id"
+        " SELECT DISTINCT abs(unnest(words)) FROM search_indexentry JOIN documents_document d ON d.id = document_id"
         " WHERE d.project_id = %(project)s)",
         {"project": project_id},
     )
@@ -107,8 +107,8 @@ def _write_entries(project_id: int, document_ids: list[int], with_assertions: bo
     statement = "COPY search_indexentry (document_id, words, sequence, has_assertions, newest_reading) FROM STDIN"
     with connection.cursor() as cursor:
         with connection.wrap_database_errors, cursor.copy(statement) as copy:
-            for (pk, text), (words, plain) in zip(texts.items(), encoded, strict=True):
-                sequence = mark_assertions(plain, text) if with_assertions else plain
+            for (pk, text), plain in zip(texts.items(), encoded, strict=True):
+                words, sequence = mark_assertions(*plain, text) if with_assertions else plain
                 newest_reading = max((page.reading_id for page in joined[pk].pages), default=0)
                 copy.write_row((pk, words, sequence, with_assertions, newest_reading))
         # Otherwise every search would read the whole pending list of the GIN index.

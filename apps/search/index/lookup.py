@@ -22,6 +22,7 @@ MAX_WILDCARD_MATCHES = 1000
 MIN_WILDCARD_LETTERS = 2
 
 _LETTERS_OR_DIGITS = re.compile(r"[\d.]+|[^\d.]+")
+_MATCHES = "search_sequence_matches"  # like ~, but the planner knows its cost
 _FIND_WORDS = """
     SELECT id, text, stem FROM search_indexedword WHERE project_id = %(project)s AND text = ANY(%(texts)s::text[])
     UNION ALL SELECT id, text, stem FROM search_indexedword
@@ -48,10 +49,11 @@ class ExpandedTerm:
         tested = Case(When(index_entry__has_assertions=True, then=sequence)) if self.term.needs_assertions else sequence
         found = Q()
         for phrase, pattern in zip(self.phrases, self.patterns(), strict=True):
-            has_all = Q(*(_has_any(ids) for ids in dict.fromkeys(slot.ids for slot in phrase)))
+            has_all = Q(*(_has_any(_with_either_sign(ids)) for ids in dict.fromkeys(slot.ids for slot in phrase)))
+            if self.term.mode == "affirmed":
+                has_all &= Q(_has_any(phrase[0].ids | phrase[-1].ids))
             if len(phrase) > 1 or phrase[0].sign or self.term.needs_assertions:
-                # With the ~ operator instead, the planner would expect a single row.
-                has_all &= Q(Func(tested, Value(pattern), function="regexp_like", output_field=BooleanField()))
+                has_all &= Q(Func(tested, Value(pattern), function=_MATCHES, output_field=BooleanField()))
             found |= has_all
         return found or Q(_has_any(()))
 
@@ -156,6 +158,11 @@ def _wildcard_ids(project_id: int, pattern: str, words: TextTerm) -> frozenset[i
     if len(ids) > MAX_WILDCARD_MATCHES:
         raise QueryError(f"“{pattern}” fits more than {MAX_WILDCARD_MATCHES:,} words. Give more letters.", words.at)
     return ids
+
+
+def _with_either_sign(ids: Iterable[int]) -> list[int]:
+    """See `IndexEntry.words`."""
+    return [signed for pk in ids for signed in (pk, -pk)]
 
 
 def _has_any(ids: Iterable[int]) -> Func:

@@ -5,6 +5,7 @@ for new) if it has one. A final mark ends the sequence.
 A word that is hyphenated across lines precedes its parts, with a mark of its own: "=whole: first- second;".
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ _WHOLE_AFFIRMED, _WHOLE_UNAFFIRMED = "=", "~"
 _AFFIRMED_MARK, _ANY_MARK = "[ =]", "[ =!~]"
 _INITIALS = {change: change[0].upper() for change in CHANGES}
 _ANY_CHANGE = f"[{''.join(_INITIALS.values())}]?"
+_AFFIRMED_ID, _UNAFFIRMED_ID = (re.compile(f"{mark}([0-9a-f]+)") for mark in (_AFFIRMED_MARK, "[!~]"))
 _SKIPPED_WHOLE = "(?:[=~][0-9a-f]+:)?"
 
 
@@ -72,6 +74,12 @@ def _word_pattern(word: PhraseWord) -> str:
     """Matches a plain word, a part of a hyphenated word, or all of one."""
     ids = "|".join(f"{pk:x}" for pk in sorted(word.ids))
     return f"(?:{ids})(?::[^;]+)?;?[{word.sign or '+-'}]{'' if word.sign else '?'}"
+
+
+def never_affirmed(sequence: str) -> set[int]:
+    """The ids of the words whose every mention is unaffirmed."""
+    unaffirmed = set(_UNAFFIRMED_ID.findall(sequence))
+    return {int(pk, 16) for pk in unaffirmed and unaffirmed.difference(_AFFIRMED_ID.findall(sequence))}
 
 
 def count_words(sequence: str) -> int:

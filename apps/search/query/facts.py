@@ -125,10 +125,15 @@ def _has(form: Form, question: Question, value: str | Range, or_maybe: bool) -> 
         return Q(option__in=[pk for pk in form.options if form.resolve(pk).pk in wanted] or [0])
     if question.kind == Kind.NUMBER:
         limits = bounds.number_bounds(value, question.unit)
-        return within("number", limits) | (Fact.INEXACT & (_overlaps if or_maybe else _lies_within)(limits))
+        return _between("number", limits) | (Fact.INEXACT & (_overlaps if or_maybe else _lies_within)(limits))
     if question.kind == Kind.DATE:
-        return within("date", bounds.date_bounds(value, timezone.localdate()))
+        return _between("date", bounds.date_bounds(value, timezone.localdate()))
     return _has_text(form.questions[question.rollup_of_id or question.pk], one_value(value))
+
+
+def _between(column: str, limits: bounds.Bounds) -> Q:
+    """As `within`, whose test for NULL would make the planner expect too few facts. Django adds one when negating."""
+    return Q(**{f"{column}__{name}": end for name, end in limits.lookups().items()} or {f"{column}__isnull": False})
 
 
 def _lies_within(limits: bounds.Bounds) -> Q:
