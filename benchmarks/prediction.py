@@ -6,8 +6,11 @@ The form has 10 findings, a tree of types and 12 fields, or with `--questions` a
 learns from 30 labelled pathology reports. Settings are the defaults, so the encoder is on. `--peer` measures the pass
 with the `chartsift` program of another installation too.
 
-pass      processor time of ChartSift and PostgreSQL, from sending `--documents` reports until all have suggestions.
-urgent    from sending one text report until it is in the urgent tray, while a backlog of as many reports is scored.
+pass      processor time of ChartSift and PostgreSQL, from sending `--documents` reports until all have suggestions,
+          less that of sending them to a project with no questions. A first upload loads the models.
+command   processor time of `chartsift extract` on the same form and reports, less that on the first upload's alone.
+urgent    from sending one text report until it is in the urgent tray, while as many reports again and one of 2 MB are
+          imported and scored.
 answer    from sending an answer until the item that the annotator holds next has been rescored.
 """
 
@@ -15,7 +18,9 @@ import argparse
 import gzip
 import itertools
 import json
+import os
 import statistics
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -51,6 +56,8 @@ LABELS |= {"nodes_positive": "nodes_positive", "type": "type"}
 SCORING = "('models.learn', 'models.rescore', 'models.greet', 'models.sweep', 'models.score_share')"
 BUSY = "SELECT count(*) FROM jobs_job WHERE state IN ('waiting', 'running') AND kind IN {}"
 MAPPING = {"text": ["text"], "source_id": "report_id"}
+QUIETLY = {"check": True, "stdout": subprocess.DEVNULL}
+LONG = 2_000_000  # characters
 
 
 def form(count):
@@ -65,10 +72,24 @@ def wait(database, kinds=SCORING, pause=0.5):
         time.sleep(pause)
 
 
-def send_rows(project, scratch, rows, mapping=MAPPING):
+def write_rows(scratch, rows):
     path = Path(scratch, f"{time.monotonic_ns()}.jsonl")
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    harness.finished(project, harness.send(project, path, mapping), pause=0.5)
+    return path
+
+
+def send_rows(project, scratch, rows, mapping=MAPPING):
+    harness.finished(project, harness.send(project, write_rows(scratch, rows), mapping), pause=0.5)
+
+
+def labelled_rows(options):
+    with gzip.open(options.data / "extract/breast.jsonl.gz", "rt") as lines:
+        reports = [json.loads(line) for line in itertools.islice(lines, 30)]
+    return [
+        {"report_id": one["id"], "text": one["text"], "type": "Breast"}
+        | {name: "".join(one["fields"].get(name, [])[:1]) for name in LABELS if name != "type"}
+        for one in reports
+    ]
 
 
 def trained_project(ours, database, scratch, options):
@@ -76,14 +97,8 @@ def trained_project(ours, database, scratch, options):
     project.patch("settings/labelling/", json={"overlap_share": 0, "audit_turns": 0})
     keys = {project.post("questions/", json=question).json()["key"] for question in form(options.questions)}
     project.post("triage-rules/", json={"name": "Pneumothorax", "query": "pneumothorax:positive", "action": "urgent"})
-    with gzip.open(options.data / "extract/breast.jsonl.gz", "rt") as lines:
-        reports = [json.loads(line) for line in itertools.islice(lines, 30)]
-    rows = [
-        {"report_id": one["id"], "text": one["text"], "type": "Breast"}
-        | {name: "".join(one["fields"].get(name, [])[:1]) for name in LABELS if name != "type"}
-        for one in reports
-    ]
-    send_rows(project, scratch, rows, MAPPING | {"labels": {name: key for name, key in LABELS.items() if key in keys}})
+    labels = {name: key for name, key in LABELS.items() if key in keys}
+    send_rows(project, scratch, labelled_rows(options), MAPPING | {"labels": labels})
     wait(database, "('models.freeze', 'models.study', " + SCORING[1:])
     return project
 
@@ -95,7 +110,7 @@ def percentiles(seconds):
 def time_urgent(project, database, scratch, count):
     waits, backlog = [], 0
     for number in range(count):
-        backlog += bool(database.execute(BUSY.format("('models.sweep')")).fetchone()[0])
+        backlog += bool(database.execute(BUSY.format(SCORING)).fetchone()[0])
         path = Path(scratch, f"urgent{number}.txt")
         path.write_text(f"Synthetic report {number}.\nIMPRESSION: Large right tension pneumothorax.\n")
         began = time.perf_counter()
@@ -131,23 +146,47 @@ def time_answers(project, database, count):
     harness.report(operation="answer", **percentiles(waits), answers=count)
 
 
-def run(options, rows, peer=None):
+def time_pass(ours, project, database, scratch, first, rows):
+    """Processor seconds and elapsed seconds."""
+    for batch in (first, rows):
+        before, began = harness.processor_seconds(ours), time.perf_counter()
+        send_rows(project, scratch, batch)
+        wait(database, "('search.index', " + SCORING[1:])
+    return harness.processor_seconds(ours) - before, time.perf_counter() - began
+
+
+def time_command(project, scratch, options, first, rows):
+    questions = Path(scratch, "questions.json")
+    questions.write_bytes(project.get("question-file/").content)
+    train = write_rows(scratch, labelled_rows(options))
+    seconds = []
+    for batch in (first, first + rows):
+        table = write_rows(scratch, [{"id": row["report_id"], "text": row["text"]} for row in batch])
+        before = sum(os.times()[2:4])
+        subprocess.run([*CHARTSIFT, "extract", table, "--fields", questions, "--train", train], **QUIETLY)
+        seconds.append(sum(os.times()[2:4]) - before)
+    return seconds[1] - seconds[0]
+
+
+def run(options, first, rows, backlog, peer=None):
     with (
         tempfile.TemporaryDirectory() as scratch,
         harness.chartsift([peer] if peer else CHARTSIFT) as ours,
         psycopg.connect(ours.server.database_url, autocommit=True) as database,
     ):
+        importing, _ = time_pass(ours, ours.new_project("Empty"), database, scratch, first, rows)
         project = trained_project(ours, database, scratch, options)
-        before, began = harness.processor_seconds(ours), time.perf_counter()
-        send_rows(project, scratch, rows[: options.documents])
-        wait(database)
-        spent = harness.processor_seconds(ours) - before
+        spent, elapsed = time_pass(ours, project, database, scratch, first, rows)
+        spent -= importing
         scored = database.execute("SELECT count(*) FROM annotation_suggestion").fetchone()[0]
-        assert scored >= 0.99 * options.documents * options.questions, scored
-        elapsed, each = time.perf_counter() - began, 1000 * spent / options.documents
+        assert scored >= 0.99 * (len(first) + len(rows)) * options.questions, scored
+        each = 1000 * spent / len(rows)
         harness.report(operation="pass", peer=bool(peer), seconds=spent, elapsed=elapsed, ms_a_document=each)
         if not peer and options.timed:
-            send_rows(project, scratch, rows[options.documents :])
+            command = time_command(project, scratch, options, first, rows)
+            harness.report(operation="command", seconds=command, platform_over_command=spent / command)
+            long = backlog[0] | {"report_id": "long", "text": "\n".join(row["text"] for row in backlog * 20)[:LONG]}
+            harness.send(project, write_rows(scratch, [*backlog, long]), MAPPING)
             time_urgent(project, database, scratch, options.timed)
             time_answers(project, database, options.timed)
     return spent
@@ -161,10 +200,11 @@ def main() -> None:
     parser.add_argument("--timed", type=int, default=20, help="urgent reports, and answers")
     parser.add_argument("--peer", type=Path, metavar="PROGRAM")
     options = parser.parse_args()
-    rows = list(harness.documents(options.data, 2 * options.documents))
-    ours = run(options, rows)
+    made, count = harness.documents(options.data, 3 * options.documents), options.documents
+    parts = [list(itertools.islice(made, size)) for size in (min(count // 5, 2000), count, count * bool(options.timed))]
+    ours = run(options, *parts)
     if options.peer:
-        harness.report(operation="pass", times_faster=run(options, rows, options.peer) / ours)
+        harness.report(operation="pass", times_faster=run(options, *parts, options.peer) / ours)
 
 
 if __name__ == "__main__":

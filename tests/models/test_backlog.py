@@ -86,6 +86,24 @@ def test_a_new_report_is_triaged_before_any_backlog(project, kind, manager):
     assert Suggestion.objects.count() == 2 * (len(older) + 1)
 
 
+def test_an_urgent_report_passes_a_long_text_that_is_half_scored(project, scored, monkeypatch):
+    monkeypatch.setattr(prediction, "LONG_TEXT", 100)
+    monkeypatch.setattr(model_cache.TimeSlice, "is_over", True)
+    names = ("effusion", "nodule", "pneumothorax")
+    for name in names:
+        add_finding(project, name)
+    run_jobs()
+    long = add_document(project, "A nodule. " * 20)
+    assert step() == schedule.SCORE_NEW
+    assert facts_of(long).keys() == {"effusion"}
+    urgent = add_document(project, "Pneumothorax.")
+    assert step() == schedule.SCORE_NEW
+    assert (facts_of(long).keys(), facts_of(urgent).keys()) == ({"effusion"}, set(names))
+    run_jobs()
+    assert facts_of(long)["nodule"] == ("suggested", ["positive"])
+    assert scored == dict.fromkeys(names, 2)
+
+
 def test_a_batch_takes_as_many_queries_with_many_questions_as_with_few(project, kind):
     def queries():
         run_jobs()
@@ -126,7 +144,7 @@ def test_workers_never_claim_the_same_subjects(project, kind):
         assert ids == sorted(Subject.objects.values_list("pk", flat=True), reverse=True)[:4]
         taking = "SELECT pg_try_advisory_xact_lock(21, %s::int)"
         assert not other.execute(taking, [ids[0] // 16]).fetchone()[0]
-        other.execute("SELECT pg_advisory_lock(21, %s::int)", [(ids[0] // 16) - 1])
+        assert other.execute("SELECT pg_try_advisory_lock(21, %s::int)", [ids[-1] // 16 - 1]).fetchone()[0]
         with backlog.claim(40) as more:
             assert len(more) == 40 - 16
 

@@ -200,6 +200,8 @@ class ModelCache:
     """How many subjects can be scored in a slice."""
     next_pass_at: float = 0
     """While people label, new answers do not start a pass over the pool before this time."""
+    partly_scored: set[tuple[int, ...]] = field(default_factory=set)
+    """Which models have scored a long text so far, with the revisions of both."""
     source_ids: dict[str, int] = field(default_factory=dict)
     answered_at: float = -math.inf
     """When the last answer was learned, on the monotonic clock."""

@@ -29,7 +29,7 @@ from chartsift.ml.active_learning import predict_with_priorities
 
 MAX_BATCH_SIZE = 200
 LONG_TEXT = 100_000
-"""Characters. Such a text takes a slice by itself."""
+"""Characters. Such a text is scored by itself, a few models in a slice, so that urgent reports pass it."""
 BUSY_SECONDS = 2
 
 
@@ -77,11 +77,19 @@ class BatchScorer:
         if self.skips_long_texts:
             ids = [pk for pk in ids if self._texts.length(pk) < LONG_TEXT]
         scoring = TimeSlice()
+        may_pause = bool(timer and not self.forced and ids and self._texts.length(ids[0]) >= LONG_TEXT)
+        done = []
         for online in self.models:
             if (excerpts := self._wanted(online, ids)) and (online.is_ready or online.serving_version()):
+                if may_pause and done and scoring.is_over:
+                    self._write(ids, is_finished=False)
+                    self.cache.partly_scored.update(() if self.busy else (self._step(one, ids[0]) for one in done))
+                    return count
                 with online.catching_errors():
                     self._score(online, excerpts)
+                done.append(online)
         self._write(ids)
+        self.cache.partly_scored = {step for step in self.cache.partly_scored if step[0] not in ids}
         if timer:
             affordable = min(int(count * timer.seconds / scoring.spent), 2 * self.cache.batch_size, MAX_BATCH_SIZE)
             self.cache.batch_size = max(affordable, MIN_BATCH_SIZE)
@@ -97,6 +105,9 @@ class BatchScorer:
             ids = ids[: next((at or 1 for at, pk in enumerate(ids) if self._texts.length(pk) >= LONG_TEXT), None)]
         needed = [online for online in self.models if self._wanted(online, ids)]
         return prepare_features(needed, self._texts, ids, TimeSlice(timer.seconds / 2))
+
+    def _step(self, online: OnlineModel, pk: int) -> tuple[int, ...]:
+        return pk, *_revisions(self._subjects[pk]), online.model.pk, online.model.revision
 
     def _is_open(self, online: OnlineModel, pk: int) -> bool:
         answered = [self._decided.get((pk, question.pk)) for question in online.scope.questions]
@@ -116,6 +127,7 @@ class BatchScorer:
                 or (pk, online.model.pk) not in self._priorities
             )
             and self._is_open(online, pk)
+            and (is_forced or not self.cache.partly_scored or self._step(online, pk) not in self.cache.partly_scored)
         ]
 
     def _score(self, online: OnlineModel, excerpts: list[SubjectText]) -> None:
@@ -151,7 +163,7 @@ class BatchScorer:
         return self.cache.source_ids[name]
 
     @transaction.atomic
-    def _write(self, ids: Sequence[int]) -> None:
+    def _write(self, ids: Sequence[int], *, is_finished: bool = True) -> None:
         # An erasure, a change of form and a revoked threshold all lock the models, and so see what is written here.
         share_models(online.model.pk for online in self.models)
         if self._is_stale():
@@ -163,8 +175,9 @@ class BatchScorer:
         ]
         self.busy = set(ids) - {subject.pk for subject in free}
         suggestions.store_suggestions(free, [row for row in self._rows if row["subject_id"] not in self.busy])
-        revision = max(online.model.revision for online in self.models)
-        suggestions.mark_scored({s.pk: self._priority(s.pk) for s in free}, revision, is_triage=self.is_triage)
+        if is_finished:
+            revision = max(online.model.revision for online in self.models)
+            suggestions.mark_scored({s.pk: self._priority(s.pk) for s in free}, revision, is_triage=self.is_triage)
 
     def _is_stale(self) -> bool:
         project_id, scopes = self.cache.project_id, [online.scope for online in self.models]

@@ -35,7 +35,7 @@ def learn(job: Job, project_id: int) -> None:
         leases = Assignment.objects.filter(project=project_id, state=Assignment.State.LEASED, subject__is_audit=False)
         if held := list(leases.values_list("subject", flat=True)):
             cache.answered_at = time.monotonic()
-            BatchScorer(cache, held, forced=_unpublished(cache)).run()
+            BatchScorer(cache, held, forced=_unpublished(cache), skips_long_texts=True).run()
         for online in changed:
             online.has_changed = False
         schedule.enqueue_job(schedule.RESCORE, project_id)

@@ -18,4 +18,5 @@ if __name__ == "__main__":
     from chartsift.jobs.sentinel import run_cluster
 
     gc.freeze()  # Otherwise garbage collection in each worker would copy the memory that they share.
+    gc.set_threshold(50_000)  # Analysing a text makes many objects, and few cycles.
     run_cluster(sys.argv[1])

@@ -13,8 +13,8 @@ def _no_analyses(text: str) -> dict[object, Any]:
     return {}
 
 
-# Each holds at least a batch of such texts. An erasure clears every bounded `lru_cache` that a module names.
-_short, _medium, _long = (lru_cache(size)(_no_analyses) for size in (256, 8, 1))
+# Each holds a batch of such texts, and their dehyphenated copies. An erasure clears the caches that modules name.
+_short, _medium, _long = (lru_cache(size)(_no_analyses) for size in (512, 16, 2))
 
 
 def cached_by_text(analyse: Callable[[str], T]) -> Callable[[str], T]:
