@@ -1,8 +1,6 @@
 """Answers train the model, and suggestions follow automatically."""
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from chartsift.apps.annotation.labelling import queue
 from chartsift.apps.annotation.models import Subject
@@ -13,6 +11,7 @@ from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.online import model_cache
 from chartsift.jobs.models import Job
 from chartsift.jobs.worker import claim, run_job
+from chartsift.sql import fetch_column
 from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
 from tests.models.factories import add_reports, change_options, label, report, run_jobs, suggested, suggestion
 
@@ -132,10 +131,13 @@ def test_pool_scoring_rewrites_nothing_that_is_unchanged(project, kind):
     label(kind, add_reports(project, 6))
     add_reports(project, 5, seed="pool")
     run_jobs()
+    places = "SELECT ctid::text FROM annotation_suggestion UNION ALL SELECT ctid::text FROM annotation_fact"
+    before = sorted(fetch_column(places))
+    Subject.objects.update(scored_revision=0)
     schedule.enqueue_job(schedule.SCORE_ALL, project.pk)
-    with CaptureQueriesContext(connection) as queries:
-        run_jobs()
-    assert not [query for query in queries if query["sql"].startswith('INSERT INTO "annotation_')]
+    run_jobs()
+    assert Subject.objects.filter(scored_revision__gt=0).count() >= 5
+    assert sorted(fetch_column(places)) == before
 
 
 def test_an_answer_costs_its_transaction_one_statement(project, kind, django_assert_num_queries):
