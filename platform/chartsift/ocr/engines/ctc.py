@@ -3,7 +3,6 @@
 Each step holds a letter or a blank. A letter that fills several steps in a row counts once.
 """
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
@@ -17,7 +16,7 @@ LIKELY_SPACE = 0.15  # the network under-predicts spaces, so this probability is
 SPACE_WEIGHT = (1 - LIKELY_SPACE) / LIKELY_SPACE
 WIDE_GAP = 4  # steps
 BEAM_WIDTH = 16
-BEAM_DEPTH = 1e-5  # texts that are this much less likely than the best are dropped
+BEAM_DEPTH = 1e-4  # texts that are this much less likely than the best are dropped
 
 
 class Token(NamedTuple):
@@ -54,23 +53,21 @@ def tokens_of(steps: Sequence[Step]) -> Iterator[Token]:
 def likeliest_texts(steps: Sequence[Step]) -> dict[str, float]:
     """Prefix beam search. The probabilities add up to 1."""
     # A prefix has the letter of its last step, which tells a doubled letter from one that fills two steps.
-    beam = {("", ""): 1.0}
+    beam = [(("", ""), 1.0)]
     for step in steps:
         extended: dict[tuple[str, str], float] = defaultdict(float)
-        for (text, previous), so_far in beam.items():
-            for letter, probability in step:
-                if letter != " ":
-                    extended[text if letter == previous else text + letter, letter] += so_far * probability
-                elif text[-1:] in ("", " "):
-                    extended[text, ""] += so_far * probability
+        least = BEAM_DEPTH * beam[0][1] * step[0][1]
+        for letter, probability in step:
+            for (text, previous), so_far in beam:
+                if (joint := so_far * probability) < least:
+                    break
+                if letter == " ":
+                    extended[text if text[-1:] in " " else text + " ", ""] += joint
                 else:
-                    extended[text + " ", ""] += so_far * probability
-        beam = extended
-        if len(beam) > 4:
-            best = heapq.nlargest(BEAM_WIDTH, beam.items(), key=itemgetter(1))
-            beam = {prefix: probability for prefix, probability in best if probability > BEAM_DEPTH * best[0][1]}
+                    extended[text if letter == previous else text + letter, letter] += joint
+        beam = sorted(extended.items(), key=itemgetter(1), reverse=True)[:BEAM_WIDTH]
     texts: dict[str, float] = defaultdict(float)
-    for (text, _), probability in beam.items():
+    for (text, _), probability in beam:
         texts[text.strip()] += probability * SPACE_WEIGHT ** text.strip().count(" ")
     total = sum(texts.values())
     return {text: probability / total for text, probability in texts.items()}

@@ -39,11 +39,13 @@ class LanguageModel:
     is_english: bool
 
     def is_listed(self, text: str) -> bool:
-        """Whether it is one listed word, with nothing but punctuation after it."""
-        word = text.rstrip(".,:;")
-        return self.is_english and word.isalpha() and _word_cost(word, True) == WORD_COST
+        """Whether it is only listed words and their punctuation."""
+        words = (word.strip(".,:;()") for word in text.split(" "))
+        return self.is_english and all(word.isalpha() and _word_cost(word, True) == WORD_COST for word in words)
 
     def prior(self, text: str) -> float:
+        if text.isalpha():
+            return math.exp(-_word_cost(text, self.is_english))
         cost = sum(_word_cost(word, self.is_english) for word in _WORD.findall(text))
         if self.is_english:
             cost += ODD_COST * len(_ODD_NUMBER.findall(text))

@@ -13,14 +13,14 @@ from chartsift.ocr.engines.runtime import ov
 def build_detector(model: ov.Model, height: int, width: int, integers: bool) -> ov.Model:
     """Maps a tile to each pixel's logit of lying in the core of a line."""
     tile = _use_grey_input(model, height, width)
-    model = ov.Model([_nodes(model, "Sigmoid")[-1].input_value(0)], [tile])
+    model = ov.Model([_pointwise_head(model)], [tile])
     model.validate_nodes_and_infer_types()
     if not integers:
         return model
     samples = [
         [synthetic_text_image(seed, height, width, (12, 16, 24)[seed % 3], 0.72)[None, None]] for seed in range(8)
     ]
-    return quantise(model, samples, _quantisable_convolutions(model))
+    return quantise(model, samples, _quantisable_convolutions(model)[:-2])
 
 
 def build_recogniser(
@@ -51,7 +51,31 @@ def build_recogniser(
         return model
     one_line = np.zeros(width // STEP, np.float32)
     samples = [[synthetic_text_image(seed, height, width, height, 1)[None, None], one_line] for seed in range(32)]
-    return quantise(model, samples, _quantisable_convolutions(model)[:-2])
+    return quantise(model, samples, _quantisable_convolutions(model))
+
+
+def _pointwise_head(detector: ov.Model) -> ov.Node:
+    """Its last two layers each make four pixels of one. Channels do the same in a tenth of the time."""
+    first, second = _nodes(detector, "ConvolutionBackpropData")
+    (weights, bias), (last_weights, last_bias) = (
+        (_constant(node.input_value(1)), _constant(_consumer(node).input_value(1)).ravel()) for node in (first, second)
+    )
+    # The channels are ordered by the first layer's row and column, and then those of the 4 by 4 pixels by row.
+    widen = weights.transpose(2, 3, 1, 0).reshape(-1, len(weights))
+    narrow = np.einsum("ay,bx,cij->aibjyxc", np.eye(2), np.eye(2), last_weights[:, 0]).reshape(16, -1)
+    hidden = ops.relu(_pointwise(first.input_value(0), widen, np.tile(bias, 4)))
+    return ops.depth_to_space(_pointwise(hidden.output(0), narrow, last_bias), "blocks_first", 4)
+
+
+def _pointwise(source: ov.Output, weights: np.ndarray, bias: np.ndarray) -> ov.Node:
+    kernel = ops.constant(np.ascontiguousarray(weights[:, :, None, None], np.float32))
+    return ops.add(ops.convolution(source, kernel, [1, 1], [0, 0], [0, 0], [1, 1]), bias.reshape(1, -1, 1, 1))
+
+
+def _consumer(node: ov.Node) -> ov.Node:
+    (target,) = node.output(0).get_target_inputs()
+    following = target.get_node()
+    return _consumer(following) if following.get_type_name() == "Identity" else following
 
 
 def _nodes(model: ov.Model, kind: str) -> list[ov.Node]:
@@ -59,7 +83,8 @@ def _nodes(model: ov.Model, kind: str) -> list[ov.Node]:
 
 
 def _constant(output: ov.Output) -> np.ndarray:
-    return output.get_node().get_data()
+    node = output.get_node()
+    return node.get_data() if node.get_type_name() == "Constant" else _constant(node.input_value(0))
 
 
 def _use_grey_input(model: ov.Model, height: int, width: int) -> ov.Node:

@@ -20,8 +20,7 @@ STEP = 8  # pixels of a line for each of the network's outputs
 STRIP_WIDTH = 1024
 STRIP_STEPS = STRIP_WIDTH // STEP
 CONTEXT_STEPS = 6  # steps that the pieces of a long line see beyond their own
-MIN_PROBABILITY = 5e-4  # of a letter at a step, below which it is not considered
-MAX_LETTERS = 8  # at a step
+MIN_PROBABILITY = 1e-3  # of a letter at a step, below which it is not considered
 
 
 @dataclass(frozen=True)
@@ -112,7 +111,7 @@ class Recogniser:
         order = np.lexsort((-found, places))
         letters = list(zip(map(self.alphabet.__getitem__, classes[order].tolist()), found[order].tolist(), strict=True))
         starts = np.searchsorted(places, np.arange(len(probabilities) + 1)).tolist()
-        return [letters[start:end][:MAX_LETTERS] or [("", 1)] for start, end in pairwise(starts)]
+        return [letters[start:end] or [("", 1)] for start, end in pairwise(starts)]
 
 
 def _segments(line: int, crop: np.ndarray) -> Iterator[_Segment]:

@@ -3,7 +3,6 @@
 Every look gives the texts that it finds possible. These are pooled, and weighed by the language model.
 """
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -23,8 +22,8 @@ NEAR_STEPS = 5  # a neighbour further away than this is no context
 UNSEEN = 1e-4  # the probability of a text that a look did not find
 WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of looks
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
-# Squeezing also makes O like 0, and l like 1.
-CROWDED = re.compile(r"11|II|(\d)\1\1|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d")
+# A decimal point needs a step too, or 5.5 is read as 55. Squeezing also makes O like 0, and l like 1.
+CROWDED = re.compile(r"11|II|(\d)\1\1|(?<![\w.,/:-])\d{2,4}(?![.,/:-]?\d)|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d")
 _NUMBER = re.compile(r"[<>≤≥]|(?:(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*")
 _LETTERS = re.compile(r"[^\W_]+")
 _RANGE_DASH = re.compile(r"(?<=\d) ?[-–—~]+ ?(?=\d)")
@@ -51,13 +50,11 @@ class _Word:
     def add_look(self, steps: Sequence[Step], language: LanguageModel) -> None:
         self.looks.append(likeliest_texts(steps))
         # A weighted geometric mean. Looks at the same pixels are far from independent.
-        weighed = list(zip(self.looks, WEIGHTS[len(self.looks)], strict=True))
-        scores = {
-            text: math.prod((look.get(text, 0) + UNSEEN) ** weight for look, weight in weighed) * language.prior(text)
-            for text in {text: None for look in self.looks for text in look}
-        }
+        scores = {text: language.prior(text) for look in self.looks for text in look}
+        for look, weight in zip(self.looks, WEIGHTS[len(self.looks)], strict=True):
+            scores = {text: score * (look.get(text, 0) + UNSEEN) ** weight for text, score in scores.items()}
         self.text, total = max(scores, key=scores.__getitem__), sum(scores.values())
-        rivals = [(text, score / total) for text, score in scores.items() if text != self.text and score > 1e-4 * total]
+        rivals = [(text, score / total) for text, score in scores.items() if text != self.text and score > 1e-3 * total]
         self.prior = language.prior(self.text)
         letters, numbers = _letters(self.text), _numbers(self.text)
         self.probability = 1 - sum(share for text, share in rivals if _letters(text) != letters)
