@@ -39,8 +39,9 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
     record = load_document_detail(member, open_document_part(member, document_id).pk)
     found = _found(member, document_id, request.GET.get("q", ""), uses_synonyms(request.GET))
     marks = [{**vars(span), "colour": FOUND_COLOUR, "label": "Found", "key": "found"} for span in found]
-    marks += _evidence_marks(record)
     wanted, at = f"fact-{request.GET.get('fact')}", parse_int(request.GET.get("at"))
+    groups = list(_repeating_groups(form_of(member.project_id), record, wanted))
+    marks += _evidence_marks(record, {row["key"] for group in groups for row in group["rows"]})
     rows = [
         (
             one,
@@ -57,7 +58,7 @@ def document(request: HttpRequest, member: Member, document_id: int) -> HttpResp
             (title, [row for row in rows if row[0].question.level == level])
             for level, title in ((Level.DOCUMENT, "Facts"), (Level.PAGE, "Pages"), (Level.PATIENT, "Patient summary"))
         ],
-        "repeating_groups": list(_repeating_groups(form_of(member.project_id), record, wanted)),
+        "repeating_groups": groups,
         "wanted": wanted,
         "metadata": sorted(record.document.metadata.items()),
         "found": len(found),
@@ -128,11 +129,16 @@ def _with_unit(form: Form, fact: Fact) -> str:
     return f"{fact.text} {form.questions[fact.question_id].unit}".strip()
 
 
-def _evidence_marks(record: DocumentDetail) -> Iterator[dict[str, Any]]:
+def _evidence_marks(record: DocumentDetail, linked: set[str]) -> Iterator[dict[str, Any]]:
+    """Rows may share their evidence, such as a date. It is marked once, unless a row's link leads to it."""
     for one in record.facts:
         look = {"colour": _colour(one.question.position), "label": one.question.name, "isModel": one.is_model}
         if one.question.level != Level.PATIENT:
-            yield from ({**span, **look, "key": f"fact-{fact.pk}"} for fact in one.facts for span in fact.spans)
+            marked = set()
+            for key, span in ((f"fact-{fact.pk}", span) for fact in one.facts for span in fact.spans):
+                if key in linked or not _is_in_rows(one) or ReadingSpan(**span) not in marked:
+                    marked.add(ReadingSpan(**span))
+                    yield {**span, **look, "key": key}
 
 
 def _colour(position: int) -> int:

@@ -17,6 +17,7 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.blinding import blind_subject_ids
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
 from chartsift.apps.documents.models import Document, Patient
+from chartsift.apps.models.scopes import reader_of
 from chartsift.apps.search import filters
 from chartsift.apps.search.engine import Search, deadline, time_limit
 from chartsift.apps.search.exposure import SMALL_RESULT, record_search_exposure
@@ -84,11 +85,22 @@ def facets_of(search: Search, *, of_patients: bool = False) -> list[Facet]:
     counter = _FacetCounter(search, of_patients)
     with time_limit(), deadline():
         counter.prefetch_matches()
-        facets = [*map(counter.question_facet, search.form.live()), *counter.column_facets()]
+        facets = [*map(counter.question_facet, _filtered_questions(search)), *counter.column_facets()]
         for tree in counter.known:
             record_search_exposure(search, tree, of_patients=of_patients)
         audit.record(search.member, "search.counted")
     return [facet for facet in facets if facet.choices or facet.limits]
+
+
+def _filtered_questions(search: Search) -> list[Question]:
+    """A lab result's value or unit, or a dose, means nothing apart from its test or drug."""
+    return [
+        question
+        for question in search.form.live()
+        if question.kind in (Kind.CODE, Kind.CHOICE)
+        or question in search.questions
+        or not reader_of(search.form, question)
+    ]
 
 
 class _FacetCounter:

@@ -16,6 +16,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Level, Question
 from chartsift.apps.annotation.team.batches import labellers
+from chartsift.apps.models.scopes import reader_of
 from chartsift.apps.search import filters, results, saved_searches
 from chartsift.apps.search.display_options import DisplayOptions, View, uses_synonyms
 from chartsift.apps.search.engine import Search, time_limit
@@ -208,8 +209,9 @@ def _cell(question: Question, facts: list[DisplayedFact]) -> list[DisplayedFact]
 
 
 def _chips(search: Search, facts: list[DisplayedFact]) -> list[DisplayedFact]:
-    """The questions of the search, then the document's other values."""
+    """The questions of the search, then the document's other values. Lab results and medications are too many."""
     others = [one for one in facts if one.question not in search.questions and one.question.level == Level.DOCUMENT]
+    others = [one for one in others if not reader_of(search.form, one.question)]
     used = [one for question in search.questions for one in _cell(question, facts)[:MAX_CHIPS]]
     return used + [one for one in others if one.reply.values or one.is_disputed][: max(MAX_CHIPS - len(used), 0)]
 

@@ -82,6 +82,13 @@ def test_the_page_shows_what_it_added_and_turns_it_off(echoes, clinician, pages_
     assert (asked["q"][0].startswith('"echo" MI age>=65'), asked["synonyms"]) == (True, ["off"])
 
 
+def test_each_typed_word_gets_a_snippet_before_its_synonyms_do(project, clinician, pages_as):
+    add_document(project, "The Cr is high. Creatinine was low. The TTE is normal.")
+    drain()
+    [(hit, _)] = pages_as(clinician).get(PAGE, {"q": "creatinine echo"}).context["rows"]
+    assert [snippet.text for snippet in hit.snippets] == ["The Cr is high.", "The TTE is normal."]
+
+
 def test_what_is_stored_finds_what_its_query_says(echoes, manager, pages_as):
     browser = pages_as(manager)
     saved_searches.save_search(manager, name="Before", query="echo")

@@ -14,7 +14,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import ShownFacts, show_facts, show_patient_facts
 from chartsift.apps.annotation.form import Form, form_of
-from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject
+from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject, Suggestion
 from chartsift.apps.annotation.rollups import select_facts
 from chartsift.apps.charts.patients.contents import Contents, contents_of
 from chartsift.apps.charts.patients.flowsheet import TEST, TestResults, flowsheet
@@ -44,7 +44,7 @@ class ChartEntry:
     without_evidence: int
     """How many of a model's values are left out."""
     answered: frozenset[int]
-    """The questions that have a fact, if only "not stated"."""
+    """The questions that a person has answered or a model has read, even if it found nothing."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +184,10 @@ def _entries(
     for fact in display_facts(form, facts):
         by_document[fact.first.document_id].append(fact)
     type_question, troubles = _type_question(form), page_warnings([one.document for one in contents.values()])
+    answered = {pk: {fact.question_id for fact in shown.by_document[pk]} for pk in contents}
+    suggested = Suggestion.objects.filter(subject__document__in=contents.keys() - shown.withheld)
+    for pk, question_id in suggested.values_list("subject__document", "question").distinct():
+        answered[pk].add(question_id)
     entries = [
         ChartEntry(
             one.document,
@@ -193,7 +197,7 @@ def _entries(
             troubles[pk],
             one,
             len(shown.by_document[pk]) - kept[pk],
-            frozenset(fact.question_id for fact in shown.by_document[pk]),
+            frozenset(answered[pk]),
         )
         for pk, one in reversed(contents.items())
     ]

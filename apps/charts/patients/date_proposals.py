@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
+from django.db.models import Count
 from django.utils import timezone
 
+from chartsift.apps.charts.models import ContentsEntry
 from chartsift.apps.documents.models import Document, Page, ReadingSettings
 from chartsift.apps.documents.patients import date_problem
 from chartsift.linkage.page_text.identifiers import MAX_PAGES
@@ -26,7 +28,7 @@ class ProposedDate:
 
 
 def propose_dates(documents: Sequence[Document]) -> dict[int, ProposedDate]:
-    """Faxes in the mail room are skipped: each may hold several documents, which are dated when they are filed."""
+    """Faxes in the mail room are skipped, as are documents that hold reports of several days."""
     undated = [
         document
         for document in documents
@@ -34,12 +36,19 @@ def propose_dates(documents: Sequence[Document]) -> dict[int, ProposedDate]:
     ][:MAX_DOCUMENTS]
     if not undated:
         return {}
+    entries = ContentsEntry.objects.filter(document__in=undated).values("document")
+    several = entries.annotate(dates=Count("clinical_date", distinct=True)).filter(dates__gt=1)
+    mixed = set(several.values_list("document", flat=True))
     pages = Page.objects.filter(document__in=undated, number__lte=MAX_PAGES, reading__isnull=False)
     texts: dict[int, list[str]] = defaultdict(list)
     for document_id, text in pages.order_by("number").values_list("document", "reading__text"):
         texts[document_id].append(text[:MAX_PAGE_CHARACTERS])
     day_first = ReadingSettings.of(undated[0].project_id).day_first
-    proposals = {document.pk: _proposal(document, texts[document.pk], day_first) for document in undated}
+    proposals = {
+        document.pk: _proposal(document, texts[document.pk], day_first)
+        for document in undated
+        if document.pk not in mixed
+    }
     return {pk: proposal for pk, proposal in proposals.items() if proposal.days}
 
 

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from functools import cached_property
 
 from chartsift.apps.annotation.form import Form
@@ -15,7 +15,8 @@ from chartsift.text.labs.vocabulary import BLOOD, name_in, panel_of, shipped_tes
 from chartsift.text.quantities import Quantity
 
 TEST = "lab_test"
-_FLAG_MARKS = {"high": "H", "low": "L", "critical_high": "HH", "critical_low": "LL", "abnormal": "A"}
+_FLAG_MARKS = {"high": "H", "low": "L", "critical_high": "HH", "critical_low": "LL", "abnormal": "A", "critical": "AA"}
+QUOTED_WITHIN = timedelta(days=60)
 
 
 @dataclass(frozen=True)
@@ -81,14 +82,26 @@ class TestResults:
 
     @cached_property
     def distinct(self) -> list[LabResult]:
-        """Faxes repeat themselves. Of one day's equal values, the best supported stands for the others."""
+        """Faxes repeat themselves. Of one day's equal values, the best supported stands for the others.
+
+        A report that gives a recently collected value again, without a collection date, is taken to quote it.
+        """
         kept: dict[tuple[date | None, str, str], LabResult] = {}
         for one in sorted(
             self.results, key=lambda r: (r.row.is_model, bool(r.row.doubts), not r.collected, not r.flag)
         ):
             kept.setdefault((one.date, one.value.casefold(), one.unit or self.unit), one)
         ids = set(map(id, kept.values()))
-        return [result for result in self.results if id(result) in ids]
+        collected = defaultdict(list)
+        for result in self.results:
+            if result.collected and not result.row.source.names_another_patient:
+                collected[result.value, result.unit or self.unit].append(result.collected)
+
+        def is_quoted(result: LabResult) -> bool:
+            days = () if result.collected else collected[result.value, result.unit or self.unit]
+            return any(result.date and day <= result.date <= day + QUOTED_WITHIN for day in days)
+
+        return [result for result in self.results if id(result) in ids and not is_quoted(result)]
 
     @cached_property
     def latest(self) -> list[LabResult]:

@@ -15,6 +15,7 @@ from chartsift.apps.charts.triage.rule_evidence import evidence_sentences, match
 from chartsift.apps.charts.triage.sign_offs import state_shown
 from chartsift.apps.charts.triage.uncertainty import is_unreliable
 from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.models.scopes import reader_of
 from chartsift.apps.search.fact_display import DisplayedFact, display_facts
 from chartsift.apps.search.index import indexing
 from chartsift.apps.search.index.snippets import Snippet
@@ -89,7 +90,7 @@ def _rows(member: Member, inbox: Inbox, placed: Sequence[tuple[Tray, int]]) -> d
         # The pages of a long document repeat their values.
         distinct: dict[tuple[Question, str], DisplayedFact] = {}
         for one in sorted(display_facts(form, given), key=order):
-            if one.question in first or not one.is_not_mentioned:
+            if one.question in first or not (one.is_not_mentioned or reader_of(form, one.question)):
                 distinct.setdefault((one.question, one.label), one)
         return list(distinct.values())[:MAX_FACTS]
 

@@ -46,7 +46,11 @@ def snippets(search: Search, document_ids: Iterable[int], *, most: int = 2) -> d
 
 def hits(search: Search, texts: dict[int, JoinedText], most: int | None = MAX_HITS) -> dict[int, list[list[Offsets]]]:
     """For each document, the offsets in its text of each word or phrase that it has."""
-    patterns = [re.compile("|".join(p)) for words in search.words if (p := search.compiler.expand(words).patterns())]
+    # A word's synonyms have its place in the query, and count as the same word.
+    by_place = defaultdict(list)
+    for term in search.words:
+        by_place[term.at] += search.compiler.expand(term).patterns()
+    patterns = [re.compile("|".join(each)) for each in by_place.values() if each]
     found = {}
     for pk, sequence, newest_reading in _sequences(texts) if patterns else ():
         # Until a new reading is indexed, the stored positions belong to the old text.

@@ -34,7 +34,7 @@ def report(project, patient, manager):
                     option = form.find_options(question, cell)[0].pk if question.has_options else None
                     parts = {"row": number, "spans": (ReadingSpan(page.reading_id, 0, 5),), **(marks or {})}
                     values.append(Value(option, "" if option else cell, **parts))
-            reply = Reply(Status.GIVEN if values else Status.NOT_STATED, tuple(values))
+            reply = Reply(Status.GIVEN if values else Status.UNANSWERED, tuple(values))
             store_suggestion(document, question, NewSuggestion(reply, 0.9))
         return document
 
@@ -89,6 +89,14 @@ def test_one_days_values_all_show_and_a_repeat_shows_once(report, patient, manag
     assert not page.context["chart"].latest
 
 
+def test_a_value_that_a_later_report_quotes_gets_no_column(report, patient, clinician, pages_as):
+    report(None, ("Creatinine", "1.62", "mg/dL", "2025-06-18"))
+    for day in (date(2025, 6, 24), date(2026, 6, 24)):
+        report(day, ("Creatinine", "1.62"))
+    page = pages_as(clinician).get(f"/p/study/patients/{patient.pk}/")
+    assert page.context["flowsheet"]["dates"] == [date(2026, 6, 24), date(2025, 6, 18)]
+
+
 def test_doubt_stays_visible_and_another_patients_page_gives_no_latest(report, patient, clinician, tests_of, pages_as):
     report(None, ("Sodium", "138", "", "2025-01-14"), marks={"is_doubtful": True})
     stray = report(None, *[("Sodium", "120", "", "2025-02-01")] * 4)
@@ -102,6 +110,7 @@ def test_doubt_stays_visible_and_another_patients_page_gives_no_latest(report, p
 
 def test_the_flowsheet_names_the_documents_that_it_lacks(project, report, patient, manager, api_as):
     disputed, _ = (report(None, ("Sodium", value)) for value in ("120", "130"))
+    report(None, ())
     dispute(manager, subject_of(disputed).pk, question="lab_value", comment="")
     blind, unread = report(None, ("Sodium", "140")), add_document(project, patient=patient)
     Subject.objects.filter(document=blind).update(is_audit=True)

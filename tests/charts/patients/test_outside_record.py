@@ -1,8 +1,9 @@
 """A long upload's table of contents, the search within its patient, and its chosen pages."""
 
+import io
 import random
 
-import pypdfium2
+import pypdf
 import pytest
 
 from chartsift.accounts.models import AuditEvent
@@ -30,7 +31,7 @@ def fax(project):
 
 
 def pages_of(response):
-    return [page.get_textpage().get_text_range() for page in pypdfium2.PdfDocument(response.getvalue())]
+    return [page.extract_text().strip() for page in pypdf.PdfReader(io.BytesIO(response.getvalue())).pages]
 
 
 def test_a_long_document_gets_its_contents_and_an_older_one_when_it_is_opened(project, fax, manager, api_as):
