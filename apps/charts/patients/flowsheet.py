@@ -96,10 +96,14 @@ class TestResults:
         for result in self.results:
             if result.collected and not result.row.source.names_another_patient:
                 collected[result.value, result.unit or self.unit].append(result.collected)
+        last = max(map(max, collected.values()), default=date.min)
 
         def is_quoted(result: LabResult) -> bool:
-            days = () if result.collected else collected[result.value, result.unit or self.unit]
-            return any(result.date and day <= result.date <= day + QUOTED_WITHIN for day in days)
+            if result.collected or not (reported := result.date):
+                return False
+            days = collected[result.value, result.unit or self.unit]
+            # After the last collection, a return to an earlier value may be a new result.
+            return any(day <= reported <= day + QUOTED_WITHIN and (reported <= last or day == last) for day in days)
 
         return [result for result in self.results if id(result) in ids and not is_quoted(result)]
 

@@ -90,11 +90,12 @@ def test_one_days_values_all_show_and_a_repeat_shows_once(report, patient, manag
 
 
 def test_a_value_that_a_later_report_quotes_gets_no_column(report, patient, clinician, pages_as):
-    report(None, ("Creatinine", "1.62", "mg/dL", "2025-06-18"))
+    report(None, ("Creatinine", "1.62", "mg/dL", "2025-06-18"), ("Creatinine", "1.3", "mg/dL", "2025-06-01"))
+    report(date(2025, 6, 30), ("Creatinine", "1.3"))
     for day in (date(2025, 6, 24), date(2026, 6, 24)):
         report(day, ("Creatinine", "1.62"))
     page = pages_as(clinician).get(f"/p/study/patients/{patient.pk}/")
-    assert page.context["flowsheet"]["dates"] == [date(2026, 6, 24), date(2025, 6, 18)]
+    assert page.context["flowsheet"]["dates"] == [date(2026, 6, 24), *(date(2025, 6, day) for day in (30, 18, 1))]
 
 
 def test_doubt_stays_visible_and_another_patients_page_gives_no_latest(report, patient, clinician, tests_of, pages_as):
