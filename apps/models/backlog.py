@@ -1,6 +1,6 @@
 """The subjects whose suggestions are older than the models, and the order in which they are scored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,11 +38,11 @@ class Backlog:
         return outdated if self.revision else outdated.none()
 
     @contextmanager
-    def claim(self, count: int) -> Iterator[list[int]]:
+    def claim(self, count: int, without: Collection[int] = ()) -> Iterator[list[int]]:
         """The next subjects that no other worker is scoring."""
         ids = []
         if self.revision:
-            query, values = self.subjects().values("id").query.sql_with_params()
+            query, values = self.subjects().exclude(pk__in=without).values("id").query.sql_with_params()
             ids = fetch_column(_CLAIM.format(query), [*values, count])
         try:
             yield ids

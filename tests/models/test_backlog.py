@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
 from chartsift.apps.annotation.models import Subject, Suggestion
 from chartsift.apps.charts.triage.rules import save_rule
@@ -177,6 +178,19 @@ def test_another_worker_suggests_exactly_what_the_learn_worker_does(project, sna
         step("read")
     assert stored() == (rows, pytest.approx(priorities, abs=0.005))
     assert len(rows) == 9
+    assert set(backlogs(manager).values()) == {0}
+
+
+def test_long_texts_are_left_to_another_worker(project, snapshots, monkeypatch, manager):
+    monkeypatch.setattr(prediction, "LONG_TEXT", 500)
+    Job.objects.filter(kind=schedule.SCORE_SHARE).delete()
+    long, short = add_document(project, "Small effusion. " * 40), add_document(project, "No effusion.")
+    while not Job.objects.filter(kind=schedule.SCORE_SHARE).exists() or not facts_of(short):
+        Job.objects.update(run_after=timezone.now())
+        step()
+    assert not facts_of(long)
+    run_jobs()
+    assert facts_of(long)["effusion"] == ("suggested", ["positive"])
     assert set(backlogs(manager).values()) == {0}
 
 

@@ -30,7 +30,7 @@ def score_new(job: Job, project_id: int) -> None:
     if not _score_for_triage(cache, timer):
         warm_up(cache.online_models, timer)
         publish_changes(cache)
-        score_backlog(cache, timer)
+        _score(cache, timer)
     schedule.enqueue_job(schedule.SCORE_ALL, project_id, backlog_only=True)
     if any(online.model.last_number for online in cache.online_models):
         # Nobody may be labelling any more, yet new documents can drift, or give a goal something to accept.
@@ -53,22 +53,30 @@ def score_pool(job: Job, project_id: int) -> None:
         job.checkpoint({"started": time.time(), "counted": 0, "backlog_only": not is_full_pass})
         raise Continue
     publish_changes(cache)
-    scored = score_backlog(cache, timer)
+    scored = _score(cache, timer)
     backlog = Backlog.of(project_id, (online.model for online in cache.online_models)).subjects()
     if not backlog.exists():
+        cache.delegated.clear()
         parallel_prediction.delete_snapshots(project_id)
         if not job.payload["backlog_only"]:
             cache.next_pass_at = time.time() + BACK_OFF_FACTOR * (time.time() - job.payload["started"])
         return
-    if scored and time.time() - job.payload["counted"] > RECOUNT_SECONDS:
+    if (scored or cache.delegated) and time.time() - job.payload["counted"] > RECOUNT_SECONDS:
         left = backlog.count()
         total = max(job.total, job.done + left)
         job.report(done=total - left, total=total)
-        is_short = left * timer.spent / scored < parallel_prediction.WORTH_SECONDS
+        still_delegated = backlog.filter(pk__in=cache.delegated).values_list("pk", flat=True)
+        cache.delegated = {pk: cache.delegated[pk] for pk in still_delegated}
+        is_short = not cache.delegated and left * timer.spent < parallel_prediction.WORTH_SECONDS * max(scored, 1)
         if is_short or parallel_prediction.ask_for_help(cache):
             job.checkpoint({"counted": time.time()})
     # With nothing scored, what is left is locked by people or by other workers.
     raise Continue(after=0 if scored else SLICE_SECONDS)
+
+
+def _score(cache: ModelCache, timer: TimeSlice) -> int:
+    """A long text would hold up urgent reports and answers for seconds, so other workers take it."""
+    return score_backlog(cache, timer, delegates=parallel_prediction.helper_count(cache) > 0)
 
 
 def _backs_off(cache: ModelCache) -> bool:

@@ -202,6 +202,8 @@ class ModelCache:
     """While people label, new answers do not start a pass over the pool before this time."""
     partly_scored: set[tuple[int, ...]] = field(default_factory=set)
     """Which models have scored a long text so far, with the revisions of both."""
+    delegated: dict[int, float] = field(default_factory=dict)
+    """The long texts that were left to other workers, and since when."""
     source_ids: dict[str, int] = field(default_factory=dict)
     answered_at: float = -math.inf
     """When the last answer was learned, on the monotonic clock."""

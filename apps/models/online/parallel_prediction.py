@@ -51,11 +51,16 @@ class SnapshotModel(OnlineModel):
         yield
 
 
+def helper_count(cache: ModelCache) -> int:
+    """One `read` worker stays free for new documents. A model that has failed has no snapshot."""
+    has_failed = any(online.has_failed for online in cache.online_models)
+    return 0 if has_failed else max(workers_by_cluster()["read"] - 1, 0)
+
+
 def ask_for_help(cache: ModelCache) -> bool:
     """Save the snapshots and queue the jobs. Returns False if more snapshots are left for another slice."""
-    # The `learn` worker has a core of its own to fill.
-    helpers, timer = workers_by_cluster()["read"] - 1, TimeSlice()
-    if helpers < 1 or any(online.has_failed for online in cache.online_models):
+    helpers, timer = helper_count(cache), TimeSlice()
+    if not helpers:
         return True
     saved = set(Snapshot.objects.filter(model__question__project=cache.project_id).values_list("model", "revision"))
     for count, online in enumerate(o for o in cache.online_models if (o.model.pk, o.model.revision) not in saved):

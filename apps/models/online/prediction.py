@@ -1,5 +1,6 @@
 """Scores a batch of subjects with every model that they need, and writes the result in one transaction."""
 
+import time
 from collections.abc import Collection, Sequence
 from statistics import fmean
 from typing import Any, cast
@@ -30,6 +31,7 @@ from chartsift.ml.active_learning import predict_with_priorities
 MAX_BATCH_SIZE = 200
 LONG_TEXT = 100_000
 """Characters. Such a text is scored by itself, a few models in a slice, so that urgent reports pass it."""
+DELEGATED_SECONDS = 600
 BUSY_SECONDS = 2
 
 
@@ -98,6 +100,9 @@ class BatchScorer:
                 schedule.RESCORE, self.cache.project_id, delay=BUSY_SECONDS, subjects=sorted(self.busy)
             )
         return count
+
+    def long_texts(self) -> set[int]:
+        return {pk for pk in self.ids if self._texts.length(pk) >= LONG_TEXT}
 
     def _count_within(self, timer: TimeSlice) -> int:
         ids = self.ids
@@ -203,11 +208,19 @@ def _thresholds(goals: dict[int, Goal]) -> set[tuple[object, ...]]:
     return {(goal.pk, goal.version_id, goal.threshold) for goal in goals.values()}
 
 
-def score_backlog(cache: ModelCache, timer: TimeSlice, *, is_triage: bool = False) -> int:
-    """Score the next batch that no other worker has claimed, and return how many subjects were written."""
+def score_backlog(cache: ModelCache, timer: TimeSlice, *, is_triage: bool = False, delegates: bool = False) -> int:
+    """Score the next batch that no other worker has claimed, and return how many subjects were dealt with.
+
+    With `delegates`, a long text is left to other workers, unless they have failed to score it for some time.
+    """
     backlog = Backlog.of(cache.project_id, (online.model for online in cache.online_models), is_triage=is_triage)
-    with backlog.claim(cache.batch_size) as ids:
+    now = time.monotonic()
+    waiting = [pk for pk, since in cache.delegated.items() if delegates and now - since < DELEGATED_SECONDS]
+    with backlog.claim(cache.batch_size, waiting) as ids:
         if not ids:
             return 0
         scorer = BatchScorer(cache, ids, is_triage=is_triage)
+        if delegates and (long := scorer.long_texts() - cache.delegated.keys()):
+            cache.delegated |= dict.fromkeys(long, now)
+            return len(long)
         return scorer.run(timer) - len(scorer.busy)
