@@ -33,8 +33,8 @@ logger = logging.getLogger(__name__)
 SLICE_SECONDS = 0.15
 PREPARE_BATCH_SIZE = 4
 MIN_BATCH_SIZE = 8
-"""Below this, a slice would be mostly overhead."""
 FIT_BATCH_SIZE = 25
+COST_MEMORY = 30_000  # characters
 IDLE_SECONDS = 3600
 LABELLING_SECONDS = 120
 
@@ -65,6 +65,8 @@ class OnlineModel:
         """It has caught up at least once, so it may suggest."""
         self.has_changed = False
         """It has been refitted since the items that people hold were last rescored."""
+        self.seconds_a_character = 2e-6
+        """What scoring has cost lately, which decides how much fits in a slice."""
         self.spec_digest = digest(repr(spec))
         self._fitted_digest = ""
         self.pool_size = 0
@@ -127,6 +129,10 @@ class OnlineModel:
         if not self._waiting:
             self.is_ready = True
             self.save_state(answers=len(self.labelled), notices=list(getattr(self.learner, "notices", [])), error="")
+
+    def record_cost(self, seconds: float, characters: int) -> None:
+        # Small batches count for less, since their time is mostly overhead.
+        self.seconds_a_character = (self.seconds_a_character * COST_MEMORY + seconds) / (COST_MEMORY + characters)
 
     def load(self, version: Version) -> Learner:
         if version.pk not in self._loaded:
@@ -197,7 +203,7 @@ class ModelCache:
     reading: tuple[object, ...] = ()
     """The settings that decide how dates and sections are read."""
     batch_size: int = MIN_BATCH_SIZE
-    """How many subjects can be scored in a slice."""
+    """How many subjects to load for a slice."""
     next_pass_at: float = 0
     """While people label, new answers do not start a pass over the pool before this time."""
     partly_scored: set[tuple[int, ...]] = field(default_factory=set)

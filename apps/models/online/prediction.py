@@ -29,6 +29,8 @@ from chartsift.apps.models.suggestion_builder import SuggestionBuilder
 from chartsift.ml.active_learning import predict_with_priorities
 
 MAX_BATCH_SIZE = 200
+MIN_CHARACTERS = 10_000
+"""In a batch. Below this, a slice would be mostly overhead."""
 LONG_TEXT = 100_000
 """Characters. Such a text is scored by itself, a few models in a slice, so that urgent reports pass it."""
 DELEGATED_SECONDS = 600
@@ -87,14 +89,15 @@ class BatchScorer:
                     self._write(ids, is_finished=False)
                     self.cache.partly_scored.update(() if self.busy else (self._step(one, ids[0]) for one in done))
                     return count
+                began = scoring.spent
                 with online.catching_errors():
                     self._score(online, excerpts)
+                online.record_cost(scoring.spent - began, sum(self._texts.length(e.subject_id) for e in excerpts))
                 done.append(online)
         self._write(ids)
         self.cache.partly_scored = {step for step in self.cache.partly_scored if step[0] not in ids}
         if timer:
-            affordable = min(int(count * timer.seconds / scoring.spent), 2 * self.cache.batch_size, MAX_BATCH_SIZE)
-            self.cache.batch_size = max(affordable, MIN_BATCH_SIZE)
+            self.cache.batch_size = min(max(2 * count, MIN_BATCH_SIZE), MAX_BATCH_SIZE)
         if self.busy and self.forced:
             schedule.enqueue_job(
                 schedule.RESCORE, self.cache.project_id, delay=BUSY_SECONDS, subjects=sorted(self.busy)
@@ -108,7 +111,18 @@ class BatchScorer:
         ids = self.ids
         if not self.skips_long_texts:
             ids = ids[: next((at or 1 for at, pk in enumerate(ids) if self._texts.length(pk) >= LONG_TEXT), None)]
-        needed = [online for online in self.models if self._wanted(online, ids)]
+        wanted = {online: {one.subject_id for one in self._wanted(online, ids)} for online in self.models}
+        seconds = characters = 0.0
+        for at, pk in enumerate(ids):
+            length = self._texts.length(pk)
+            if self.skips_long_texts and length >= LONG_TEXT:
+                continue
+            characters += length
+            seconds += length * sum(online.seconds_a_character for online, some in wanted.items() if pk in some)
+            if at and seconds > timer.seconds and characters > MIN_CHARACTERS:
+                ids = ids[:at]
+                break
+        needed = [online for online, some in wanted.items() if not some.isdisjoint(ids)]
         return prepare_features(needed, self._texts, ids, TimeSlice(timer.seconds / 2))
 
     def _step(self, online: OnlineModel, pk: int) -> tuple[int, ...]:
