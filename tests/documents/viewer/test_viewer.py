@@ -124,3 +124,20 @@ def test_any_span_is_drawn_on_its_words_and_selected_back_as_itself(project, vie
             cases.append({"text": text, "spans": [{"reading": 1, "start": a, "end": b + 1} for a, b in pairs]})
     wanted = [[[case["text"][span["start"] : span["end"]], span] for span in case["spans"]] for case in cases]
     assert view(add_document(project)).evaluate(ROUND_TRIP, cases) == wanted
+
+
+def test_doubtful_numbers_and_unread_ink_are_marked(project, view):
+    document = add_document(project, "")
+    add_scan(document)
+    page = document.pages.get()
+    words = [[0, 1, 0.1, 0.1, 0.2, 0.12, 1], [2, 5, 0.3, 0.1, 0.4, 0.12, 0.6]]
+    marks = {"doubtful": [[2, 5]], "unread_ink": [[0.5, 0.3, 0.8, 0.4]]}
+    page.reading = Reading.objects.create(page=page, text="🙂 5.7 and 12", words=words, **marks)
+    page.save()
+    tab = view(document)
+    expect(tab.locator("mark.doubtful")).to_have_text("5.7")
+    expect(tab.locator(".scan-sheet i.doubtful")).to_be_visible()
+    expect(tab.locator(".scan-sheet").get_by_title("Not read")).to_be_visible()
+    expect(tab.locator(".text-sheet .notice")).to_contain_text("1 number was hard to read")
+    expect(tab.locator(".text-sheet .notice")).to_contain_text("no search finds it")
+    assert not accessibility_violations(tab)

@@ -17,7 +17,7 @@ from chartsift.ocr.engines.runtime import disk_cached
 from chartsift.text.lexicon import LEXICON_FILE, Listed, load_lexicon
 
 # Costs are negative natural logarithms of odds.
-WORD_COST = 0.5
+WORD_COST = 1.0
 UNLISTED_COST_PER_LETTER = 1.1
 MAX_UNLISTED_COST = 6.5
 RARE_NAME_SHARE = 0.5  # of an unlisted word's cost
@@ -30,6 +30,8 @@ _SWITCH = re.compile(r"(?<=\d)[OoIlSBZ]|(?<=[^\W\d])\d|(?<=[a-z])[A-Z]|(?<=[A-Z]
 _RARE_SIGN = re.compile(r"[^\w\s.,:;'\"()/%$#&@*+=<>?\-–—‘’“”≤≥°±×]|(?<=[^\W\d])[$]|[$](?=[^\W\d])")
 # 8,77 and 1,488.126 and 090, and the signs that a speck makes of < and >.
 _ODD_NUMBER = re.compile(r"\d,(?!\d{3}\b)\d|\d\.\d{3}[.,]\d|,\d{3}\.\d{3}\b|^0\d\d?$|[≤≥]")
+# Punctuation where it is more often a speck.
+_SPECK = re.compile(r"^[.,;'‘’](?!\d)|[,;](?=[^\W\d])|(?<=[A-Z]);$|(?<=\d\.\d)\d*[.,]$")
 _SHORT_WORDS = "a i mcg meq prn"
 _CLINICAL_LISTS = "labs/tests.txt", "medications/drugs.txt"
 
@@ -48,7 +50,7 @@ class LanguageModel:
             return math.exp(-_word_cost(text, self.is_english))
         cost = sum(_word_cost(word, self.is_english) for word in _WORD.findall(text))
         if self.is_english:
-            cost += ODD_COST * len(_ODD_NUMBER.findall(text))
+            cost += ODD_COST * (len(_ODD_NUMBER.findall(text)) + len(_SPECK.findall(text)))
         return math.exp(-cost - SIGN_COST * len(_RARE_SIGN.findall(text)))
 
 

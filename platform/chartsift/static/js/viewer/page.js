@@ -4,6 +4,8 @@ import { element } from "../page.js";
 import { ScanSheet } from "./scan.js";
 import { TextSheet } from "./text.js";
 
+const DOUBTFUL = "Hard to read: compare it with the scan";
+
 const notice = (tone, ...words) => element("p", { class: `notice ${tone}` }, ...words);
 
 export class ViewedPage {
@@ -32,7 +34,10 @@ export class ViewedPage {
     this.scan.resize(sent);
     if (this.hasImage) this.loadScan();
     else this.scan.showNotice(problem?.[1] ?? "This page has no scan.");
-    this.text.showNotice(...(problem ? [notice(...problem)] : []));
+    const remarks = remarksOn(reading);
+    this.text.showNotice(...(problem ? [notice(...problem)] : []), ...(remarks ? [notice("warn", remarks)] : []));
+    this.scan.unreadInk = reading?.unread_ink ?? [];
+    this.doubts = (reading?.doubtful ?? []).map(([start, end]) => ({ reading: reading.id, start, end, isDoubtful: true, label: DOUBTFUL }));
     this.text.show(reading);
   }
 
@@ -43,9 +48,17 @@ export class ViewedPage {
 
   draw(readings) {
     if (!this.isLoaded) return;
-    this.scan.draw(this.marks, readings);
-    this.text.draw(this.marks, readings);
+    const marks = [...this.marks, ...this.doubts];
+    this.scan.draw(marks, readings);
+    this.text.draw(marks, readings);
   }
+}
+
+function remarksOn(reading) {
+  const count = reading?.doubtful.length;
+  const numbers = count && `${count === 1 ? "1 number was" : `${count} numbers were`} hard to read, and ${count === 1 ? "has" : "have"} a wavy line.`;
+  const ink = reading?.unread_ink.length && "Handwriting or other ink was not read, so no search finds it. It is outlined on the scan.";
+  return [numbers, ink].filter(Boolean).join(" ");
 }
 
 function problemOf({ reading, error }) {

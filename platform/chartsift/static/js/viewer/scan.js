@@ -13,6 +13,7 @@ const placeOf = ({ left, top, right, bottom }) =>
 
 export class ScanSheet {
   turns = 0;
+  unreadInk = [];
   dragsAfter = Infinity;
 
   constructor(page, onDrag) {
@@ -61,7 +62,8 @@ export class ScanSheet {
   draw(marks, readings) {
     const boxesOf = (mark) => readings.get(mark.reading)?.boxesOf(mark) ?? [];
     const drawn = (mark) => boxesOf(mark).map((box) => element("i", { ...markAttributes(mark), style: placeOf(box) + markColour(mark) }));
-    this.boxes?.replaceChildren(...marks.flatMap(drawn));
+    const unread = ([left, top, right, bottom]) => element("b", { class: "unread", title: "Not read", style: placeOf({ left, top, right, bottom }) });
+    this.boxes?.replaceChildren(...this.unreadInk.map(unread), ...marks.flatMap(drawn));
   }
 
   #shareAt({ clientX, clientY }) {

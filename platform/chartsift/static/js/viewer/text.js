@@ -6,7 +6,7 @@ const BLOCK_UNITS = 6000;
 const LINE_UNITS = 80;
 
 export const markAttributes = (mark) => ({
-  class: [mark.isFound && "found", mark.isModel && "by-model", mark.isCurrent && "current"].filter(Boolean).join(" "),
+  class: [mark.isFound && "found", mark.isModel && "by-model", mark.isCurrent && "current", mark.isDoubtful && "doubtful"].filter(Boolean).join(" "),
   title: mark.label,
   "data-highlight": mark.key,
 });
