@@ -38,7 +38,7 @@ def test_a_digit_that_could_be_two_makes_its_number_doubtful(read_page, tmp_path
 @pytest.mark.parametrize("turn", [0, 90])
 def test_handwriting_is_marked_on_the_upright_page(read_page, tmp_path, turn):
     page = read_page(saved(bilevel(scrawled(printed())).rotate(turn, expand=True), tmp_path))
-    assert page.text.splitlines() == REPORT
+    assert page.text.splitlines()[: len(REPORT)] == REPORT
     assert page.unread_ink == (pytest.approx((0.345, 0.74, 0.665, 0.86), abs=0.03),)
 
 

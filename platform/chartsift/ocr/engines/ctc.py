@@ -3,6 +3,7 @@
 Each step holds a letter or a blank. A letter that fills several steps in a row counts once.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from operator import itemgetter
@@ -17,6 +18,7 @@ SPACE_WEIGHT = (1 - LIKELY_SPACE) / LIKELY_SPACE
 WIDE_GAP = 4  # steps
 BEAM_WIDTH = 16
 BEAM_DEPTH = 1e-4  # texts that are this much less likely than the best are dropped
+_RANGE = re.compile(r"\d ?[-–]\d?$")  # stays one token, so that its dash is not taken for a minus sign
 
 
 class Token(NamedTuple):
@@ -38,7 +40,8 @@ def tokens_of(steps: Sequence[Step]) -> Iterator[Token]:
         elif letter == previous:
             scores[-1] = max(scores[-1], probability)
         else:
-            if text and space > (SURE_SPACE if place - last <= WIDE_GAP else LIKELY_SPACE):
+            is_wide = place - last > WIDE_GAP
+            if text and space > LIKELY_SPACE and (is_wide or (space > SURE_SPACE and not _RANGE.search(text + letter))):
                 yield Token(text, first, last, scores[0] * scores[-1])
                 text = ""
             if not text:

@@ -28,8 +28,8 @@ ODD_COST = 2.0
 _WORD = re.compile(r"[^\W_]+")
 _SWITCH = re.compile(r"(?<=\d)[OoIlSBZ]|(?<=[^\W\d])\d|(?<=[a-z])[A-Z]|(?<=[A-Z]{2})[a-z]")
 _RARE_SIGN = re.compile(r"[^\w\s.,:;'\"()/%$#&@*+=<>?\-–—‘’“”≤≥°±×]|(?<=[^\W\d])[$]|[$](?=[^\W\d])")
-# 8,77 and 1,488.126 and 090, and the signs that a speck makes of < and >.
-_ODD_NUMBER = re.compile(r"\d,(?!\d{3}\b)\d|\d\.\d{3}[.,]\d|,\d{3}\.\d{3}\b|^0\d\d?$|[≤≥]")
+# 8,77 and 1,488.126 and 090 and 3 -5, and the signs that a speck makes of < and >.
+_ODD_NUMBER = re.compile(r"\d,(?!\d{3}\b)\d|\d\.\d{3}[.,]\d|,\d{3}\.\d{3}\b|^0\d\d?$|\d( -|- )\d|[≤≥]")
 # Punctuation where it is more often a speck.
 _SPECK = re.compile(r"^[.,;'‘’](?!\d)|[,;](?=[^\W\d])|(?<=[A-Z]);$|(?<=\d\.\d)\d*[.,]$")
 _SHORT_WORDS = "a i mcg meq prn"
