@@ -17,6 +17,9 @@ MARKS = f"{ACCENTS}\u0900-\u0963\u0966-\u0eff"
 WORD = re.compile(f"[{HANGUL}]+|[{UNSPACED}]|(?:[^\\W_{HANGUL}{UNSPACED}]++|[{MARKS}]++)++")
 """A run of letters and digits. Each Chinese character is a word, and so is a Korean particle after an English word."""
 LETTERS = re.compile(r"[^\W\d_]+")
+_STOP_WORDS = """a an and are as at be been but by for from had has have he her his if in into is it its no not of on
+    or she than that the their then there these they this to was we were which who with without"""
+STOP_WORDS = frozenset(_STOP_WORDS.split())
 TOKEN = re.compile(rf"\d+(?:[.,]\d+)*|{LETTERS.pattern}|\S")
 """A number, a run of letters, or any other character but a space: "pT2, 1.5cm" is pT, 2, a comma, 1.5 and cm."""
 

@@ -8,9 +8,11 @@ from chartsift.ml.classification.feature_space import FeatureVector
 from chartsift.ml.classification.model import ChoiceModel
 from chartsift.ml.classification.term_features import locate_terms
 from chartsift.ml.protocol import Prediction
+from chartsift.text.tokens import STOP_WORDS
 
 _WORDS_SHOWN = 5
 _MIN_RELATIVE_ATTRIBUTION = 0.25  # of the highest
+_NEGATIONS = ("no", "not", "without")
 
 
 def explain(prediction: Prediction, text: str, vector: FeatureVector, model: ChoiceModel) -> Prediction:
@@ -30,11 +32,13 @@ def explain(prediction: Prediction, text: str, vector: FeatureVector, model: Cho
         attributions -= attributions.mean(axis=1, keepdims=True)
     distinct: dict[str, int] = {}
     word_ids = np.array([distinct.setdefault(text[slice(*span)].casefold(), len(distinct)) for span in spans])
+    is_stop_word = np.array([word in STOP_WORDS and word not in _NEGATIONS for word in distinct])
     chosen = []
     for candidate in prediction.chosen:
         attribution = attributions[:, tree.within[tree.column[candidate.value]]].sum(axis=1) / repeats
         by_occurrence = np.bincount(word_of, attribution[term], len(spans))
         by_word = np.bincount(word_ids, by_occurrence)
+        by_word[is_stop_word] = 0
         best = np.argsort(-by_word, kind="stable")[:_WORDS_SHOWN]
         shown = best[by_word[best] > max(_MIN_RELATIVE_ATTRIBUTION * by_word[best[0]], 1e-6)]
         places = (np.where(word_ids == word, by_occurrence.round(4), -np.inf).argmax() for word in shown)

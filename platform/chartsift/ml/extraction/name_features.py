@@ -12,7 +12,6 @@ from chartsift.ml.extraction.layout import layout_of
 from chartsift.ml.extraction.numbers import in_reference_range
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tokens import (
-    STOP_WORDS,
     Array,
     TokenisedText,
     cached_per_text,
@@ -21,7 +20,7 @@ from chartsift.ml.extraction.tokens import (
     take_or_zero,
 )
 from chartsift.text.quantities import is_unit
-from chartsift.text.tokens import LETTERS
+from chartsift.text.tokens import LETTERS, STOP_WORDS
 
 _REACH = 7
 _MIN_FUZZY_LENGTH = 5

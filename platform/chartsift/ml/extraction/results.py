@@ -8,10 +8,10 @@ import numpy as np
 from chartsift.ml.extraction.mentions import ValueMention, token_mention
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tick_boxes import EMPTY, TICKED, ticks_of
-from chartsift.ml.extraction.tokens import STOP_WORDS, TokenisedText
+from chartsift.ml.extraction.tokens import TokenisedText
 from chartsift.ml.protocol import TaskOption
 from chartsift.text.term_matcher import TermMatcher, VocabularyEntry
-from chartsift.text.tokens import folded_words
+from chartsift.text.tokens import STOP_WORDS, folded_words
 
 _PRESENT, _ABSENT = ("yes", "present", "identified", "seen", "detected"), ("no", "absent", "none")
 _POSITIVE, _NEGATIVE = ("positive", "pos", "involved", "reactive"), ("negative", "neg", "uninvolved", "nonreactive")

@@ -14,13 +14,10 @@ from chartsift.ml.protocol import Item
 from chartsift.text.assertion.rules import AssertionDetector, detector_of
 from chartsift.text.quantities import NUMBER_WORDS
 from chartsift.text.sections import find_sections
-from chartsift.text.tokens import TOKEN
+from chartsift.text.tokens import STOP_WORDS, TOKEN
 
 Array = NDArray[Any]
 STEM_LENGTH = 6
-_STOP_WORDS = """a an and are as at be been but by for from had has have he her his if in into is it its no not of on
-    or she than that the their then there these they this to was we were which who with without"""
-STOP_WORDS = frozenset(_STOP_WORDS.split())
 _Analysis = TypeVar("_Analysis", bound=Callable[..., Any])
 _FEW_VALUES = 24
 _MAX_TOKENS_FOR_BULKY = 1500

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 
 from chartsift.ml.classification.sentence_encoder import ENGLISH, load_encoder
-from chartsift.ml.extraction.tokens import STOP_WORDS, Array, TokenisedText, is_among, take_or_zero
+from chartsift.ml.extraction.tokens import Array, TokenisedText, is_among, take_or_zero
 from chartsift.ml.hub import MissingWeightsError
+from chartsift.text.tokens import STOP_WORDS
 
 DIMENSIONS = 384
 """A wider encoder's vectors are cut to this."""
