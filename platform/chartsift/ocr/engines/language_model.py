@@ -32,7 +32,7 @@ _RARE_SIGN = re.compile(r"[^\w\s.,:;'\"()/%$#&@*+=<>?\-–—‘’“”≤≥�
 _ODD_NUMBER = re.compile(r"\d,(?!\d{3}\b)\d|\d\.\d{3}[.,]\d|,\d{3}\.\d{3}\b|^0\d\d?$|\d( -|- )\d|[≤≥]")
 # Punctuation where it is more often a speck.
 _SPECK = re.compile(r"^[.,;'‘’](?!\d)|[,;](?=[^\W\d])|(?<=[A-Z]);$|(?<=\d\.\d)\d*[.,]$")
-_SHORT_WORDS = "a i mcg meq prn"
+_MORE_WORDS = "a i x mcg meq miu prn o2 spo2 sao2 fio2 iia iib iiia iiib iiic"
 _CLINICAL_LISTS = "labs/tests.txt", "medications/drugs.txt"
 
 
@@ -66,7 +66,9 @@ def _word_cost(word: str, is_english: bool) -> float:
         return 2 * WORD_COST + switches  # 10mg
     if not share and not word.isalpha():
         switches = 0  # HbA1c
-    return WORD_COST + switches + share * min(MAX_UNLISTED_COST, UNLISTED_COST_PER_LETTER * (len(word) - 1))
+    # A lone capital is an initial or a flag, whereas a lone small letter is more often the rest of a word.
+    letters = len(word) - 1 or word.islower()
+    return WORD_COST + switches + share * min(MAX_UNLISTED_COST, UNLISTED_COST_PER_LETTER * letters)
 
 
 def _unlisted_share(word: str) -> float:
@@ -95,5 +97,5 @@ def _hash_words() -> bytes:
     names = " ".join(name for entry in (*lab_tests(), *drugs()) for name in (entry.name, *entry.synonyms))
     common = (Listed.ENGLISH | Listed.MEDICAL | Listed.COMMON_NAME).value
     hashes = [_hash(word) + (not flags & common) for word, flags in load_lexicon.__wrapped__().items()]
-    hashes += map(_hash, _WORD.findall(f"{names.lower()} {_SHORT_WORDS}"))
+    hashes += map(_hash, _WORD.findall(f"{names.lower()} {_MORE_WORDS}"))
     return np.unique(np.array([*hashes, 2**62], np.int64)).tobytes()

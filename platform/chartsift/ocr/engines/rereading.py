@@ -14,6 +14,7 @@ from chartsift.ocr.engines.ctc import Step, Token, likeliest_texts
 from chartsift.ocr.engines.language_model import LanguageModel
 from chartsift.ocr.engines.recogniser import CropSettings, RecognisedLine, Recogniser
 from chartsift.ocr.lines import Line, RecognisedWord
+from chartsift.text.ocr_confusions import Resemblance, as_digits
 
 SURE_LISTED = 0.9  # a listed word that reads this well is not looked at again
 UNLIKELY = 1e-3  # a text whose prior is lower, such as a long unlisted word, is looked at again however it reads
@@ -58,7 +59,12 @@ class _Word:
         self.prior = language.prior(self.text)
         letters, numbers = _letters(self.text), _numbers(self.text)
         self.probability = 1 - sum(share for text, share in rivals if _letters(text) != letters)
-        self.number_probability = 1 - sum(share for text, share in rivals if _numbers(text) != numbers)
+        self.number_probability = 1 - sum(
+            share
+            for text, share in rivals
+            # C02 casts no doubt on CO2, nor 5O on 50.
+            if _numbers(text) != numbers and (_shape(text) != _shape(self.text) or language.prior(text) >= self.prior)
+        )
 
     def needs(self, look: Look) -> bool:
         if len(self.looks) == 1 and (self.prior < UNLIKELY or CROWDED.search(self.text)):
@@ -77,6 +83,10 @@ class _Word:
 
 def _letters(text: str) -> list[str]:
     return _LETTERS.findall(text.casefold())
+
+
+def _shape(text: str) -> str:
+    return as_digits(text, Resemblance.IDENTICAL)
 
 
 def _numbers(text: str) -> list[str]:
