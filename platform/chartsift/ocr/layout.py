@@ -1,60 +1,92 @@
 """Reading order. Prose is read column by column, and a table or form row by row."""
 
+import cmath
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, pairwise
 
 import numpy as np
 
-from chartsift.ocr.lines import Line, RecognisedWord, bounding_box
+from chartsift.ocr.lines import Box, Line, RecognisedWord
+from chartsift.ocr.options import label_boxes
+from chartsift.ocr.ruled_lines import Ruling
+from chartsift.ocr.table_columns import Phrase, PrintedLine
+from chartsift.ocr.tables import Row, read_tables
 
 CELL_GAP = 1.0  # a gap of this many line heights parts two columns or cells
 TAB_GAP = 1.5
 PROSE_LETTERS = 22
 PROSE_LINES = 4
 
+_HYPHENATED = re.compile(r"[^\W\d]-$")
+
 
 def in_reading_order(
-    lines: Sequence[Line], skew: float = 0, overlays: Sequence[Line] = ()
+    lines: Sequence[Line], ruling: Ruling, skew: float = 0, overlays: Sequence[Line] = ()
 ) -> Iterator[tuple[str, RecognisedWord]]:
-    """Each word, after the white space that parts it from the one before: a space, a tab between cells, a new line
-    or an empty line. `skew` is the degrees by which the lines run downhill. `overlays` come last."""
-    after = (
-        (" " if index else "\n" if row else "\n\n", word)
-        for row, line in enumerate(overlays)
-        for index, word in enumerate(line)
-    )
-    gaps: list[str] = []
-    is_first = True
-    for gap, word in chain(_in_blocks(lines, skew), after):
-        gaps.append(gap)
-        if word.text:  # an empty word only holds a place, and an empty cell keeps its tab
-            widest = max(gaps, key=lambda gap: gap.count("\n"))
-            yield "" if is_first else widest if "\n" in widest else "\t" * gaps.count("\t") or " ", word
-            gaps, is_first = [], False
+    """Each word, after the white space that parts it from the one before: a space, tabs between cells, a new line
+    or an empty line. An empty word follows the tabs that end the page. `skew` is the degrees by which the lines run
+    downhill. `overlays` come last."""
+    turn = cmath.rect(1, -np.radians(skew))
+    lines, overlays = ([[_turned(word, turn) for word in line] for line in part] for part in (lines, overlays))
+    paragraphs = [*_paragraphs(lines, replace(ruling, turn=turn)), [[line] for line in overlays]]
+    gap, last = "", None
+    for rows in paragraphs:
+        # An empty word only holds the place of one that is struck out.
+        written = [row for row in rows if any(word.text for word in chain(*row))]
+        for row in written:
+            for cell in row:
+                for word in (word for word in cell if word.text):
+                    if last and not gap and not (_HYPHENATED.search(last.text) and word.box.top > last.box.bottom - 0.5 * word.box.height):
+                        gap = " "
+                    yield gap, _turned(last := word, 1 / turn)
+                    gap = ""
+                gap += "\t"
+            gap = gap[:-1] + "\n"
+        gap += "\n" if written else ""
+    if last and "\t" in gap:
+        yield gap.rstrip("\n"), last._replace(text="")
 
 
-def _in_blocks(lines: Iterable[Line], skew: float) -> Iterator[tuple[str, RecognisedWord]]:
-    cells = [cell for line in lines for cell in _cells(line)]
-    if not cells:
+def _turned(word: RecognisedWord, turn: complex) -> RecognisedWord:
+    """Moved as the page turns about its corner."""
+    if turn == 1:
+        return word
+    left, top, right, bottom = word.box
+    shift = complex(left + right, top + bottom) / 2 * (turn - 1)
+    return word._replace(box=Box(left + shift.real, top + shift.imag, right + shift.real, bottom + shift.imag))
+
+
+def _paragraphs(lines: Iterable[Line], ruling: Ruling) -> Iterator[list[Row]]:
+    """A table is a paragraph of its own."""
+    phrases = [Phrase.of(words) for line in lines for words in _phrases(line, ruling)]
+    if not phrases:
         return
-    boxes = np.array([bounding_box(word.box for word in cell) for cell in cells], float)
-    slope = np.tan(np.radians(skew))
-    middle = (boxes[:, 1] + boxes[:, 3]) / 2 - slope * (boxes[:, 0] + boxes[:, 2]) / 2
-    half = np.array([max(word.box.height for word in cell) / 2 for cell in cells])
+    boxes = np.array([phrase.box for phrase in phrases], float)
+    middle, half = boxes[:, 1::2].mean(1), np.array([max(word.box.height for word in words) / 2 for words, _ in phrases])
     boxes[:, 1], boxes[:, 3] = middle - half, middle + half
-    boxes[:, 0::2] += slope * middle[:, None]
-    is_prose = np.array([_is_prose(cell) for cell in cells])
-    gap = ""
-    for block in _blocks(np.arange(len(cells)), boxes, is_prose):
-        for paragraph in _paragraphs(_rows(block, boxes), boxes):
-            for row in paragraph:
-                backwards = _runs_right_to_left([cells[index] for index in row])
-                words = [word for index in (row[::-1] if backwards else row) for word in cells[index]]
-                yield gap, words[0]
-                yield from (("\t" if _far_apart(before, word) else " ", word) for before, word in pairwise(words))
-                gap = "\n"
-            gap = "\n\n"
+    is_prose = np.array([_is_prose(words) and len(ruling.crossing(box)) < 3 for words, box in phrases])
+    is_entry = np.array([_starts_entry(phrase.text) for phrase in phrases])
+    for block in _blocks(np.arange(len(phrases)), boxes, is_prose, is_entry):
+        printed = [PrintedLine(label_boxes([phrases[index] for index in row]), ruling) for row in _rows(block, boxes)]
+        rows = [[_without_table(line)] for line in printed]
+        starts = {0, *_paragraph_starts(printed), len(printed)}
+        for place, table in read_tables(printed, ruling):
+            backwards = _runs_right_to_left(list(chain(*table)))
+            rows[place.start : place.stop] = [[row[::-1] if backwards else row for row in table], *[[]] * (len(place) - 1)]
+            starts = starts - {*place} | {place.start, place.stop}
+        yield from (list(chain(*rows[start:end])) for start, end in pairwise(sorted(starts)))
+
+
+def _without_table(line: PrintedLine) -> Row:
+    phrases = [phrase.words for phrase in line.phrases]
+    words = list(chain(*(phrases[::-1] if _runs_right_to_left(phrases) else phrases)))
+    cuts = [index for index, pair in enumerate(pairwise(words), 1) if _far_apart(*pair)]
+    cells = [words[start:end] for start, end in pairwise([0, *cuts, len(words)])]
+    filled = [index for index, cell in enumerate(cells) if any(word.text for word in cell)] or [0]
+    return cells[filled[0] : filled[-1] + 1]
 
 
 def _runs_right_to_left(row: list[Line]) -> bool:
@@ -66,10 +98,11 @@ def _far_apart(a: RecognisedWord, b: RecognisedWord) -> bool:
     return max(b.box.left - a.box.right, a.box.left - b.box.right) > TAB_GAP * max(a.box.height, b.box.height)
 
 
-def _cells(line: Line) -> Iterator[Line]:
-    start, height = 0, max(word.box.height for word in line)
+def _phrases(line: Line, ruling: Ruling) -> Iterator[Line]:
+    start, height, rules = 0, max(word.box.height for word in line), ruling.crossing(line[0].box)
     for index, (before, after) in enumerate(pairwise(line), 1):
-        if max(after.box.left - before.box.right, before.box.left - after.box.right) > CELL_GAP * height:
+        is_ruled = any(before.box.right - height / 3 < x < after.box.left + height / 3 for x in rules)
+        if is_ruled or max(after.box.left - before.box.right, before.box.left - after.box.right) > CELL_GAP * height:
             yield line[start:index]
             start = index
     yield line[start:]
@@ -81,17 +114,22 @@ def _is_prose(cell: Line) -> bool:
     return letters >= PROSE_LETTERS
 
 
-def _blocks(chosen: np.ndarray, boxes: np.ndarray, is_prose: np.ndarray) -> Iterator[np.ndarray]:
+def _starts_entry(text: str) -> bool:
+    """Most entries of a list or table start with a capital or a box, and most lines of prose do not."""
+    return text[:1] in "☐☑☒" or (text[:1].isupper() and not text.isupper())
+
+
+def _blocks(chosen: np.ndarray, boxes: np.ndarray, is_prose: np.ndarray, is_entry: np.ndarray) -> Iterator[np.ndarray]:
     waiting = [chosen]
     while waiting:
         block = waiting.pop()
-        if parts := _split_at_gutter(boxes[block], is_prose[block]):
+        if parts := _split_at_gutter(boxes[block], is_prose[block], is_entry[block]):
             waiting.extend(block[part] for part in reversed(parts) if part.any())
         else:
             yield block
 
 
-def _split_at_gutter(boxes: np.ndarray, is_prose: np.ndarray) -> list[np.ndarray]:
+def _split_at_gutter(boxes: np.ndarray, is_prose: np.ndarray, is_entry: np.ndarray) -> list[np.ndarray]:
     """Masks for what lies above, left of, right of and below the best gutter that has prose on both sides."""
     if is_prose.sum() < 2 * PROSE_LINES:
         return []
@@ -112,6 +150,10 @@ def _split_at_gutter(boxes: np.ndarray, is_prose: np.ndarray) -> list[np.ndarray
             before, after = before & inside, after & inside
             score = min(_prose_lines(boxes[side], is_prose[side]) for side in (before, after))
             if score >= PROSE_LINES and score > best:
+                # In a table of long cells, each entry on the left is level with one on the right.
+                is_level = (abs(middle[before & is_prose, None] - middle[after]) < height / 3).any(1)
+                if (is_entry[before & is_prose] & is_level).mean() > 0.7:
+                    continue
                 above = ~inside & (middle <= middle[inside].min())
                 best, parts = score, [above, before, after, ~(above | inside)]
     return parts
@@ -137,10 +179,6 @@ def _rows(block: np.ndarray, boxes: np.ndarray) -> list[list[int]]:
     return [sorted(row, key=lambda index: boxes[index, 0]) for row in rows]
 
 
-def _paragraphs(rows: Sequence[list[int]], boxes: np.ndarray) -> Iterator[Sequence[list[int]]]:
-    levels = np.array([boxes[row][:, 1::2].mean() for row in rows])
-    steps, start = np.diff(levels), 0
-    for index in np.flatnonzero(steps > 1.6 * np.quantile(steps, 0.4)).tolist() if steps.size else ():
-        yield rows[start : index + 1]
-        start = index + 1
-    yield rows[start:]
+def _paragraph_starts(lines: Sequence[PrintedLine]) -> list[int]:
+    steps = np.diff([line.level for line in lines])
+    return (np.flatnonzero(steps > 1.6 * np.quantile(steps, 0.4)) + 1).tolist() if steps.size else []

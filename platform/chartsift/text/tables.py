@@ -1,7 +1,7 @@
 """The tables in a text. Every reader writes a row as one line with tabs between its cells, also the empty ones."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -36,7 +36,7 @@ def find_tables(text: str) -> list[Table]:
     tables: list[Table] = []
     for rows in _runs(text) if "\t" in text else ():
         table = Table(rows[0][0][0], rows[-1][-1][1], rows)
-        if _is_header(text, rows[0]):
+        if is_header([text[start:end] for start, end in rows[0]]):
             table = replace(table, rows=rows[1:], header=rows[0])
         elif earlier := _continued(text, table, tables):
             table = replace(table, header=earlier.header)
@@ -62,12 +62,16 @@ def _cells(line: re.Match[str]) -> Row:
     return tuple(cells)
 
 
-def _is_header(text: str, row: Row) -> bool:
-    """Most of its cells hold words or dates, and none holds a number, a mark, or a label of its neighbour."""
-    cells = [text[start:end] for start, end in row]
+def is_value(cell: str) -> bool:
+    """Whether it starts with a number or a box, or is a lone mark. A date or a time may head a column, so is none."""
+    return bool(_VALUE.match(cell))
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    """Most cells hold words or dates, and none holds a value, or the label of its neighbour."""
     if len(cells) == 2 and cells[0].endswith(":"):
         return False
-    return 2 * sum(map(bool, cells[1:])) >= len(cells) - 1 and not any(map(_VALUE.match, cells))
+    return 2 * sum(map(bool, cells[1:])) >= len(cells) - 1 and not any(map(is_value, cells))
 
 
 def _continued(text: str, table: Table, tables: list[Table]) -> Table | None:

@@ -1,7 +1,7 @@
 """The answers and tick boxes of a form: "Diabetes: N", "Pacemaker ☐ Yes ☒ No", "☐ Asthma", "+cough -fever"."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from chartsift.text.tokens import Span
@@ -65,6 +65,16 @@ def read_form(text: str) -> tuple[list[FormField], str]:
 def _meaning(answer: str) -> str:
     found = _MEANING.fullmatch(answer)
     return str(found and found.lastgroup)
+
+
+def is_answer(word: str) -> bool:
+    return bool(_MEANING.fullmatch(word))
+
+
+def answer_columns(header: Sequence[str]) -> dict[int, str]:
+    """By position, what a mark means in each column of a grid such as "Condition, Yes, No". Empty for other tables."""
+    columns = {at: _meaning(cell) for at, cell in enumerate(header) if is_answer(cell)}
+    return columns if {"positive", "negative"} <= set(columns.values()) else {}
 
 
 def _label_before(text: str, end: int, earliest: int) -> int:

@@ -1,0 +1,136 @@
+"""Options that were chosen by circling them, which read as ☑ before the circled one and ☐ before the others."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from chartsift.ocr.lines import Box, Line, RecognisedWord, bounding_box, text_of
+from chartsift.text.assertion.forms import is_answer
+
+_INSTRUCTION = re.compile(r"\b(?:en)?circle\b(?! of)", re.IGNORECASE)
+_ALTERNATIVE = re.compile(r"[^/]+|/")
+
+
+def find_rings(ink: np.ndarray, outlines: Sequence[np.ndarray], line_height: float) -> list[np.ndarray]:
+    """The convex outlines of thin, roughly oval strokes that enclose print."""
+    rings: list[np.ndarray] = []
+    for outline in sorted(outlines, key=len, reverse=True):
+        left, top, width, height = cv2.boundingRect(outline)
+        if not 1.15 * line_height < height < 5 * line_height or not 0.7 * height < width < 30 * line_height:
+            continue
+        hull = cv2.convexHull(outline)
+        is_known = any(cv2.pointPolygonTest(ring, (left + width / 2, top + height / 2), False) > 0 for ring in rings)
+        if is_known or not 0.68 < cv2.contourArea(hull) / np.prod(cv2.minAreaRect(hull)[1]) < 0.89:
+            continue
+        inked = ink[top : top + height, left : left + width] > 0
+        inside = cv2.fillConvexPoly(np.zeros((height + 2, width + 2), np.uint8), hull - (left - 1, top - 1), 1)
+        depth = cv2.distanceTransform(inside, cv2.DIST_L2, 3)[1:-1, 1:-1]
+        is_near = cv2.dilate(inked.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
+        within, core = (depth > 0.17 * line_height) & (depth < 0.3 * line_height), depth > 0.35 * line_height
+        is_drawn = is_near[(depth > 0) & (depth < 1.5)].mean() > 0.85
+        if is_drawn and core.any() and within.any() and inked[within].mean() < 0.3 and 0.06 < inked[core].mean() < 0.6:
+            rings.append(hull)
+    return rings
+
+
+def erase_rings(rings: Sequence[np.ndarray], grey: np.ndarray, ink: np.ndarray, line_height: float) -> None:
+    """OCR would read a ring as brackets, or not read what is in it."""
+    for ring in rings:
+        paper, pen = float(np.quantile(grey[_box_of(ring).window(0)], 0.7)), round(0.3 * line_height)
+        cv2.polylines(grey, [ring], True, (paper,), pen)
+        cv2.polylines(ink, [ring], True, (0,), pen)
+
+
+def _box_of(ring: np.ndarray) -> Box:
+    left, top, width, height = cv2.boundingRect(ring)
+    return Box(left, top, left + width, top + height)
+
+
+def with_circled_options(lines: list[Line], rings: Sequence[np.ndarray]) -> list[Line]:
+    """A ring is a choice among Yes and No, among words between slashes, or under a request to circle. Any other
+    ring only draws attention to something."""
+    boxes = list(map(_box_of, rings))
+
+    def is_circled(option: Line) -> bool:
+        return any(ring.contains_centre_of(word.box) for word in option for ring in boxes)
+
+    if not boxes:
+        return lines
+    lines = [[part for word in line for part in _alternatives(word, boxes)] for line in lines]
+    signs: dict[RecognisedWord, str] = {}
+    for options in _groups(_rows(lines)):
+        if any(map(is_circled, options)):
+            signs |= {option[0]: "☑" if is_circled(option) else "☐" for option in options}
+    return [[part for word in line for part in _signed(word, signs.get(word))] for line in lines]
+
+
+def _signed(word: RecognisedWord, sign: str | None) -> Line:
+    return [RecognisedWord(sign, word.box._replace(right=word.box.left), 1.0), word] if sign else [word]
+
+
+def _alternatives(word: RecognisedWord, rings: list[Box]) -> Iterator[RecognisedWord]:
+    """ "Yes/No" is three words, if a ring takes in only a part of it."""
+    left, top, right, bottom = word.box
+    step = word.box.width / max(1, len(word.text))
+    parts = [
+        word._replace(text=part[0], box=Box(left + step * part.start(), top, left + step * part.end(), bottom))
+        for part in _ALTERNATIVE.finditer(word.text)
+    ]
+    is_circled = {any(ring.contains_centre_of(part.box) for ring in rings) for part in parts if part.text != "/"}
+    yield from parts if len(is_circled) == 2 or word.text.strip("/") != word.text else [word]
+
+
+def _rows(lines: list[Line]) -> list[Line]:
+    rows: list[Line] = []
+    for line in sorted(lines, key=lambda line: line[0].box.top + line[0].box.bottom):
+        if rows and (line[0].box.top + line[0].box.bottom) / 2 < rows[-1][-1].box.bottom:
+            rows[-1] += line
+        else:
+            rows.append(list(line))
+    return [sorted(row, key=lambda word: word.box.left) for row in rows]
+
+
+def _groups(rows: list[Line]) -> Iterator[list[Line]]:
+    """The options of each question."""
+    listed: list[Line] | None = None
+    for above, row in pairwise([rows[0], *rows] if rows else []):
+        pairs = list(_inline_groups(row))
+        yield from pairs
+        text, space = text_of(row), bounding_box(word.box for word in row).top - above[0].box.bottom
+        is_request = bool(_INSTRUCTION.search(text))
+        if listed and (is_request or pairs or ":" in text or "?" in text or space > 2.5 * row[0].box.height):
+            yield listed
+            listed = None
+        if is_request:
+            ends = [index for index, word in enumerate(row, 1) if word.text[-1:] in (":", ")", "?")]
+            listed = list(_items(row[ends[-1] :])) if ends and not pairs else []
+        elif listed is not None and not pairs:
+            listed += _items(row)
+    yield listed or []
+
+
+def _inline_groups(row: Line) -> Iterator[list[Line]]:
+    words = [(index, word) for index, word in enumerate(row) if word.text not in ("/", "or", "|")]
+    group: list[Line] = []
+    for (at, word), (next_at, following) in pairwise([*words, (0, row[0]._replace(text=""))]):
+        group.append([word])
+        is_repeat = following.text in (option[0].text for option in group)
+        is_slashed = next_at > at + 1 and row[at + 1].text == "/" and word.text.isalpha() and following.text.isalpha()
+        if is_repeat or not (is_slashed or (is_answer(word.text) and is_answer(following.text))):
+            if len(group) > 1:
+                yield group
+            group = []
+
+
+def _items(row: Line) -> Iterator[Line]:
+    item: Line = []
+    for word in row:
+        if item and (item[-1].text[-1:] in ",;" or word.text == "/" or word.box.left - item[-1].box.right > 0.7 * word.box.height):
+            yield item
+            item = []
+        item += [word] if word.text != "/" else []
+    if item:
+        yield item

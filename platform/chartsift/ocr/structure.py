@@ -1,0 +1,63 @@
+"""What is drawn on a page besides print: tick boxes, rings round words, and ruled lines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from chartsift.ocr.circled_words import erase_rings, find_rings, with_circled_options
+from chartsift.ocr.lines import Line, RecognisedWord
+from chartsift.ocr.options import BOXES, MARKS, with_boxes
+from chartsift.ocr.ruled_lines import Ruling, find_vertical_rules, ink_mask
+from chartsift.ocr.tick_boxes import erase_tick_boxes, find_tick_boxes
+
+
+@dataclass(frozen=True)
+class Structure:
+    """`print_only` is the page without its boxes, rings and vertical rules, which OCR would read as letters."""
+
+    print_only: np.ndarray
+    ruling: Ruling
+    boxes: Sequence[RecognisedWord] = ()
+    rings: Sequence[np.ndarray] = ()
+
+    def added_to(self, lines: Sequence[Line]) -> list[Line]:
+        """A box that has no print on its level is a part of some picture."""
+        levels = np.array([word.box[1::2] for line in lines for word in line if word.confidence]).reshape(-1, 2)
+        boxes = [one for one in self.boxes if ((levels[:, 0] < one.box.bottom) & (levels[:, 1] > one.box.top)).any()]
+        return with_circled_options(with_boxes(lines, boxes), self.rings)
+
+
+def find_structure(grey: np.ndarray, line_height: float, own: Sequence[Line] = ()) -> Structure:
+    """`own` is the text that a PDF holds for the page. Its letters are no boxes."""
+    ink = ink_mask(grey)
+    outlines = _outlines(ink, line_height)
+    letters = [word.box for line in own for word in line if word.text not in MARKS and BOXES.isdisjoint(word.text)]
+    boxes = find_tick_boxes(grey, ink, outlines, line_height)
+    boxes = [one for one in boxes if not any(word.contains_centre_of(one.box) for word in letters)]
+    rings = [
+        ring
+        for ring in find_rings(ink, outlines, line_height)
+        if not any(one.box.contains_centre_of(_middle(ring)) for one in boxes)
+    ]
+    grey = grey.copy()
+    erase_tick_boxes(boxes, grey, ink)
+    erase_rings(rings, grey, ink, line_height)
+    rules = find_vertical_rules(ink, line_height)
+    paper = float(np.median(grey[::16, ::16])) if rules else 255
+    for top, bottom, thickness in rules:
+        ends = [(round(end.real), round(end.imag)) for end in (top, bottom)]
+        for image, shade in ((grey, paper), (ink, 0)):
+            cv2.line(image, ends[0], ends[1], (shade,), round(thickness) + 2)
+    return Structure(grey, Ruling(ink, rules), [one.word for one in boxes], rings)
+
+
+def _middle(ring):
+    from chartsift.ocr.circled_words import _box_of
+    return _box_of(ring)
+
+
+def _outlines(ink: np.ndarray, line_height: float) -> list[np.ndarray]:
+    """Of the marks and holes that are large enough to be a radio button or a ring."""
+    return [one for one in cv2.findContours(ink, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0] if len(one) > 11]
