@@ -31,7 +31,7 @@ CONDITIONS = (
     "Asthma,Diabetes,Stroke,Gout,Epilepsy,Heart failure,Kidney disease,Osteoporosis,Depression,Bronchitis,Migraine,"
     "Hepatitis,COPD,DVT,Obesity,Neuropathy,Eczema,HIV"
 ).split(",")
-SENTENCE = "This synthetic page describes no real person. Please call the office with any question."
+SENTENCE = "This synthetic page describes no real person. Call us with any question."
 
 
 class Sheet:
@@ -165,7 +165,7 @@ def table_sheet(seed):
         sheet.pen.line((edges[0], y, edges[-1], y), 0, thickness)
     for x in edges if ruling == "grid" else ():
         sheet.pen.line((x, tops[0], x, tops[-1]), 0, thickness)
-    sheet.write(MARGIN, tops[-1] + em * rng.uniform(1.5, 3), SENTENCE[:70])
+    sheet.write(MARGIN, tops[-1] + em * rng.uniform(1.5, 3), SENTENCE)
     return sheet, cells, ruling
 
 
@@ -193,10 +193,10 @@ def form_sheet(seed):
             sheet.mark(left + size / 2, y, size, kind)
         return left + size if follows else sheet.write(left + size + gap, y, label)
 
-    sheet.write(MARGIN, 100, SENTENCE[:70])
+    sheet.write(MARGIN, 100, SENTENCE)
     sheet.write(MARGIN, 100 + 2 * em, f"{'Circle' if shape == 'word' else 'Mark'} all that apply:")
     names, chosen, y = rng.sample(CONDITIONS, 16), {}, 100 + 4 * em
-    columns = rng.choice((1, 2, 3))
+    columns = rng.choice((1, 2, 3) if pitch < 90 else (2, 3))
     for number, name in enumerate(names[:12]):
         chosen[name] = rng.random() < 0.35
         option(MARGIN + 720 * (number % columns), y + pitch * (number // columns), name, chosen[name])

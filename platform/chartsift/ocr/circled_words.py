@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,52 +15,60 @@ _INSTRUCTION = re.compile(r"\b(?:en)?circle\b(?! of)", re.IGNORECASE)
 _ALTERNATIVE = re.compile(r"[^/]+|/")
 
 
-def find_rings(ink: np.ndarray, outlines: Sequence[np.ndarray], line_height: float) -> list[np.ndarray]:
-    """The convex outlines of thin, roughly oval strokes that enclose print."""
-    rings: list[np.ndarray] = []
+class Ring(NamedTuple):
+    hull: np.ndarray
+    box: Box
+
+
+def find_rings(ink: np.ndarray, outlines: Sequence[np.ndarray], line_height: float) -> list[Ring]:
+    """Thin, roughly oval strokes that enclose print."""
+    rings: list[Ring] = []
     for outline in sorted(outlines, key=len, reverse=True):
         left, top, width, height = cv2.boundingRect(outline)
         if not 1.15 * line_height < height < 5 * line_height or not 0.7 * height < width < 30 * line_height:
             continue
-        hull = cv2.convexHull(outline)
-        is_known = any(cv2.pointPolygonTest(ring, (left + width / 2, top + height / 2), False) > 0 for ring in rings)
-        if is_known or not 0.68 < cv2.contourArea(hull) / np.prod(cv2.minAreaRect(hull)[1]) < 0.89:
-            continue
-        inked = ink[top : top + height, left : left + width] > 0
-        inside = cv2.fillConvexPoly(np.zeros((height + 2, width + 2), np.uint8), hull - (left - 1, top - 1), 1)
-        depth = cv2.distanceTransform(inside, cv2.DIST_L2, 3)[1:-1, 1:-1]
-        is_near = cv2.dilate(inked.astype(np.uint8), np.ones((5, 5), np.uint8)) > 0
-        within, core = (depth > 0.17 * line_height) & (depth < 0.3 * line_height), depth > 0.35 * line_height
-        is_drawn = is_near[(depth > 0) & (depth < 1.5)].mean() > 0.85
-        if is_drawn and core.any() and within.any() and inked[within].mean() < 0.3 and 0.06 < inked[core].mean() < 0.6:
-            rings.append(hull)
+        hull, box = cv2.convexHull(outline), Box(left, top, left + width, top + height)
+        is_known = any(ring.box.contains_centre_of(box) for ring in rings)
+        if not is_known and _is_oval(hull) and _is_drawn_round_print(hull - (left, top), ink[box.window(0)], line_height):
+            rings.append(Ring(hull, box))
     return rings
 
 
-def erase_rings(rings: Sequence[np.ndarray], grey: np.ndarray, ink: np.ndarray, line_height: float) -> None:
+def _is_oval(hull: np.ndarray) -> bool:
+    """An ellipse fills .79 of its rectangle. The hull of a word or a picture has long straight sides."""
+    sides = np.linalg.norm((hull - np.roll(hull, 1, 0))[:, 0], axis=1)
+    is_curved = len(hull) > 13 and np.sort(sides)[-2:].sum() < 0.55 * sides.sum()
+    return bool(is_curved and 0.7 < cv2.contourArea(hull) / np.prod(cv2.minAreaRect(hull)[1]) < 0.89)
+
+
+def _is_drawn_round_print(hull: np.ndarray, ink: np.ndarray, line_height: float) -> bool:
+    inside = cv2.fillConvexPoly(np.zeros(np.add(ink.shape, 2), np.uint8), hull + 1, (1,))
+    depth, inked = cv2.distanceTransform(inside, cv2.DIST_L2, 3)[1:-1, 1:-1] / line_height, ink > 0
+    edge, gap, core = (depth > 0) & (depth < 1.2 / line_height), (depth > 0.22) & (depth < 0.33), depth > 0.4
+    is_near = cv2.dilate(ink, np.ones((round(0.17 * line_height) | 1,) * 2, np.uint8)) > 0
+    if not core.any() or not gap.any() or is_near[edge].mean() < 0.85:
+        return False
+    return bool(inked[gap].mean() < 0.25 and 0.06 < inked[core].mean() < 0.6)
+
+
+def erase_rings(rings: Sequence[Ring], grey: np.ndarray, ink: np.ndarray, line_height: float) -> None:
     """OCR would read a ring as brackets, or not read what is in it."""
-    for ring in rings:
-        paper, pen = float(np.quantile(grey[_box_of(ring).window(0)], 0.7)), round(0.3 * line_height)
-        cv2.polylines(grey, [ring], True, (paper,), pen)
-        cv2.polylines(ink, [ring], True, (0,), pen)
+    for hull, box in rings:
+        paper, pen = float(np.quantile(grey[box.window(0)], 0.7)), round(0.3 * line_height)
+        cv2.polylines(grey, [hull], True, (paper,), pen)
+        cv2.polylines(ink, [hull], True, (0,), pen)
 
 
-def _box_of(ring: np.ndarray) -> Box:
-    left, top, width, height = cv2.boundingRect(ring)
-    return Box(left, top, left + width, top + height)
-
-
-def with_circled_options(lines: list[Line], rings: Sequence[np.ndarray]) -> list[Line]:
+def with_circled_options(lines: list[Line], rings: Sequence[Box]) -> list[Line]:
     """A ring is a choice among Yes and No, among words between slashes, or under a request to circle. Any other
     ring only draws attention to something."""
-    boxes = list(map(_box_of, rings))
 
     def is_circled(option: Line) -> bool:
-        return any(ring.contains_centre_of(word.box) for word in option for ring in boxes)
+        return any(ring.contains_centre_of(word.box) for word in option for ring in rings)
 
-    if not boxes:
+    if not rings:
         return lines
-    lines = [[part for word in line for part in _alternatives(word, boxes)] for line in lines]
+    lines = [[part for word in line for part in _alternatives(word, rings)] for line in lines]
     signs: dict[RecognisedWord, str] = {}
     for options in _groups(_rows(lines)):
         if any(map(is_circled, options)):
@@ -71,7 +80,7 @@ def _signed(word: RecognisedWord, sign: str | None) -> Line:
     return [RecognisedWord(sign, word.box._replace(right=word.box.left), 1.0), word] if sign else [word]
 
 
-def _alternatives(word: RecognisedWord, rings: list[Box]) -> Iterator[RecognisedWord]:
+def _alternatives(word: RecognisedWord, rings: Sequence[Box]) -> Iterator[RecognisedWord]:
     """ "Yes/No" is three words, if a ring takes in only a part of it."""
     left, top, right, bottom = word.box
     step = word.box.width / max(1, len(word.text))

@@ -1,6 +1,7 @@
 """From a decoded page to its text: check the text layer, rotate the page upright, run OCR, and order the words."""
 
 import io
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,12 +17,15 @@ from chartsift.ocr.geometry import PageGeometry, Rotation
 from chartsift.ocr.layout import in_reading_order
 from chartsift.ocr.lines import Box, Line, bounding_box, mean_confidence, text_of
 from chartsift.ocr.pages import ReadPage, WordBox
+from chartsift.ocr.structure import Structure, find_structure, find_structure_around
 from chartsift.ocr.unread_ink import find_unread_ink
 from chartsift.text.folding import replace_unstorable
 
 MIN_UPRIGHT_SCORE = 0.5  # a page that reads worse than this may be lying another way
 SURE_NUMBER = 0.97  # a number whose confidence is lower is marked as doubtful
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
+
+_VALUE = re.compile(r"[\d☐☑☒]")
 
 
 def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: bool) -> ReadPage:
@@ -30,11 +34,12 @@ def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: 
     own, overlays = (decoded.embedded_lines, decoded.overlays) if is_trusted else ((), ())
     unread = images.erase_boxes([bounding_box(word.box for word in line) for line in own], grey)
     measured = geometry.measure_page(unread)
-    rotation, lines = Rotation(), []
+    rotation, lines, structure = Rotation(), [], Structure.none(unread)
     if own and measured.letters < sum(len(text_of(line)) for line in own):
-        lines = engine.read(unread, measured.line_height) if measured.letters else []
+        structure = find_structure_around(own, grey, unread)
+        lines = engine.read(structure.print_only, measured.line_height) if measured.letters else []
     elif measured.has_marks:
-        rotation, lines = _read_upright(unread, measured, engine)
+        rotation, lines, structure = _read_upright(unread, measured, engine)
     own, overlays = (
         [[word._replace(box=rotation.move(word.box, grey.shape)) for word in line] for line in part]
         for part in (own, overlays)
@@ -47,8 +52,8 @@ def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: 
         overlays += [line for line in lines if _is_watermark(line, own)]
         lines = [line for line in lines if line not in overlays] + own
     skew = 0 if own or rotation.skew else measured.skew
-    page = _assemble(number, lines, rotation.size(grey.shape), skew, measured, method, overlays)
-    page = _with_unread_ink(page, unread, rotation, measured)
+    page = _assemble(number, lines, structure, rotation.size(grey.shape), skew, measured, method, overlays)
+    page = _with_unread_ink(page, structure.print_only, Rotation(), measured)
     page = replace(page, not_read=decoded.not_read + (engine.warnings if method != "pdf" else ()))
     if not keep_image:
         return page
@@ -61,8 +66,10 @@ def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
     stored = Image.open(io.BytesIO(image), formats=["PNG", "JPEG"])
     grey = np.asarray(stored.convert("L"))
     measured = geometry.measure_page(grey)
-    rotation, lines = _read_upright(grey, replace(measured, skew=0), engine) if measured.has_marks else (Rotation(), [])
-    page = _assemble(1, lines, rotation.size(grey.shape), measured.skew, measured, engine.name)
+    rotation, lines, structure = Rotation(), list[Line](), Structure.none(grey)
+    if measured.has_marks:
+        rotation, lines, structure = _read_upright(grey, replace(measured, skew=0), engine)
+    page = _assemble(1, lines, structure, rotation.size(grey.shape), measured.skew, measured, engine.name)
     words, back = [], Rotation(-rotation.quarters)
     for word in page.words:
         box = back.move(Box(word.left, word.top, word.right, word.bottom), (1, 1))
@@ -105,16 +112,18 @@ def _is_watermark(line: Line, own: Sequence[Line]) -> bool:
     return sum(box.contains_centre_of(word.box) and box.height > 2 * word.box.height for one in own for word in one) > 1
 
 
-def _read_upright(grey: np.ndarray, measured: PageGeometry, engine: Engine) -> tuple[Rotation, list[Line]]:
+def _read_upright(grey: np.ndarray, measured: PageGeometry, engine: Engine) -> tuple[Rotation, list[Line], Structure]:
     rotation = Rotation(int(measured.sideways), measured.skew if abs(measured.skew) >= NOTICEABLE_SKEW else 0)
-    straight = rotation.apply(grey)
+    structure = find_structure(rotation.apply(grey), measured.line_height)
+    straight = structure.print_only
     lines = engine.read(straight, measured.line_height)
     letters = sum(len(word.text) for line in lines for word in line)
     doubtful = measured.letters and _expected_correct_letters(lines) <= MIN_UPRIGHT_SCORE * letters
     if doubtful and (quarters := _better_rotation(straight, lines, measured.line_height, engine)):
         rotation = Rotation(rotation.quarters + quarters, rotation.skew)
-        lines = engine.read(rotation.apply(grey), measured.line_height)
-    return rotation, lines
+        structure = find_structure(rotation.apply(grey), measured.line_height)
+        lines = engine.read(structure.print_only, measured.line_height)
+    return rotation, lines, structure
 
 
 def _better_rotation(grey: np.ndarray, lines: list[Line], line_height: float, engine: Engine) -> int:
@@ -152,6 +161,7 @@ def _expected_correct_letters(lines: Sequence[Line]) -> float:
 def _assemble(
     number: int,
     lines: list[Line],
+    structure: Structure,
     size: tuple[int, int],
     skew: float,
     measured: PageGeometry,
@@ -162,17 +172,19 @@ def _assemble(
     parts: list[str] = []
     words: list[WordBox] = []
     position = 0
-    for gap, word in in_reading_order([line for line in lines if mean_confidence([line]) > 0], skew, overlays):
+    legible = structure.added_to([line for line in lines if mean_confidence([line]) > 0])
+    for gap, word in in_reading_order(legible, structure.ruling, skew, overlays):
         start, position = position + len(gap), position + len(gap) + len(word.text)
         shares = (round(min(1, max(0, float(side) / whole)), 5) for side, whole in zip(word.box, size * 2, strict=True))
         left, top, right, bottom = shares
-        words.append(WordBox(start, position, left, top, right, bottom, round(word.confidence, 3)))
+        if word.text:
+            words.append(WordBox(start, position, left, top, right, bottom, round(word.confidence, 3)))
         parts += gap, word.text
     # Specks on bare paper pass for stray letters, but not for words.
     if measured.is_blank and not any(word.confidence > (0.8 if word.end - word.start > 1 else 0.98) for word in words):
         return ReadPage(number, "", width=width, height=height, is_blank=True, method=method)
     text, quality = replace_unstorable("".join(parts)), round(mean_confidence([*lines, *overlays]), 3)
     unsure = (word for word in words if word.confidence < SURE_NUMBER)
-    doubtful = tuple((word.start, word.end) for word in unsure if any(map(str.isdigit, text[word.start : word.end])))
+    doubtful = tuple((word.start, word.end) for word in unsure if _VALUE.search(text, word.start, word.end))
     page = ReadPage(number, text, tuple(words), width=width, height=height, quality=quality, method=method)
     return replace(page, doubtful=doubtful)

@@ -1,13 +1,14 @@
 """What is drawn on a page besides print: tick boxes, rings round words, and ruled lines."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import cv2
 import numpy as np
 
 from chartsift.ocr.circled_words import erase_rings, find_rings, with_circled_options
-from chartsift.ocr.lines import Line, RecognisedWord
+from chartsift.ocr.lines import Box, Line, RecognisedWord
 from chartsift.ocr.options import BOXES, MARKS, with_boxes
 from chartsift.ocr.ruled_lines import Ruling, find_vertical_rules, ink_mask
 from chartsift.ocr.tick_boxes import erase_tick_boxes, find_tick_boxes
@@ -20,7 +21,11 @@ class Structure:
     print_only: np.ndarray
     ruling: Ruling
     boxes: Sequence[RecognisedWord] = ()
-    rings: Sequence[np.ndarray] = ()
+    rings: Sequence[Box] = ()
+
+    @classmethod
+    def none(cls, grey: np.ndarray) -> Self:
+        return cls(grey, Ruling(np.zeros((1, 1), np.uint8), []))
 
     def added_to(self, lines: Sequence[Line]) -> list[Line]:
         """A box that has no print on its level is a part of some picture."""
@@ -29,8 +34,17 @@ class Structure:
         return with_circled_options(with_boxes(lines, boxes), self.rings)
 
 
+def find_structure_around(own: Sequence[Line], grey: np.ndarray, unread: np.ndarray) -> Structure:
+    """For a page of a PDF, which holds its `own` text. `unread` is the page without that text."""
+    words = [word for line in own for word in line]
+    # A pen may have ticked a box that is a character.
+    if unread.min() > 200 and not any("☐" in word.text for word in words):
+        return Structure.none(unread)
+    found = find_structure(grey, 0.8 * float(np.median([word.box.height for word in words])), own)
+    return replace(found, print_only=np.maximum(found.print_only, unread))
+
+
 def find_structure(grey: np.ndarray, line_height: float, own: Sequence[Line] = ()) -> Structure:
-    """`own` is the text that a PDF holds for the page. Its letters are no boxes."""
     ink = ink_mask(grey)
     outlines = _outlines(ink, line_height)
     letters = [word.box for line in own for word in line if word.text not in MARKS and BOXES.isdisjoint(word.text)]
@@ -39,7 +53,7 @@ def find_structure(grey: np.ndarray, line_height: float, own: Sequence[Line] = (
     rings = [
         ring
         for ring in find_rings(ink, outlines, line_height)
-        if not any(one.box.contains_centre_of(_middle(ring)) for one in boxes)
+        if not any(one.box.contains_centre_of(ring.box) for one in boxes)
     ]
     grey = grey.copy()
     erase_tick_boxes(boxes, grey, ink)
@@ -50,12 +64,7 @@ def find_structure(grey: np.ndarray, line_height: float, own: Sequence[Line] = (
         ends = [(round(end.real), round(end.imag)) for end in (top, bottom)]
         for image, shade in ((grey, paper), (ink, 0)):
             cv2.line(image, ends[0], ends[1], (shade,), round(thickness) + 2)
-    return Structure(grey, Ruling(ink, rules), [one.word for one in boxes], rings)
-
-
-def _middle(ring):
-    from chartsift.ocr.circled_words import _box_of
-    return _box_of(ring)
+    return Structure(grey, Ruling(ink, rules), [one.word for one in boxes], [ring.box for ring in rings])
 
 
 def _outlines(ink: np.ndarray, line_height: float) -> list[np.ndarray]:
