@@ -34,6 +34,12 @@ STYLES = """<style><!--
             "<tr><td>138 <td><tr><td colspan=2>K<td>4</table>End",
             "\tMay\tJune\nNa\t\t140\n\t138\t\nK\t\t4\nEnd",
         ),
+        (
+            "<table><tr><td colspan=1>Drugs<tr><td>Iron<br>sulfate<td>1<td><p>No food</p><p>Daily</p></table>",
+            "Drugs\t\t\nIron sulfate\t1\tNo food; Daily",
+        ),
+        ("<table><tr><td>Name: A<br>Born: B<td>c<tr><td>One<br>Two</table>", "Name: A\nBorn: B\tc\nOne\nTwo"),
+        ("<table><tr><td>a<td><table><tr><td>b<td>c<tr><td>d<td>e</table></table>", "a\tb\tc\nd\te"),
         ('<div style="display:flex"><span>1</span><span>2</span></div>', "1 2"),
         ("<div><title/><s/>a<br/>b <LOD</div><pre>c\n  d</pre>", "a\nb <LOD\nc\n  d"),
         ('<img src="logo.png"><p>a</p><img src="sign.png" width=120 height=40>', "a"),

@@ -200,6 +200,9 @@ FORMS_AND_LISTS = {
         Gout: Y  «Asthma»: N  Stroke: Y
         «Asthma» ........ No
         «Stent» ☐ Yes ☒ No
+        Condition\tYes\tNo\\nGout\tX\t\\n«Asthma»\t\tX
+        No\tYes\t\\n✓\t\t«Asthma»
+        \tY\tN\t\tY\tN\\nGout\t☒\t☐\t«Asthma»\t☐\t☒
         ☒ Gout ☐ «Asthma»
         _X_ Gout\\n___ «Asthma»
         Yes  No\\n☐ ☒ «Asthma»
@@ -222,6 +225,8 @@ FORMS_AND_LISTS = {
         Negative for:\\n- ulcer\\nPositive for:\\n- «gastritis»
         Gout: No  «Asthma»: Yes
         ☒ Yes ☐ No «Stent»
+        Do you have «asthma»? ☒ Yes ☐ No
+        Condition\tYes\tNo\\n«Asthma»\tX\t\\nGout\t\tX
         ○ «Asthma»\\n○ Gout
         -«wheeze»\\n-rash
         Without drainage the «empyema» grew.
@@ -256,6 +261,9 @@ def test_forms_lists_signs_and_broken_triggers(marked, label):
         ("Risk factors for stroke include «diabetes».", False),
         ("Call if you develop a «fever».", True),
         ("«Stent» ☐ Yes ☐ No", True),
+        ("«Stent» Yes / No", True),
+        ("«Cancer»: ☐ Breast ☐ Colon", True),
+        ("Condition\tYes\tNo\nGout\tX\t\n«Stent»\t\t", True),
     ],
 )
 def test_an_indication_order_or_screening_is_not_a_finding(marked, hypothetical):

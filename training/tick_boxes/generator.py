@@ -61,7 +61,9 @@ class Drawing:
     def mark(self, x: float, y: float, size: float, is_round: bool) -> None:
         rng = self.rng
         shade, width = rng.choice((0, 0, 0, 50, 110)), rng.randint(2, 6)
-        kind = rng.choice([*STROKES, *["cross", "tick"] * 2, "ring", "ring", "typed", "solid", *["solid"] * 4 * is_round])
+        kind = rng.choice(
+            [*STROKES, *["cross", "tick"] * 2, "ring", "ring", "typed", "solid", *["solid"] * 4 * is_round]
+        )
         if kind == "solid":
             half = size * rng.uniform(0.17, 0.5)
             shape = self.pen.ellipse if is_round or rng.random() < 0.4 else self.pen.rectangle
@@ -110,7 +112,7 @@ class Drawing:
         pitch, has_column = max(size, 0.8 * EM) * rng.uniform(1.15, 2), rng.random() < 0.5
         places = [(X, Y), *([(X, Y - pitch), (X, Y + pitch)] if has_column else [])]
         baseline, has_label = Y + rng.uniform(0.2, 0.45) * EM, rng.random() < 0.8
-        gap = EM * rng.choice((rng.uniform(0.1, 0.4), rng.uniform(0.25, 1)))
+        gap = EM * rng.choice((rng.uniform(0.22 if is_round else 0.12, 0.4), rng.uniform(0.25, 1)))
         if not has_label and rng.random() < 0.3:
             places.append((X + half * rng.uniform(2.5, 4), Y))
         for x, y in places:
@@ -129,6 +131,11 @@ class Drawing:
             self.other_lines(max(1.1 * EM, size + 0.3 * EM) * rng.uniform(1, 1.4), baseline)
         self.rules(size)
         box = Box(X - half, Y - size / 2, X + half, Y + size / 2)
+        if not holds_character and rng.random() < 0.1:
+            # What lies between a box and its neighbours is none.
+            right, down = rng.choice([(0, pitch / 2), (0, -pitch / 2), (2 * half, 0), (-2 * half, 0)])
+            if len(places) == 1 or has_column:
+                return Box(box.left + right, box.top + down, box.right + right, box.bottom + down), "other"
         if holds_character:
             character = rng.choice(string.digits * 2 + "YNYNABCRLFMH?")
             self.pen.text((X, Y), character, 0, _font(self.path, round(size * rng.uniform(0.7, 1))), "mm")
@@ -147,17 +154,24 @@ class Drawing:
         before = rng.choice((before, before, "", "", before + " "))
         is_ambiguous = (middle in "OoQ©®@" or self.is_east_asian) and (not before or before[-1] == " ")
         after = after if is_ambiguous else rng.choice((after, after, after, "", " " + after, ": " + after))
-        self.write(x - self.font.getlength(before), baseline, before + middle + after, "ls")
+        # A typewriter leaves more room between its letters.
+        spacing = rng.choice((0, 0, rng.uniform(-0.04, 0.16) * EM))
+        self.write(x - spacing, baseline, before, "rs")
+        self.write(x, baseline, middle, "ls")
+        self.write(x + self.font.getlength(middle) + spacing, baseline, after, "ls")
         self.other_lines(EM * rng.uniform(1, 1.5), baseline)
         self.rules(max(EM, bottom - top))
         across, down = max(right - left, 0.8 * (bottom - top), 12) / 2, max(bottom - top, 14) / 2
-        grown = rng.choice((1, 1, 1, rng.uniform(1, 1.6)))
-        return Box(X - across * grown, Y - down * grown, X + across * grown, Y + down * grown), "other"
+        grown = rng.choice((1, 1, 1, rng.uniform(0.6, 1.7)))
+        x, y = (place + rng.choice((0, 0, rng.gauss(0, 0.25 * EM))) for place in (X, Y))
+        if rng.random() < 0.15 and (before.strip() or after.strip()):
+            self.image = self.image.rotate(rng.choice((90, 270)), fillcolor=255)
+        return Box(x - across * grown, y - down * grown, x + across * grown, y + down * grown), "other"
 
     def clutter(self) -> tuple[Box, str]:
-        """The cells of a grid, handwriting, or the grain of a picture."""
+        """The cells of a grid, handwriting, a bar code, or the grain of a picture."""
         rng, size = self.rng, EM * self.rng.uniform(0.6, 1.4)
-        kind, width = rng.choice(("grid", "grid", "scrawl", "grain")), rng.randint(2, 5)
+        kind, width = rng.choice(("grid", "grid", "scrawl", "scrawl", "bars", "grain")), rng.randint(2, 5)
         if kind == "grid":
             columns, rows = rng.choice([(-3, 1), (0, 4), (-3, 4)]), rng.choice([(0, 1), (-2, 1), (-2, 3), (0, 3)])
             for column in range(*columns):
@@ -170,6 +184,10 @@ class Drawing:
             angles = np.cumsum([rng.gauss(0.25, 0.5) for _ in range(70)])
             path = np.cumsum(np.exp(1j * angles) * size / 5 + 1.5)
             self.pen.line([(at.real, at.imag) for at in path - path[30:40].mean() + complex(X, Y)], 0, width)
+        elif kind == "bars":
+            for left in np.cumsum([rng.uniform(4, 18) for _ in range(40)]):
+                self.pen.line((left, Y - size / 2, left, Y + size / 2), 0, rng.randint(2, 7))
+            self.image = self.image.rotate(rng.choice((0, 90)), fillcolor=255)
         else:
             noise = np.random.default_rng(rng.getrandbits(32)).normal(size=(rng.randint(8, 40), rng.randint(14, 60)))
             is_light = cv2.resize(noise, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC) > rng.uniform(-1, 0.6)
@@ -199,7 +217,10 @@ class Drawing:
                 page = cv2.resize(page, (round(WIDTH * zoom), round(HEIGHT * zoom)), interpolation=cv2.INTER_AREA)
         grey = cv2.imdecode(cv2.imencode(".jpg", page.clip(0, 255).astype(np.uint8), [1, rng.randint(50, 98)])[1], 0)
         inset = rng.uniform(-0.09, 0.09) * box.height
-        sides = (side + inset * sign + rng.gauss(0, 0.045 * box.height) for side, sign in zip(box, (1, 1, -1, -1), strict=True))
+        sides = (
+            side + inset * sign + rng.gauss(0, 0.045 * box.height)
+            for side, sign in zip(box, (1, 1, -1, -1), strict=True)
+        )
         return patch_around(Box(*sides).scaled(zoom), grey)
 
 
@@ -207,7 +228,13 @@ def example(rng: Random, fonts: list[Path], east_asian_font: Path) -> tuple[np.n
     is_east_asian = rng.random() < 0.06
     drawing = Drawing(rng, east_asian_font if is_east_asian else rng.choice(fonts), is_east_asian)
     share = rng.random()
-    box, name = drawing.tick_box(share < 0.05) if share < 0.55 else drawing.letters() if share < 0.94 else drawing.clutter()
+    box, name = (
+        drawing.tick_box(share < 0.035) if share < 0.45 else drawing.letters() if share < 0.93 else drawing.clutter()
+    )
     patch = drawing.reproduced(box)
     # Where the outline has faded away, a person would see no box either.
-    return (patch, CLASSES.index(name)) if patch[6:26, 18:38].mean() > 0.07 else example(rng, fonts, east_asian_font)
+    return (
+        (patch, CLASSES.index(name))
+        if name == "other" or patch[6:26, 18:38].mean() > 0.07
+        else example(rng, fonts, east_asian_font)
+    )

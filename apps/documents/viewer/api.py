@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.http import FileResponse, HttpResponse
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_field
 from PIL import Image
 from rest_framework import serializers
 from rest_framework.request import Request
@@ -19,6 +19,7 @@ from chartsift.apps.documents.text import ReadingSpan
 from chartsift.apps.documents.viewer import find_in_document
 from chartsift.apps.documents.viewer.audited_access import open_document, open_document_part
 from chartsift.ocr.pages import POOR_QUALITY
+from chartsift.text.tables import find_tables
 from chartsift.web.serializers import serializer_for
 
 MOST_PAGES = 50
@@ -42,6 +43,12 @@ class OutlineSerializer(serializers.Serializer[Any]):
     pages = PageOutlineSerializer(many=True)
 
 
+class TextTableSerializer(serializers.Serializer[Any]):
+    start = serializers.IntegerField()
+    end = serializers.IntegerField()
+    has_header = serializers.BooleanField()
+
+
 class PageReadingSerializer(serializers.Serializer[Any]):
     id = serializers.IntegerField()
     text = serializers.CharField()
@@ -50,9 +57,16 @@ class PageReadingSerializer(serializers.Serializer[Any]):
     )
     doubtful = serializers.JSONField(help_text="The start and end of each number that may be misread.")
     unread_ink = serializers.JSONField(help_text="A box around each piece of handwriting or other ink not in the text.")
+    tables = serializers.SerializerMethodField(help_text="Their lines are rows, with a tab between cells.")
     quality = serializers.FloatField(allow_null=True)
     is_blank = serializers.BooleanField()
     is_poor = serializers.SerializerMethodField()
+
+    @extend_schema_field(TextTableSerializer(many=True))
+    def get_tables(self, reading: Reading) -> list[dict[str, int]]:
+        return [
+            {"start": one.start, "end": one.end, "has_header": bool(one.header)} for one in find_tables(reading.text)
+        ]
 
     def get_is_poor(self, reading: Reading) -> bool:
         return reading.quality is not None and reading.quality < POOR_QUALITY and not reading.is_blank

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from chartsift.ocr.lines import Box, Line, RecognisedWord, bounding_box, text_of
+from chartsift.ocr.ruled_lines import Outlines
 from chartsift.text.assertion.forms import is_answer
 
 _INSTRUCTION = re.compile(r"\b(?:en)?circle\b(?! of)", re.IGNORECASE)
@@ -20,24 +21,29 @@ class Ring(NamedTuple):
     box: Box
 
 
-def find_rings(ink: np.ndarray, outlines: Sequence[np.ndarray], line_height: float) -> list[Ring]:
+def find_rings(ink: np.ndarray, outlines: Outlines) -> list[Ring]:
     """Thin, roughly oval strokes that enclose print."""
+    _, contours, scale, line_height = outlines
     rings: list[Ring] = []
-    for outline in sorted(outlines, key=len, reverse=True):
-        left, top, width, height = cv2.boundingRect(outline)
-        if not 1.15 * line_height < height < 5 * line_height or not 0.7 * height < width < 30 * line_height:
-            continue
-        hull, box = cv2.convexHull(outline), Box(left, top, left + width, top + height)
-        is_known = any(ring.box.contains_centre_of(box) for ring in rings)
-        if not is_known and _is_oval(hull) and _is_drawn_round_print(hull - (left, top), ink[box.window(0)], line_height):
-            rings.append(Ring(hull, box))
+    for contour in sorted(contours, key=len, reverse=True):
+        left, top, width, height = cv2.boundingRect(contour)
+        if 1.2 * line_height < height < 5 * line_height and 0.7 * height < width < 30 * line_height:
+            hull, box = (
+                cv2.convexHull(contour) * scale + scale // 2,
+                Box(left, top, left + width, top + height).scaled(scale),
+            )
+            is_new = _is_oval(hull) and not any(ring.box.contains_centre_of(box) for ring in rings)
+            if is_new and _is_drawn_round_print(
+                hull - (left * scale, top * scale), ink[box.window(0)], line_height * scale
+            ):
+                rings.append(Ring(hull, box))
     return rings
 
 
 def _is_oval(hull: np.ndarray) -> bool:
     """An ellipse fills .79 of its rectangle. The hull of a word or a picture has long straight sides."""
     sides = np.linalg.norm((hull - np.roll(hull, 1, 0))[:, 0], axis=1)
-    is_curved = len(hull) > 13 and np.sort(sides)[-2:].sum() < 0.55 * sides.sum()
+    is_curved = len(hull) > 10 and np.sort(sides)[-2:].sum() < 0.55 * sides.sum()
     return bool(is_curved and 0.7 < cv2.contourArea(hull) / np.prod(cv2.minAreaRect(hull)[1]) < 0.89)
 
 
@@ -45,10 +51,14 @@ def _is_drawn_round_print(hull: np.ndarray, ink: np.ndarray, line_height: float)
     inside = cv2.fillConvexPoly(np.zeros(np.add(ink.shape, 2), np.uint8), hull + 1, (1,))
     depth, inked = cv2.distanceTransform(inside, cv2.DIST_L2, 3)[1:-1, 1:-1] / line_height, ink > 0
     edge, gap, core = (depth > 0) & (depth < 1.2 / line_height), (depth > 0.22) & (depth < 0.33), depth > 0.4
-    is_near = cv2.dilate(ink, np.ones((round(0.17 * line_height) | 1,) * 2, np.uint8)) > 0
+    is_near = cv2.dilate(ink, np.ones((round(0.2 * line_height) | 1,) * 2, np.uint8)) > 0
     if not core.any() or not gap.any() or is_near[edge].mean() < 0.85:
         return False
-    return bool(inked[gap].mean() < 0.25 and 0.06 < inked[core].mean() < 0.6)
+    # The loop of a large letter, or of handwriting, encloses only its own stroke.
+    _, labels = cv2.connectedComponents(ink)
+    is_apart = (inked & ~np.isin(labels, labels[edge]))[core].mean() > 0.03 or ink.shape[1] > 1.5 * len(ink)
+    is_light = max(inked[gap].mean(), inked[depth == 0].mean()) < 0.3
+    return bool(is_apart and is_light and 0.06 < inked[core].mean() < 0.6)
 
 
 def erase_rings(rings: Sequence[Ring], grey: np.ndarray, ink: np.ndarray, line_height: float) -> None:
@@ -137,7 +147,9 @@ def _inline_groups(row: Line) -> Iterator[list[Line]]:
 def _items(row: Line) -> Iterator[Line]:
     item: Line = []
     for word in row:
-        if item and (item[-1].text[-1:] in ",;" or word.text == "/" or word.box.left - item[-1].box.right > 0.7 * word.box.height):
+        if item and (
+            item[-1].text[-1:] in ",;" or word.text == "/" or word.box.left - item[-1].box.right > 0.7 * word.box.height
+        ):
             yield item
             item = []
         item += [word] if word.text != "/" else []

@@ -39,7 +39,13 @@ def in_reading_order(
         for row in written:
             for cell in row:
                 for word in (word for word in cell if word.text):
-                    if last and not gap and not (_HYPHENATED.search(last.text) and word.box.top > last.box.bottom - 0.5 * word.box.height):
+                    if (
+                        last
+                        and not gap
+                        and not (
+                            _HYPHENATED.search(last.text) and word.box.top > last.box.bottom - 0.5 * word.box.height
+                        )
+                    ):
                         gap = " "
                     yield gap, _turned(last := word, 1 / turn)
                     gap = ""
@@ -65,7 +71,10 @@ def _paragraphs(lines: Iterable[Line], ruling: Ruling) -> Iterator[list[Row]]:
     if not phrases:
         return
     boxes = np.array([phrase.box for phrase in phrases], float)
-    middle, half = boxes[:, 1::2].mean(1), np.array([max(word.box.height for word in words) / 2 for words, _ in phrases])
+    middle, half = (
+        boxes[:, 1::2].mean(1),
+        np.array([max(word.box.height for word in words) / 2 for words, _ in phrases]),
+    )
     boxes[:, 1], boxes[:, 3] = middle - half, middle + half
     is_prose = np.array([_is_prose(words) and len(ruling.crossing(box)) < 3 for words, box in phrases])
     is_entry = np.array([_starts_entry(phrase.text) for phrase in phrases])
@@ -75,7 +84,10 @@ def _paragraphs(lines: Iterable[Line], ruling: Ruling) -> Iterator[list[Row]]:
         starts = {0, *_paragraph_starts(printed), len(printed)}
         for place, table in read_tables(printed, ruling):
             backwards = _runs_right_to_left(list(chain(*table)))
-            rows[place.start : place.stop] = [[row[::-1] if backwards else row for row in table], *[[]] * (len(place) - 1)]
+            rows[place.start : place.stop] = [
+                [row[::-1] if backwards else row for row in table],
+                *[[]] * (len(place) - 1),
+            ]
             starts = starts - {*place} | {place.start, place.stop}
         yield from (list(chain(*rows[start:end])) for start, end in pairwise(sorted(starts)))
 

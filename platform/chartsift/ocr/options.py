@@ -23,7 +23,11 @@ def with_boxes(lines: Sequence[Line], boxes: Sequence[RecognisedWord]) -> list[L
     for box in (signs := [*sorted(printed, key=lambda word: len(word.text) == 1), *boxes]):
         if id(box) not in changed:
             place = box.box._replace(right=min(box.box.right, box.box.left + 1.5 * box.box.height))
-            same = [one for one in (*signs, *marks) if one is not box and len(one.text) == 1 and place.contains_centre_of(one.box)]
+            same = [
+                one
+                for one in (*signs, *marks)
+                if one is not box and len(one.text) == 1 and place.contains_centre_of(one.box)
+            ]
             changed |= dict.fromkeys(map(id, same))
             is_marked = box.text[0] == "☐" and any(one.text != "☐" for one in same)
             changed[id(box)] = box._replace(text="☒" + box.text[1:]) if is_marked else box
@@ -42,9 +46,10 @@ def label_boxes(phrases: list[Phrase]) -> list[Phrase]:
     places = [at for at, word in enumerate(words) if word.text in BOXES]
     gaps = [MAX_GAP, *(min(MAX_GAP, (b.box.left - a.box.right) / height) for a, b in pairwise(words)), MAX_GAP]
     cuts = {at for at, word in enumerate(words) if id(word) in starts and gaps[at] > 0.5}
+    follow_labels = all(gaps[at] < MAX_GAP and words[at - 1].text[-1:] not in ":?" for at in places)
     if any(after == before + 1 for before, after in pairwise(places)):
         cuts |= {*places, *(at + 1 for at in places)}
-    elif sum(gaps[at + 1] - gaps[at] for at in places) > 1 and all(gaps[at] < MAX_GAP for at in places):
+    elif follow_labels and sum(gaps[at + 1] - gaps[at] for at in places) > 1:
         for start, at in _labels_before(words, places, cuts):
             box = words[at]._replace(box=bounding_box(word.box for word in words[start : at + 1]))
             words[start : at + 1] = [box, *words[start:at]]
@@ -60,6 +65,11 @@ def label_boxes(phrases: list[Phrase]) -> list[Phrase]:
 def _labels_before(words: Line, places: list[int], cuts: set[int]) -> Iterator[tuple[int, int]]:
     for previous, at in pairwise([-1, *places]):
         start = at - 1
-        while start > previous + 1 and start not in cuts and not is_answer(words[at - 1].text) and words[start - 1].text[-1:] not in ":?":
+        while (
+            start > previous + 1
+            and start not in cuts
+            and not is_answer(words[at - 1].text)
+            and words[start - 1].text[-1:] not in ":?"
+        ):
             start -= 1
         yield start, at

@@ -20,6 +20,22 @@ class VerticalRule(NamedTuple):
     thickness: float
 
 
+class Outlines(NamedTuple):
+    """The ink at a coarser scale, at which letters run together and broken strokes close, and its contours."""
+
+    ink: np.ndarray
+    contours: list[np.ndarray]
+    scale: int  # pixels of the page to each of its own
+    line_height: float
+
+
+def find_outlines(ink: np.ndarray, line_height: float) -> Outlines:
+    scale = max(1, int(line_height / 9.5))
+    coarse = np.ascontiguousarray(cv2.dilate(ink, np.ones((scale, scale), np.uint8), anchor=(0, 0))[::scale, ::scale])
+    contours = cv2.findContours(coarse, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    return Outlines(coarse, [one for one in contours if len(one) > 7], scale, line_height / scale)
+
+
 def ink_mask(grey: np.ndarray) -> np.ndarray:
     """Pixels darker than their background. A shaded row is background, but a filled box is ink."""
     paper = cv2.morphologyEx(grey[::4, ::8], cv2.MORPH_CLOSE, np.ones((5, 11), np.uint8))
@@ -39,7 +55,9 @@ def find_vertical_rules(ink: np.ndarray, line_height: float) -> list[VerticalRul
     rules = []
     for outline in cv2.findContours(bars, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         left, top, width, height = cv2.boundingRect(outline)
-        rows, columns = np.nonzero(bars[top : top + height, left : left + width] & ink[::4][top:, left:][:height, :width])
+        rows, columns = np.nonzero(
+            bars[top : top + height, left : left + width] & ink[::4][top:, left:][:height, :width]
+        )
         thickness = len(rows) / height
         if 0.8 < thickness < 0.3 * line_height and height > 2:
             lean, start = np.polyfit(rows, columns + left, 1)

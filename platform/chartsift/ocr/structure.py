@@ -10,7 +10,7 @@ import numpy as np
 from chartsift.ocr.circled_words import erase_rings, find_rings, with_circled_options
 from chartsift.ocr.lines import Box, Line, RecognisedWord
 from chartsift.ocr.options import BOXES, MARKS, with_boxes
-from chartsift.ocr.ruled_lines import Ruling, find_vertical_rules, ink_mask
+from chartsift.ocr.ruled_lines import Ruling, find_outlines, find_vertical_rules, ink_mask
 from chartsift.ocr.tick_boxes import erase_tick_boxes, find_tick_boxes
 
 
@@ -46,14 +46,12 @@ def find_structure_around(own: Sequence[Line], grey: np.ndarray, unread: np.ndar
 
 def find_structure(grey: np.ndarray, line_height: float, own: Sequence[Line] = ()) -> Structure:
     ink = ink_mask(grey)
-    outlines = _outlines(ink, line_height)
+    outlines = find_outlines(ink, line_height)
     letters = [word.box for line in own for word in line if word.text not in MARKS and BOXES.isdisjoint(word.text)]
-    boxes = find_tick_boxes(grey, ink, outlines, line_height)
+    boxes = find_tick_boxes(grey, ink, outlines)
     boxes = [one for one in boxes if not any(word.contains_centre_of(one.box) for word in letters)]
     rings = [
-        ring
-        for ring in find_rings(ink, outlines, line_height)
-        if not any(one.box.contains_centre_of(ring.box) for one in boxes)
+        ring for ring in find_rings(ink, outlines) if not any(one.box.contains_centre_of(ring.box) for one in boxes)
     ]
     grey = grey.copy()
     erase_tick_boxes(boxes, grey, ink)
@@ -65,8 +63,3 @@ def find_structure(grey: np.ndarray, line_height: float, own: Sequence[Line] = (
         for image, shade in ((grey, paper), (ink, 0)):
             cv2.line(image, ends[0], ends[1], (shade,), round(thickness) + 2)
     return Structure(grey, Ruling(ink, rules), [one.word for one in boxes], [ring.box for ring in rings])
-
-
-def _outlines(ink: np.ndarray, line_height: float) -> list[np.ndarray]:
-    """Of the marks and holes that are large enough to be a radio button or a ring."""
-    return [one for one in cv2.findContours(ink, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0] if len(one) > 11]

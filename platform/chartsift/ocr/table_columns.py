@@ -85,7 +85,9 @@ def _shares_rules(above: PrintedLine, line: PrintedLine) -> bool:
     return len(line.rules) == len(above.rules) > 2 and np.allclose(line.rules, above.rules, 0, line.height / 2)
 
 
-def _continues(rows: list[PrintedLine], above: Sequence[PrintedLine], line: PrintedLine, below: Sequence[PrintedLine]) -> bool:
+def _continues(
+    rows: list[PrintedLine], above: Sequence[PrintedLine], line: PrintedLine, below: Sequence[PrintedLine]
+) -> bool:
     """`above` is the last of the rows, and the headings and comments since."""
     head, height, count = rows[0], line.height, len(line.phrases)
     compared = [head, *rows[1:][-COMPARED_LINES:]]
@@ -95,7 +97,8 @@ def _continues(rows: list[PrintedLine], above: Sequence[PrintedLine], line: Prin
     spanning = sum(len(places) > 1 for places in touched)
     known = [phrase.box for row in compared for phrase in row.phrases]
     matching = sum(
-        len(places) == 1 and _is_aligned(phrase.box, [*known, Box(*columns[places[0]][:1], 0, columns[places[0]].right, 0)], height)
+        len(places) == 1
+        and _is_aligned(phrase.box, [*known, Box(*columns[places[0]][:1], 0, columns[places[0]].right, 0)], height)
         for phrase, places in zip(phrases, touched, strict=True)
     )
     usual = median([b.level - a.level for a, b in pairwise(compared)] or [2 * height])
@@ -125,7 +128,9 @@ def _is_aligned(box: Box, others: Sequence[Box], height: float) -> bool:
 
 def overlapped(box: Box, columns: Sequence[Column], height: float) -> list[int]:
     margin = min(0.2 * height, box.width / 3)
-    return [at for at, column in enumerate(columns) if box.left + margin < column.right and box.right - margin > column.left]
+    return [
+        at for at, column in enumerate(columns) if box.left + margin < column.right and box.right - margin > column.left
+    ]
 
 
 def divide(phrase: Phrase, columns: Sequence[Column], line: PrintedLine) -> list[Phrase]:

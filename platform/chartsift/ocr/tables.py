@@ -63,7 +63,9 @@ class _Table:
             return
         for left, right in pairwise(self.rules):
             inside = [column for column in self.columns if left < sum(column) / 2 < right]
-            filled = [sum(left < sum(phrase.box[::2]) / 2 < right for phrase in line.phrases) for line in self.full_lines]
+            filled = [
+                sum(left < sum(phrase.box[::2]) / 2 < right for phrase in line.phrases) for line in self.full_lines
+            ]
             # A ruled part of the page may hold several columns of its own.
             is_divided = filled[0] > 1 and median(filled) > 1
             is_margin = not inside and not self.columns[0].left < left < self.columns[-1].right + 20 * self.height
@@ -188,6 +190,14 @@ class _Table:
         # The short cells of a row may be centred beside a wrapped one, half a line lower.
         if step < 0.8 * self.height:
             return True
+        # The first line of such a cell stands alone, nearer to its own row than to the one above.
+        space = row[0].level - self.lines[self.lines.index(row[0]) - 1].level
+        if step < 0.85 * space and shared and not any(one.is_row for one in row) and line.is_row:
+            if (
+                all(_WRAPPED_START.match(text_of(cells[at])) for at in shared)
+                and not text_of(above[shared[0]]).isupper()
+            ):
+                return True
         if is_first or not shared or any(text_of(cells[at])[:1] in "☐☑☒" for at in shared):
             return False
         if len(shared) < sum(map(bool, cells)) and any(above[1:]):
@@ -216,7 +226,10 @@ class _Table:
             if at in answers and _MARK_AS_READ.fullmatch(text_of(row[at])):
                 row[at] = [RecognisedWord("X", bounding_box(word.box for word in row[at]), 1.0)]
             elif at and not row[at]:
-                before, after = self.columns[at - 1].right, min([one.left for one in self.columns[at + 1 :]] or [np.inf])
+                before, after = (
+                    self.columns[at - 1].right,
+                    min([one.left for one in self.columns[at + 1 :]] or [np.inf]),
+                )
                 left = max((before + column.left) / 2, column.left - 2 * self.height)
                 right = min((after + column.right) / 2, column.right + 2 * self.height)
                 taken = [word.box for cell in row for word in cell]
@@ -231,12 +244,15 @@ class _Table:
         marks = [
             (Box(left, top, left + width, top + height), area)
             for left, top, width, height, area in cv2.connectedComponentsWithStats(ink)[2][1:].tolist()
-            if max(width, height) > 0.18 * self.height and abs(top + height / 2 - cell.height / 2) < cell.height / 2 - 0.2 * self.height
+            if max(width, height) > 0.18 * self.height
+            and abs(top + height / 2 - cell.height / 2) < cell.height / 2 - 0.2 * self.height
         ]
         if not marks:
             return []
         box = bounding_box(mark for mark, _ in marks)
-        is_dash = len(marks) == 1 and 1.5 * box.height < box.width < 1.3 * self.height and box.height < 0.25 * self.height
+        is_dash = (
+            len(marks) == 1 and 1.1 * box.height < box.width < 1.3 * self.height and box.height < 0.3 * self.height
+        )
         is_tick = is_answer and min(box.width, box.height) > 0.3 * self.height
         place = Box(box.left + columns.start, cell.top, box.right + columns.start, cell.bottom)
         return [RecognisedWord("-" if is_dash else "X", place, 1.0)] if is_dash or is_tick else []

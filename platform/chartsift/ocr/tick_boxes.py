@@ -11,14 +11,14 @@ import cv2
 import numpy as np
 
 from chartsift.ocr.lines import Box, RecognisedWord
-from chartsift.ocr.ruled_lines import straight_runs
+from chartsift.ocr.ruled_lines import Outlines, straight_runs
 from chartsift.ocr.tick_box_network import patch_around, probabilities
 
-SIZES = 0.6, 2.8  # in line heights
+SIZES = 0.72, 2.8  # in line heights
 MIN_PIXELS = 7
 CERTAIN, LIKELY = 0.97, 0.6  # probabilities that a box needs alone, and in line with a certain one
 MAX_CANDIDATES = 1000  # a picture may have any number
-TEMPLATE_SIDE = 16
+TEMPLATE_SIDE = 12
 
 
 class TickBox(NamedTuple):
@@ -32,53 +32,54 @@ class TickBox(NamedTuple):
         return RecognisedWord("☒" if self.is_marked else "☐", self.box, self.confidence)
 
 
-def find_tick_boxes(
-    grey: np.ndarray, ink: np.ndarray, outlines: Sequence[np.ndarray], line_height: float
-) -> list[TickBox]:
-    """`outlines` are the contours of the ink."""
-    least, most = max(MIN_PIXELS, SIZES[0] * line_height), SIZES[1] * line_height
-    shapes = (*_frames(ink, least), *_circles(outlines, least))
-    candidates = [box for box in shapes if least <= box.height < most and _ends_word(box, ink)]
+def find_tick_boxes(grey: np.ndarray, ink: np.ndarray, outlines: Outlines) -> list[TickBox]:
+    least, most = max(MIN_PIXELS, SIZES[0] * outlines.line_height), SIZES[1] * outlines.line_height
+    sums = cv2.integral(outlines.ink // 255)
+    # Only level and upright strokes are kept for squares, which leaves out a tick's.
+    strokes = cv2.bitwise_or(straight_runs(outlines.ink, 1, 0.7 * least), straight_runs(outlines.ink, 0.7 * least, 1))
+    frames = cv2.findContours(strokes, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    shapes = {
+        *(
+            box
+            for box, area in _standing_apart(frames, sums, least, most)
+            if area > 0.75 and box.width < 1.6 * box.height
+        ),
+        *(
+            box
+            for box, area in _standing_apart(outlines.contours, sums, least, most)
+            if area > 0.65 and box.width < 1.2 * box.height
+        ),
+    }
+    candidates = [box.scaled(outlines.scale) for box in sorted(shapes)]
     # A solid shape is a bullet, unless it is in line with boxes.
-    certain = _judged([box for box in candidates if ink[box.window(-0.2 * box.height)].mean() < 240], grey, CERTAIN, [])
-    found: list[TickBox] = []
+    hollow = [box for box in candidates if ink[box.window(-0.2 * box.height)].mean() < 240]
+    certain, found = _judged(hollow, grey, CERTAIN, []), list[TickBox]()
     for is_round in (False, True):
-        alike = [one for one in certain if one.is_round == is_round]
-        if alike:
-            centres = np.array([one.box for one in alike]).reshape(-1, 2, 2).mean(1)
-            height = float(np.median([one.box.height for one in alike]))
-            others = [*(box for box in candidates if 0.8 < box.height / height < 1.25), *_matches(alike, ink)]
-            alike += _judged([box for box in others if _is_in_line(box, centres)], grey, LIKELY, certain + found)
+        if alike := [one for one in certain if one.is_round == is_round]:
+            alike += _judged(_matches(alike, ink), grey, LIKELY, certain + found)
             found += _radio_buttons(alike) if is_round else alike
     return found
 
 
-def _frames(ink: np.ndarray, least: float) -> Iterator[Box]:
-    """Where level and upright strokes make something like a square. A tick's slanting strokes are left out."""
-    length = max(5, 0.7 * least)
-    strokes = cv2.bitwise_or(straight_runs(ink, 1, length), straight_runs(ink, length, 1))
-    for outline in cv2.findContours(strokes, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        left, top, width, height = cv2.boundingRect(outline)
-        if height >= 0.8 * least and 0.78 < width / height < 1.6:
-            is_hole = cv2.contourArea(outline, oriented=True) > 0
-            if is_hole or cv2.contourArea(cv2.convexHull(outline)) > 0.72 * (width - 1) * (height - 1):
-                stroke = round(0.05 * height) * is_hole
-                yield Box(left - stroke, top - stroke, left + width + stroke, top + height + stroke)
+def _standing_apart(
+    contours: Sequence[np.ndarray], sums: np.ndarray, least: float, most: float
+) -> Iterator[tuple[Box, float]]:
+    """The shapes that have more room beside them than letters have, and the share of its rectangle that each fills.
 
+    `sums` is the integral image of the ink.
+    """
+    left, top, width, height = np.array(list(map(cv2.boundingRect, contours)), int).reshape(-1, 4).T
+    right, bottom = left + width, top + height
 
-def _circles(outlines: Sequence[np.ndarray], least: float) -> Iterator[Box]:
-    for outline in outlines:
-        left, top, width, height = cv2.boundingRect(outline)
-        if height >= least and 0.85 < width / height < 1.18 and abs(cv2.contourArea(outline)) > 0.55 * width * height:
-            yield Box(left, top, left + width, top + height)
+    def inked(near: np.ndarray, reach: float) -> np.ndarray:
+        far = np.clip(near + np.round(reach * height).astype(int), 0, sums.shape[1] - 1)
+        return abs(sums[bottom, far] - sums[top, far] - sums[bottom, near] + sums[top, near]) / abs(reach * height**2)
 
-
-def _ends_word(box: Box, ink: np.ndarray) -> bool:
-    """Whether there is space on at least one side. This spares the network most letters."""
-    left, top, right, bottom = box
-    near, far = 0.1 * box.height + 1, 0.4 * box.height + 1
-    sides = Box(left - far, top, left - near, bottom), Box(right + near, top, right + far, bottom)
-    return any(np.count_nonzero(ink[side.window(0)].any(1)) < 0.5 * box.height for side in sides)
+    is_apart = np.maximum(inked(left, -0.3), inked(right, 0.3)) < 0.22
+    is_apart &= np.minimum(inked(left, -0.7), inked(right, 0.7)) < 0.1
+    for at in np.flatnonzero(is_apart & (least <= height) & (height < most) & (width > 0.8 * height)).tolist():
+        area = cv2.contourArea(contours[at]) / ((width[at] - 1) * (height[at] - 1))
+        yield Box(*map(float, (left[at], top[at], right[at], bottom[at]))), area
 
 
 def _judged(candidates: Sequence[Box], grey: np.ndarray, needed: float, known: Iterable[TickBox]) -> list[TickBox]:
@@ -99,27 +100,30 @@ def _judged(candidates: Sequence[Box], grey: np.ndarray, needed: float, known: I
 
 def _overlaps(box: Box, others: list[Box]) -> bool:
     x, y, reach = (box.left + box.right) / 2, (box.top + box.bottom) / 2, 0.3 * box.height
-    return any(top - reach < y < bottom + reach and left - reach < x < right + reach for left, top, right, bottom in others)
+    return any(
+        top - reach < y < bottom + reach and left - reach < x < right + reach for left, top, right, bottom in others
+    )
 
 
-def _is_in_line(box: Box, centres: np.ndarray) -> bool:
-    apart = abs(centres - ((box.left + box.right) / 2, (box.top + box.bottom) / 2))
-    return bool((apart < 0.3 * box.height + 0.013 * apart[:, ::-1]).any())
-
-
-def _matches(found: list[TickBox], ink: np.ndarray) -> Iterator[Box]:
-    """Places near these boxes where ink covers an outline like theirs, and little lies round it."""
-    boxes = np.array([one.box for one in found])
-    size = np.median(boxes[:, 2:] - boxes[:, :2], axis=0)
-    top, zoom = max(0, round(boxes[:, 1].min() - 10 * size[1])), TEMPLATE_SIDE / size
-    small = cv2.resize(ink[top : round(boxes[:, 3].max() + 10 * size[1])], None, fx=zoom[0], fy=zoom[1])
-    y, x = np.mgrid[-11:11, -11:11] + 0.5
+def _matches(found: list[TickBox], ink: np.ndarray) -> list[Box]:
+    """Places in a row or column with these boxes, where ink covers an outline like theirs and little lies round it."""
+    corners = np.array([one.box for one in found]).reshape(-1, 2, 2)
+    centres, size = corners.mean(1), np.median(corners[:, 1] - corners[:, 0], axis=0)
+    top, zoom = max(0, round(centres[:, 1].min() - 14 * size[1])), TEMPLATE_SIDE / size
+    band = cv2.dilate(
+        ink[top : round(centres[:, 1].max() + 14 * size[1])],
+        np.ones((3, 3), np.uint8) if size[1] > 18 else np.ones((1, 1)),
+    )
+    y, x = np.mgrid[-9:9, -9:9] + 0.5
     distance = np.hypot(x, y) if found[0].is_round else np.maximum(abs(x), abs(y))
-    on, around = abs(distance - 7.2) < 0.8, abs(distance - 10) < 1
-    scores = cv2.filter2D(small, cv2.CV_32F, (on / on.sum() - 0.6 * around / around.sum()) / 255)
-    rows, columns = np.nonzero((scores > 0.22) & (scores == cv2.dilate(scores, np.ones((13, 13), np.uint8))))
-    for centre in np.column_stack([columns, rows]) / zoom + (0, top):
-        yield Box(*(centre - size / 2).tolist(), *(centre + size / 2).tolist())
+    on, around = abs(distance - 5.4) < 0.6, abs(distance - 8) < 1
+    template = (on / on.sum() - 0.6 * around / around.sum()) / 255
+    scores = cv2.filter2D(cv2.resize(band, None, fx=zoom[0], fy=zoom[1]), cv2.CV_32F, template)
+    peaks = np.argwhere((scores > 0.3) & (scores == cv2.dilate(scores, np.ones((11, 11), np.uint8))))
+    places = peaks[:, ::-1] / zoom + (0, top)
+    apart = abs(places[:, None] - centres)
+    is_in_line = (apart < 0.3 * size[1] + 0.013 * apart[..., ::-1]).any((1, 2))
+    return [Box(*(place - size / 2).tolist(), *(place + size / 2).tolist()) for place in places[is_in_line]]
 
 
 def _radio_buttons(circles: list[TickBox]) -> list[TickBox]:

@@ -34,8 +34,8 @@ class Table:
 def find_tables(text: str) -> list[Table]:
     """Runs of two or more lines with the same number of tabs, in order."""
     tables: list[Table] = []
-    for rows in _runs(text) if "\t" in text else ():
-        table = Table(rows[0][0][0], rows[-1][-1][1], rows)
+    for table in _runs(text) if "\t" in text else ():
+        rows = table.rows
         if is_header([text[start:end] for start, end in rows[0]]):
             table = replace(table, rows=rows[1:], header=rows[0])
         elif earlier := _continued(text, table, tables):
@@ -45,12 +45,13 @@ def find_tables(text: str) -> list[Table]:
     return tables
 
 
-def _runs(text: str) -> Iterator[tuple[Row, ...]]:
-    for tabs, lines in groupby(_LINE.finditer(text), lambda line: line[1].count("\t")):
-        rows = tuple(_cells(line) for line in lines) if tabs else ()
+def _runs(text: str) -> Iterator[Table]:
+    for tabs, run in groupby(_LINE.finditer(text), lambda line: line[1].count("\t")):
+        lines = list(run) if tabs else []
+        rows = tuple(map(_cells, lines))
         # Tabs that only indent make no table.
         if any(sum(start < end for start, end in row) > 1 for row in rows):
-            yield rows
+            yield Table(lines[0].start(), lines[-1].end(1), rows)
 
 
 def _cells(line: re.Match[str]) -> Row:

@@ -7,6 +7,7 @@ from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
 from chartsift.apps.documents.models import Page, Reading
+from chartsift.text.tables import find_tables
 from testing.factories import add_document
 from tests.browser_helpers import accessibility_violations, add_scan
 
@@ -95,19 +96,28 @@ def test_pages_say_what_is_wrong_and_old_spans_keep_their_words(project, view):
     expect(tab.get_by_text("Read at last")).to_be_visible()
 
 
+def test_a_table_is_shown_as_one_with_its_highlights(project, view):
+    document = add_document(project, "🙂 Results\n\tToday\tBefore\nPotassium\t\t6.4\nUrea\t9.2\t\nEnd")
+    tab = view(document, find="6.4")
+    expect(tab.get_by_role("columnheader")).to_have_text(["Today", "Before"])
+    expect(tab.get_by_role("row").nth(1).get_by_role("cell")).to_have_text(["Potassium", "", "6.4"])
+    expect(tab.locator("td:nth-child(3) mark")).to_have_text("6.4")
+    assert accessibility_violations(tab) == []
+
+
 ROUND_TRIP = """async (cases) => {
     const { Reading } = await import("/static/js/viewer/reading.js");
     const { TextSheet } = await import("/static/js/viewer/text.js");
-    return cases.map(({ text, spans }) => {
+    return cases.map(({ text, tables, spans }) => {
         const sheet = new TextSheet(1, true);
-        sheet.show(new Reading({ id: 1, text }));
+        sheet.show(new Reading({ id: 1, text, tables }));
         sheet.draw(spans.map((span, key) => ({ ...span, key })), new Map());
         return spans.map((span, key) => {
             const marks = [...sheet.node.querySelectorAll(`[data-highlight="${key}"]`)];
             const range = new Range();
             range.setStartBefore(marks[0]);
             range.setEndAfter(marks.at(-1));
-            return [marks.map((mark) => mark.textContent).join(""), sheet.spanIn(range)];
+            return [marks.map((mark) => mark.textContent).join("").replace(/\\s/g, ""), sheet.spanIn(range)];
         });
     });
 }"""
@@ -116,13 +126,17 @@ ROUND_TRIP = """async (cases) => {
 def test_any_span_is_drawn_on_its_words_and_selected_back_as_itself(project, view):
     draw, cases = random.Random(0), []
     letters = ["a", "🙂", "𝔘", "폐", "e\u0301", "\u200d", "<"]
-    for gaps in ([], [" "], ["\r\n", " ", "\n", "\t"]):
+    for gaps in ([], [" "], ["\r\n", " ", "\n", "\t"], ["\t\r\n\t", "\t\n\t"]):
         for length in (5, 300, 20_000):
             text = "a" + "".join(draw.choices(letters + gaps, k=length))
             ends = [place for place, character in enumerate(text) if not character.isspace()]
             pairs = (sorted(draw.choices(ends, k=2)) for _ in range(8))
-            cases.append({"text": text, "spans": [{"reading": 1, "start": a, "end": b + 1} for a, b in pairs]})
-    wanted = [[[case["text"][span["start"] : span["end"]], span] for span in case["spans"]] for case in cases]
+            tables = [{"start": one.start, "end": one.end, "has_header": True} for one in find_tables(text)]
+            spans = [{"reading": 1, "start": a, "end": b + 1} for a, b in pairs]
+            cases.append({"text": text, "tables": tables, "spans": spans})
+    wanted = [
+        [["".join(case["text"][span["start"] : span["end"]].split()), span] for span in case["spans"]] for case in cases
+    ]
     assert view(add_document(project)).evaluate(ROUND_TRIP, cases) == wanted
 
 

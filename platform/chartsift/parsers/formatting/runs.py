@@ -7,7 +7,7 @@ import math
 import re
 from enum import StrEnum
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, pairwise, zip_longest
 from typing import NamedTuple
 
 from chartsift.parsers.decoding import clean
@@ -29,6 +29,8 @@ _LEAST_SHIFT = 2
 _LARGEST_UNREADABLE_SIZE = 1
 _LOGO_WIDTH, _LOGO_HEIGHT = 220, 110
 _LONGEST_MARK = 3
+_MOST_CELL_LINES = 1, 3, 12  # in a row with one, two or more cells that have text
+_LABEL = re.compile(r"[^\W\d]:")
 _ANY_PICTURE = "picture"
 
 
@@ -91,6 +93,11 @@ def hex_color(digits: str) -> Color | None:
     return red, green, blue
 
 
+class _Separator(NamedTuple):
+    piece: int
+    depth: int
+
+
 class Writer:
     """Collects one flow of text, such as a body, a header or a text box. Tabs separate a table's cells.
 
@@ -106,6 +113,8 @@ class Writer:
         # A line break waits until more text follows, since none is needed at the end of a cell.
         self._break_depth: int | None = None
         self._last_cell_depth = 0
+        self._separators: list[_Separator] = []  # of the rows that are not finished
+        self._tables: list[list[tuple[int, int]]] = []  # the last piece of each row, and its number of cells
 
     def write(self, text: str, style: Format = PLAIN) -> None:
         if not text or style.is_ignored:
@@ -163,7 +172,7 @@ class Writer:
             self.end_block(depth)
         else:
             self._write_break()
-            self._separate("\n")
+            self._separate("\n", 0)
         self._write_text_boxes(depth)
 
     def start_block(self, depth: int = 0) -> None:
@@ -181,19 +190,40 @@ class Writer:
         if self._break_depth is not None and self._break_depth >= depth:
             self._break_depth = None
         self._write_break()
-        self._separate("\t")
+        self._separate("\t", depth)
         self._last_cell_depth = depth
 
     def end_row(self, depth: int) -> None:
         self.end_block(depth - 1)
         if self._last_cell_depth == depth:
             if self._pieces[-1] == "\t":
-                self._pieces.pop()
+                self._pieces[-1] = ""
+                self._finish_row(depth)
             self._break_depth, self._last_cell_depth = depth - 1, 0
+
+    def _finish_row(self, depth: int) -> None:
+        """Makes the row one line, unless it only lays out the page, with long passages or tables in its cells."""
+        inner = []
+        while self._separators and self._separators[-1].depth >= depth:
+            inner.append(self._separators.pop())
+        before = self._separators[-1].piece if self._separators else -1
+        ends = [piece for piece, _ in reversed(inner) if self._pieces[piece] != "\n"]
+        cells = ["".join(self._pieces[start + 1 : end]) for start, end in pairwise([before, *ends])]
+        if (self._tables and self._tables[-1][-1][0] > before) or _is_page_layout(cells):
+            return
+        if not self._tables or self._tables[-1][-1][0] != before - 1:
+            self._tables.append([])
+        self._pieces[before + 1 :] = ["\t".join(map(_on_one_line, cells))]
+        self._tables[-1].append((before + 1, len(cells)))
 
     def text(self) -> str:
         self._write_text_boxes(0)
         self._write_runs()
+        for rows in self._tables:
+            width = max(cells for _, cells in rows)
+            for piece, cells in rows:
+                self._pieces[piece] += "\t" * (width - cells)
+        self._tables.clear()
         return _NEEDED_GAP.sub(" ", "".join(self._pieces)).replace(GAP, "")
 
     @property
@@ -207,11 +237,14 @@ class Writer:
 
     def _write_break(self) -> None:
         if self._break_depth is not None:
+            self._separate("\n", self._break_depth)
             self._break_depth = None
-            self._separate("\n")
 
-    def _separate(self, separator: str) -> None:
+    def _separate(self, separator: str, depth: int) -> None:
         self._write_runs()
+        if not depth:
+            self._separators.clear()
+        self._separators.append(_Separator(len(self._pieces), depth))
         self._pieces.append(separator)
         self._line_has_text = self._is_after_label = False
 
@@ -229,6 +262,22 @@ class Writer:
         for before, text, after, runs in zip(texts, texts[1:], texts[2:], sides, strict=False):
             self._pieces.append(_shifted(text, shift, before, after) if (shift := runs[0][1]) else text)
         self._runs.clear()
+
+
+def _is_page_layout(cells: list[str]) -> bool:
+    """Whether a cell holds a passage, or a block of labelled lines as in a letterhead."""
+    most_lines = _MOST_CELL_LINES[min(len(_MOST_CELL_LINES), sum(bool(cell.strip()) for cell in cells)) - 1]
+    lines = [[line for line in cell.split("\n") if line.strip()] for cell in cells]
+    return any(len(cell) > most_lines or sum(bool(_LABEL.search(line)) for line in cell) > 1 for cell in lines)
+
+
+def _on_one_line(cell: str) -> str:
+    """A semicolon keeps two statements apart, so that a negation in one does not reach into the next."""
+    lines = [line.strip(" ") for line in cell.replace("\t", " ").split("\n") if line.strip()]
+    ends = (
+        "; " if " " in line and line[-1].isalnum() and after[0].isupper() else " " for line, after in pairwise(lines)
+    )
+    return "".join(line + end for line, end in zip_longest(lines, ends, fillvalue=""))
 
 
 def _shifted(text: str, shift: float, before: str, after: str) -> str:

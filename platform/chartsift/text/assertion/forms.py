@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
+from chartsift.text.tables import find_tables
 from chartsift.text.tokens import Span
 
 MAX_LABEL_LENGTH = 200
@@ -36,6 +38,12 @@ _CHOICES = re.compile(
     rf"|{_BOX} *+{_ANSWER}(?=[ \t]*+$)"
 )
 _COLUMN_HEADS = re.compile(r"\b(yes|no)[ \t|/]++(?!\1)(yes|no)\b", re.IGNORECASE)
+_GRID_HEAD = re.compile(rf"\t *+{_ANSWER}")
+_GRID_CELL = re.compile(rf"{_BOX}|[-–—xX×✓✔✗✘√•]|")
+_UNMARKED = frozenset({"", "-", "–", "—", "☐", "□", "○", "[]", "[ ]", "( )"})
+_BOTH_ANSWERS = re.compile(
+    r"(?:Y(?<!\wY)(?:(?:es|ES)(?: ?/ ?|[ \t]++)N[oO]| ?/ ?N|[ \t]++N)|y(?<!\wy)es ?/ ?no)(?= *+(?:[\t\r\n\f]|\Z))"
+)
 _LINE = re.compile(r"[^\r\n\f]+")
 _LABEL = re.compile(r"(?:[^\t|:;.\r\n]|\.(?!\s))*+")
 _SIGNED = re.compile(r"(?<![^\s,:;])([-+−])(?!ve\b)([^\W\d][^-+−,;.\t]*+)")
@@ -53,13 +61,22 @@ class FormField(NamedTuple):
 
 def read_form(text: str) -> tuple[list[FormField], str]:
     """The fields in order, and the text with each answer replaced by a sentence's end, so that it negates no other."""
-    read = [*_written_answers(text), *_signed_words(text), *_tick_boxes(text)]
-    if not read:
-        return [], text
+    read: list[FormField] = []
+    for readers in (_grid_answers,), (_tick_boxes, _signed_words), (_open_questions,), (_written_answers,):
+        found = [field for reader in readers for field in reader(text)]
+        text, read = _without_answers(text, found) if found else text, read + found
+    return sorted(field for field in read if field.label != "positive" and field.start < field.end), text
+
+
+def _without_answers(text: str, fields: list[FormField]) -> str:
     letters = list(text)
-    for start, end in (field.answer for field in read):
+    for field in fields:
+        start, end = field.answer
         letters[start:end] = ";".ljust(end - start)
-    return sorted(field for field in read if field.label != "positive" and field.start < field.end), "".join(letters)
+        # A question mark casts no doubt once the question is answered.
+        if field.label == "positive" and (mark := text.rfind("?", field.start, field.end + 1)) >= 0:
+            letters[mark] = ";"
+    return "".join(letters)
 
 
 def _meaning(answer: str) -> str:
@@ -83,6 +100,35 @@ def _label_before(text: str, end: int, earliest: int) -> int:
     skipped = end - max(earliest, end - MAX_LABEL_LENGTH) - len(backwards)
     stop = re.search(r"[\t|:;\r\n\f]|\s[.?](?!\w\b)", backwards)
     return end - skipped - (stop.start() if stop else len(backwards))
+
+
+def _grid_answers(text: str) -> Iterator[FormField]:
+    """Rows with a mark under Yes or under No. The question is the cell before those columns, or else after them."""
+    for table in find_tables(text) if _GRID_HEAD.search(text) else ():
+        columns = answer_columns([text[start:end] for start, end in table.header or ()])
+        runs = groupby(enumerate(columns), lambda pair: pair[1] - pair[0])
+        for group in ([at for _, at in run] for _, run in runs):
+            asked = group[-1] + 1 if 0 in columns else group[0] - 1
+            rows = [row for row in table.rows if all(_GRID_CELL.fullmatch(text, *row[at]) for at in group)]
+            if not rows or not table.header or asked == table.width:
+                continue
+            for row in table.header, *rows:
+                yield from (FormField(0, 0, "positive", row[at]) for at in group if row[at][0] < row[at][1])
+            for row in rows:
+                marked = [at for at in group if text[slice(*row[at])] not in _UNMARKED]
+                label = columns[marked[0]] if len(marked) == 1 else "uncertain"
+                # With no mark, the tab beside the question stands for its answer.
+                tab = text.rindex("\t", 0, row[asked + (0 not in columns)][0])
+                yield FormField(*row[asked], label, row[marked[0]] if marked else (tab, tab + 1), is_blank=not marked)
+
+
+def _open_questions(text: str) -> Iterator[FormField]:
+    """ "Asthma Yes / No", with neither chosen."""
+    done = 0
+    for found in _BOTH_ANSWERS.finditer(text):
+        start = _label_before(text, found.start(), done)
+        yield FormField(start, found.start(), "uncertain", found.span(), is_blank=True)
+        done = found.end()
 
 
 def _written_answers(text: str) -> Iterator[FormField]:
@@ -156,6 +202,14 @@ def _options(text: str, line: re.Match[str], boxes: list[re.Match[str]]) -> Iter
     """Options with a box each. A box stands before its option, unless the line ends with one."""
     boxes_lead = bool(text[boxes[-1].end() : line.end()].strip())
     edges = [line.start(), *(edge for box in boxes for edge in box.span()), line.end()]
+    if (
+        boxes_lead
+        and len(boxes) > 1
+        and all(_IS_EMPTY.match(box[0]) for box in boxes)
+        and text[edges[0] : edges[1]].rstrip()[-1:] == ":"
+    ):
+        # "Cancer: ☐ Breast ☐ Colon" asks about cancer.
+        yield FormField(_label_before(text, edges[1], edges[0]), edges[1], "uncertain", boxes[0].span(), is_blank=True)
     for number, box in enumerate(boxes):
         start, end = edges[2 * number + 2 * boxes_lead :][:2]
         if boxes_lead:

@@ -34,11 +34,12 @@ export class TextSheet {
   show(reading) {
     this.#build();
     this.reading = reading;
-    const cuts = blocksOf(reading?.text ?? "");
-    this.blocks = cuts.map(([start, end]) => {
+    const cuts = reading ? blocksOf(reading) : [];
+    const isLong = reading?.text.length > BLOCK_UNITS;
+    this.blocks = cuts.map(({ start, end, table }) => {
       const lines = reading.text.slice(start, end).split("\n").reduce((sum, line) => sum + Math.ceil((line.length + 1) / LINE_UNITS), 0);
-      const style = cuts.length > 1 && `content-visibility: auto; contain-intrinsic-block-size: auto ${lines * 1.6}em`;
-      return { start, end, node: element("div", { dir: "auto", style }) };
+      const style = isLong && `content-visibility: auto; contain-intrinsic-block-size: auto ${lines * 1.6}em`;
+      return { start, end, table, node: element("div", { dir: "auto", style, ...(table && { class: "cells", tabindex: 0 }) }) };
     });
     this.body.replaceChildren(...this.blocks.map((block) => block.node));
   }
@@ -57,7 +58,7 @@ export class TextSheet {
     for (const block of this.blocks) {
       const inside = placed.filter(({ start, end }) => start < block.end && end > block.start);
       const drawn = JSON.stringify(inside);
-      if (drawn !== block.drawn) block.node.replaceChildren(...pieces(reading.text, block, inside));
+      if (drawn !== block.drawn) block.node.replaceChildren(...(block.table ? [tableOf(reading.text, block, inside)] : pieces(reading.text, block, inside)));
       block.drawn = drawn;
     }
     const older = marks.filter((mark) => mark.reading !== reading?.id && readings.has(mark.reading));
@@ -86,15 +87,39 @@ function unitIn(block, container, offset) {
   return block.start + before.toString().length;
 }
 
-function blocksOf(text) {
+function blocksOf(reading) {
+  const { text } = reading;
   const blocks = [];
-  for (let start = 0; start < text.length; start = blocks.at(-1)[1]) {
-    const limit = start + BLOCK_UNITS;
-    const ahead = text.slice(limit, limit + BLOCK_UNITS);
-    const insideWord = /^[\udc00-\udfff]/.test(ahead) ? 1 : 0;
-    blocks.push([start, Math.min(text.length, limit + (ahead.indexOf("\n") + 1 || ahead.indexOf(" ") + 1 || insideWord))]);
+  const add = (stop, table) => {
+    for (let start = blocks.at(-1)?.end ?? 0; start < stop; start = blocks.at(-1).end) {
+      const limit = start + BLOCK_UNITS;
+      const ahead = text.slice(limit, table ? stop : limit + BLOCK_UNITS);
+      const insideWord = /^[\udc00-\udfff]/.test(ahead) ? 1 : 0;
+      const rest = ahead.indexOf("\n") + 1 || (table ? ahead.length : ahead.indexOf(" ") + 1 || insideWord);
+      blocks.push({ start, end: Math.min(stop, limit + rest), table });
+    }
+  };
+  for (const table of reading.tables) {
+    const [start, end] = [reading.unitOf(table.start), reading.unitOf(table.end)];
+    add(start);
+    add(end + /^\r?\n?/.exec(text.slice(end, end + 2))[0].length, { header: table.has_header && start });
   }
+  add(text.length);
   return blocks;
+}
+
+// Each cell keeps the tab or line break after it, hidden, so that positions in the table are those in the text.
+function tableOf(text, block, placed) {
+  const rows = [[]];
+  for (const { 1: words, 2: separator, index } of text.slice(block.start, block.end).matchAll(/([^\t\r\n]*)(\t|\r\n?|\n|$)/g)) {
+    if (!words && !separator && !rows.at(-1).length) break;
+    const cell = { start: block.start + index, end: block.start + index + words.length };
+    const inside = placed.filter(({ start, end }) => start < cell.end && end > cell.start);
+    const isHeading = rows.length === 1 && block.table.header === block.start && words.trim();
+    rows.at(-1).push(element(isHeading ? "th" : "td", { scope: isHeading ? "col" : null }, pieces(text, cell, inside), element("span", { hidden: true }, separator)));
+    if (separator !== "\t") rows.push([]);
+  }
+  return element("table", {}, rows.slice(0, -1).map((cells) => element("tr", {}, cells)));
 }
 
 const marked = (mark, inner) => element("mark", { ...markAttributes(mark), style: markColour(mark) }, inner);
