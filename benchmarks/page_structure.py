@@ -59,7 +59,7 @@ def for_peers(page: ReadPage, image: Path) -> dict:
         box = [round(share * whole) for share, whole in sides]
         is_next = (
             words
-            and 0 <= box[0] - words[-1][1]
+            and box[0] >= words[-1][1]
             and box[0] - words[-1][3] < box[3] - box[1] > 2 * abs(box[1] - words[-1][2])
         )
         words.append([page.text[word.start : word.end], *box, words[-1][5] if is_next else len(words)])

@@ -2,35 +2,41 @@
 
 import math
 import random
+import re
 from itertools import accumulate, pairwise
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageFont
 
+
+def _listed(names):
+    return re.split(r",|\n +", names.strip())
+
+
 WIDTH, HEIGHT, MARGIN = 2550, 2100, 170  # at 300 dpi
-FONTS = (
-    "LiberationSans-Regular LiberationSerif-Regular LiberationMono-Regular LiberationSansNarrow-Regular "
-    "LiberationSans-Bold DejaVuSans DejaVuSerif DejaVuSansMono DejaVuSansCondensed"
-).split()
+FONTS = _listed("""
+    LiberationSans-Regular,LiberationSerif-Regular,LiberationMono-Regular,LiberationSansNarrow-Regular
+    LiberationSans-Bold,DejaVuSans,DejaVuSerif,DejaVuSansMono,DejaVuSansCondensed
+""")
 MODES = {"scan": (200, 200), "coarse scan": (120, 120), "fine fax": (204, 196), "standard fax": (204, 98)}
-TESTS = (
-    "Sodium,Potassium,Chloride,Urea,Creatinine,Glucose,Albumin,Ferritin,Lactate,Platelets,Haemoglobin,Magnesium,"
-    "Estimated glomerular filtration rate,Alanine aminotransferase in serum,Mean corpuscular volume"
-).split(",")
-DRUGS = (
-    "Metoprolol succinate extended release,Lisinopril,Warfarin sodium,Insulin glargine pen injector,Atorvastatin,"
-    "Amoxicillin and clavulanate tablets,Furosemide,Fluticasone propionate nasal spray,Digoxin,Prednisone"
-).split(",")
+TESTS = _listed("""
+    Sodium,Potassium,Chloride,Urea,Creatinine,Glucose,Albumin,Ferritin,Lactate,Platelets,Haemoglobin,Magnesium
+    Estimated glomerular filtration rate,Alanine aminotransferase in serum,Mean corpuscular volume
+""")
+DRUGS = _listed("""
+    Metoprolol succinate extended release,Lisinopril,Warfarin sodium,Insulin glargine pen injector,Atorvastatin
+    Amoxicillin and clavulanate tablets,Furosemide,Fluticasone propionate nasal spray,Digoxin,Prednisone
+""")
 DIRECTIONS = (
     "Take one tablet by mouth every morning with food",
     "Twice daily",
     "At bedtime as needed for pain or cramps",
     "Use as directed by the clinic",
 )
-CONDITIONS = (
-    "Asthma,Diabetes,Stroke,Gout,Epilepsy,Heart failure,Kidney disease,Osteoporosis,Depression,Bronchitis,Migraine,"
-    "Hepatitis,COPD,DVT,Obesity,Neuropathy,Eczema,HIV"
-).split(",")
+CONDITIONS = _listed("""
+    Asthma,Diabetes,Stroke,Gout,Epilepsy,Heart failure,Kidney disease,Osteoporosis,Depression,Bronchitis,Migraine
+    Hepatitis,COPD,DVT,Obesity,Neuropathy,Eczema,HIV
+""")
 SENTENCE = "This synthetic page describes no real person. Call us with any question."
 
 
@@ -170,7 +176,7 @@ def table_sheet(seed):
 
 
 def form_sheet(seed):
-    """A page of options, whether each is chosen, and the kind of form. A question's answers are "Gout Yes", "Gout No"."""
+    """A page of options, whether each is chosen, and the kind of form. An answer's name is like "Gout Yes"."""
     sheet = Sheet(seed)
     rng, em = sheet.rng, sheet.em
     shape = rng.choice(("square", "square", "square", "rounded", "circle", "circle", "word"))

@@ -2,13 +2,11 @@
 
 import random
 
-import numpy as np
 import pytest
 from PIL import ImageDraw
 
 from chartsift.ocr.layout import in_reading_order
 from chartsift.ocr.lines import Box, RecognisedWord
-from chartsift.ocr.structure import Structure
 from testing.synthetic.sheets import Sheet
 from tests.ocr.synthetic_pages import korean_font, pdf, printed, saved, typed
 
@@ -23,8 +21,7 @@ def laid_out(picture):
             words += [RecognisedWord(word, Box(8 * start, top, 8 * (start + len(word)), top + 20), 1)] if word else []
             start += len(word) + 1
         lines += [words] if words else []
-    ruling = Structure.none(np.zeros((1, 1))).ruling
-    return "".join(gap + word.text for gap, word in in_reading_order(lines, ruling)).replace("\t", "|")
+    return "".join(gap + word.text for gap, word in in_reading_order(lines)).replace("\t", "|")
 
 
 PAGES = {

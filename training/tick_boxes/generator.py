@@ -155,13 +155,24 @@ class Drawing:
         is_ambiguous = (middle in "OoQ©®@" or self.is_east_asian) and (not before or before[-1] == " ")
         after = after if is_ambiguous else rng.choice((after, after, after, "", " " + after, ": " + after))
         # A typewriter leaves more room between its letters.
-        spacing = rng.choice((0, 0, rng.uniform(-0.04, 0.16) * EM))
-        self.write(x - spacing, baseline, before, "rs")
+        spacing = rng.choice((0, 0, rng.uniform(-0.04, 0.2) * EM))
         self.write(x, baseline, middle, "ls")
-        self.write(x + self.font.getlength(middle) + spacing, baseline, after, "ls")
+        for number, letter in enumerate(before[:-4:-1], 1):
+            self.write(x - self.font.getlength(before[-number:]) - number * spacing, baseline, letter, "ls")
+        for number, letter in enumerate(after[:3]):
+            self.write(
+                x + self.font.getlength(middle + after[:number]) + (number + 1) * spacing, baseline, letter, "ls"
+            )
         self.other_lines(EM * rng.uniform(1, 1.5), baseline)
         self.rules(max(EM, bottom - top))
         across, down = max(right - left, 0.8 * (bottom - top), 12) / 2, max(bottom - top, 14) / 2
+        if rng.random() < 0.3:
+            # A letterhead's wide capitals are squarer than those of any of the fonts.
+            wider = rng.uniform(1, 1.7)
+            self.image = self.image.resize(
+                (WIDTH, HEIGHT), Image.Resampling.BILINEAR, (X - X / wider, 0, X + X / wider, HEIGHT)
+            )
+            across = max(0.8 * down, wider * (right - left) / 2)
         grown = rng.choice((1, 1, 1, rng.uniform(0.6, 1.7)))
         x, y = (place + rng.choice((0, 0, rng.gauss(0, 0.25 * EM))) for place in (X, Y))
         if rng.random() < 0.15 and (before.strip() or after.strip()):

@@ -92,7 +92,7 @@ def _signed(word: RecognisedWord, sign: str | None) -> Line:
 
 def _alternatives(word: RecognisedWord, rings: Sequence[Box]) -> Iterator[RecognisedWord]:
     """ "Yes/No" is three words, if a ring takes in only a part of it."""
-    left, top, right, bottom = word.box
+    left, top, _, bottom = word.box
     step = word.box.width / max(1, len(word.text))
     parts = [
         word._replace(text=part[0], box=Box(left + step * part.start(), top, left + step * part.end(), bottom))

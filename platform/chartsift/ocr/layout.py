@@ -11,7 +11,7 @@ import numpy as np
 
 from chartsift.ocr.lines import Box, Line, RecognisedWord
 from chartsift.ocr.options import label_boxes
-from chartsift.ocr.ruled_lines import Ruling
+from chartsift.ocr.ruled_lines import UNRULED, Ruling
 from chartsift.ocr.table_columns import Phrase, PrintedLine
 from chartsift.ocr.tables import Row, read_tables
 
@@ -20,11 +20,12 @@ TAB_GAP = 1.5
 PROSE_LETTERS = 22
 PROSE_LINES = 4
 
+_NUMBER_OR_BOX = re.compile(r"[\d☐☑☒]")
 _HYPHENATED = re.compile(r"[^\W\d]-$")
 
 
 def in_reading_order(
-    lines: Sequence[Line], ruling: Ruling, skew: float = 0, overlays: Sequence[Line] = ()
+    lines: Sequence[Line], skew: float = 0, overlays: Sequence[Line] = (), ruling: Ruling = UNRULED
 ) -> Iterator[tuple[str, RecognisedWord]]:
     """Each word, after the white space that parts it from the one before: a space, tabs between cells, a new line
     or an empty line. An empty word follows the tabs that end the page. `skew` is the degrees by which the lines run
@@ -77,8 +78,8 @@ def _paragraphs(lines: Iterable[Line], ruling: Ruling) -> Iterator[list[Row]]:
     )
     boxes[:, 1], boxes[:, 3] = middle - half, middle + half
     is_prose = np.array([_is_prose(words) and len(ruling.crossing(box)) < 3 for words, box in phrases])
-    is_entry = np.array([_starts_entry(phrase.text) for phrase in phrases])
-    for block in _blocks(np.arange(len(phrases)), boxes, is_prose, is_entry):
+    texts = np.array([phrase.text for phrase in phrases], object)
+    for block in _blocks(np.arange(len(phrases)), boxes, is_prose, texts):
         printed = [PrintedLine(label_boxes([phrases[index] for index in row]), ruling) for row in _rows(block, boxes)]
         rows = [[_without_table(line)] for line in printed]
         starts = {0, *_paragraph_starts(printed), len(printed)}
@@ -126,22 +127,26 @@ def _is_prose(cell: Line) -> bool:
     return letters >= PROSE_LETTERS
 
 
-def _starts_entry(text: str) -> bool:
-    """Most entries of a list or table start with a capital or a box, and most lines of prose do not."""
-    return text[:1] in "☐☑☒" or (text[:1].isupper() and not text.isupper())
+def _is_table(levels: np.ndarray, texts: np.ndarray, left: np.ndarray, right: np.ndarray) -> bool:
+    """Whether long phrases are a table's cells, as in a list of medications. Unlike lines of prose, those on the left
+    start with a capital or a box and are level with those on the right, and many hold numbers."""
+    is_level = (abs(levels[left, None] - levels[right]) < 1 / 3).any(1)
+    is_entry = [text[:1] in "☐☑☒" or (text[:1].isupper() and not text.isupper()) for text in texts[left]]
+    numbers = sum(bool(_NUMBER_OR_BOX.search(text)) for text in texts[left | right])
+    return bool((is_level & is_entry).mean() > 0.7 and numbers >= left.sum() / 2)
 
 
-def _blocks(chosen: np.ndarray, boxes: np.ndarray, is_prose: np.ndarray, is_entry: np.ndarray) -> Iterator[np.ndarray]:
+def _blocks(chosen: np.ndarray, boxes: np.ndarray, is_prose: np.ndarray, texts: np.ndarray) -> Iterator[np.ndarray]:
     waiting = [chosen]
     while waiting:
         block = waiting.pop()
-        if parts := _split_at_gutter(boxes[block], is_prose[block], is_entry[block]):
+        if parts := _split_at_gutter(boxes[block], is_prose[block], texts[block]):
             waiting.extend(block[part] for part in reversed(parts) if part.any())
         else:
             yield block
 
 
-def _split_at_gutter(boxes: np.ndarray, is_prose: np.ndarray, is_entry: np.ndarray) -> list[np.ndarray]:
+def _split_at_gutter(boxes: np.ndarray, is_prose: np.ndarray, texts: np.ndarray) -> list[np.ndarray]:
     """Masks for what lies above, left of, right of and below the best gutter that has prose on both sides."""
     if is_prose.sum() < 2 * PROSE_LINES:
         return []
@@ -162,9 +167,7 @@ def _split_at_gutter(boxes: np.ndarray, is_prose: np.ndarray, is_entry: np.ndarr
             before, after = before & inside, after & inside
             score = min(_prose_lines(boxes[side], is_prose[side]) for side in (before, after))
             if score >= PROSE_LINES and score > best:
-                # In a table of long cells, each entry on the left is level with one on the right.
-                is_level = (abs(middle[before & is_prose, None] - middle[after]) < height / 3).any(1)
-                if (is_entry[before & is_prose] & is_level).mean() > 0.7:
+                if _is_table(middle / height, texts, before & is_prose, after):
                     continue
                 above = ~inside & (middle <= middle[inside].min())
                 best, parts = score, [above, before, after, ~(above | inside)]

@@ -34,7 +34,7 @@ def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: 
     own, overlays = (decoded.embedded_lines, decoded.overlays) if is_trusted else ((), ())
     unread = images.erase_boxes([bounding_box(word.box for word in line) for line in own], grey)
     measured = geometry.measure_page(unread)
-    rotation, lines, structure = Rotation(), [], Structure.none(unread)
+    rotation, lines, structure = Rotation(), [], Structure(unread)
     if own and measured.letters < sum(len(text_of(line)) for line in own):
         structure = find_structure_around(own, grey, unread)
         lines = engine.read(structure.print_only, measured.line_height) if measured.letters else []
@@ -66,7 +66,7 @@ def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
     stored = Image.open(io.BytesIO(image), formats=["PNG", "JPEG"])
     grey = np.asarray(stored.convert("L"))
     measured = geometry.measure_page(grey)
-    rotation, lines, structure = Rotation(), list[Line](), Structure.none(grey)
+    rotation, lines, structure = Rotation(), list[Line](), Structure(grey)
     if measured.has_marks:
         rotation, lines, structure = _read_upright(grey, replace(measured, skew=0), engine)
     page = _assemble(1, lines, structure, rotation.size(grey.shape), measured.skew, measured, engine.name)
@@ -173,7 +173,7 @@ def _assemble(
     words: list[WordBox] = []
     position = 0
     legible = structure.added_to([line for line in lines if mean_confidence([line]) > 0])
-    for gap, word in in_reading_order(legible, structure.ruling, skew, overlays):
+    for gap, word in in_reading_order(legible, skew, overlays, structure.ruling):
         start, position = position + len(gap), position + len(gap) + len(word.text)
         shares = (round(min(1, max(0, float(side) / whole)), 5) for side, whole in zip(word.box, size * 2, strict=True))
         left, top, right, bottom = shares

@@ -106,3 +106,6 @@ class Ruling:
         ink = self.ink[rows][:, is_free] > 0
         # A fax breaks a rule into dashes, and turns shading into dots on every row.
         return bool(ink.size and ink.any(0).mean() > 0.55 and np.median(ink.sum(0)) < 0.35 * line_height)
+
+
+UNRULED = Ruling(np.zeros((1, 1), np.uint8), [])

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
 
 import cv2
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from chartsift.ocr.circled_words import erase_rings, find_rings, with_circled_options
 from chartsift.ocr.lines import Box, Line, RecognisedWord
 from chartsift.ocr.options import BOXES, MARKS, with_boxes
-from chartsift.ocr.ruled_lines import Ruling, find_outlines, find_vertical_rules, ink_mask
+from chartsift.ocr.ruled_lines import UNRULED, Ruling, find_outlines, find_vertical_rules, ink_mask
 from chartsift.ocr.tick_boxes import erase_tick_boxes, find_tick_boxes
 
 
@@ -19,13 +18,9 @@ class Structure:
     """`print_only` is the page without its boxes, rings and vertical rules, which OCR would read as letters."""
 
     print_only: np.ndarray
-    ruling: Ruling
+    ruling: Ruling = UNRULED
     boxes: Sequence[RecognisedWord] = ()
     rings: Sequence[Box] = ()
-
-    @classmethod
-    def none(cls, grey: np.ndarray) -> Self:
-        return cls(grey, Ruling(np.zeros((1, 1), np.uint8), []))
 
     def added_to(self, lines: Sequence[Line]) -> list[Line]:
         """A box that has no print on its level is a part of some picture."""
@@ -39,7 +34,7 @@ def find_structure_around(own: Sequence[Line], grey: np.ndarray, unread: np.ndar
     words = [word for line in own for word in line]
     # A pen may have ticked a box that is a character.
     if unread.min() > 200 and not any("☐" in word.text for word in words):
-        return Structure.none(unread)
+        return Structure(unread)
     found = find_structure(grey, 0.8 * float(np.median([word.box.height for word in words])), own)
     return replace(found, print_only=np.maximum(found.print_only, unread))
 

@@ -154,9 +154,11 @@ def divide(phrase: Phrase, columns: Sequence[Column], line: PrintedLine) -> list
 def find_columns(rows: Sequence[PrintedLine]) -> list[Column]:
     """A gap parts two columns if at least as many rows have it as run across it."""
     spans = np.array([phrase.box[::2] for row in rows for phrase in row.phrases])
-    gaps = np.array([(a.box.right, b.box.left) for row in rows for a, b in pairwise(row.phrases)]).reshape(-1, 2)
-    crosses = (spans[:, :1] < gaps[:, 0]) & (spans[:, 1:] > gaps[:, 1])
-    is_shared = (gaps[:, :1] < gaps[:, 1]) & (gaps[:, 1:] > gaps[:, 0])
+    pairs = [(*a.box[::2], *b.box[::2]) for row in rows for a, b in pairwise(row.phrases)]
+    first, start, end, last = np.array(pairs).reshape(-1, 4).T
+    crosses = (spans[:, :1] < start) & (spans[:, 1:] > end)
+    # A row has the same gap only if it has the cells on both sides of it.
+    is_shared = (start[:, None] < end) & (start[:, None] > first) & (end[:, None] > start) & (end[:, None] < last)
     is_gutter = is_shared.sum(0) >= crosses.sum(0)
     columns: list[Column] = []
     for left, right in sorted(spans[~crosses[:, is_gutter].any(1)].tolist()):

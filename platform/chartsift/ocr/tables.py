@@ -83,13 +83,15 @@ class _Table:
         while True:
             head, *body = map(self.cells, self.full_lines)
             filled = [any(row[at] for row in body) for at in range(len(head))]
-            pairs = [
-                (right.left - left.right, at)
-                for at, (left, right) in enumerate(pairwise(self.columns))
-                if bool(head[at]) == filled[at + 1] != filled[at] == bool(head[at + 1])
-                and (at or head[at])
-                and not any(left.right <= x <= right.left for x in self.rules)
-            ]
+            pairs = []
+            for at, (left, right) in enumerate(pairwise(self.columns)):
+                gap, is_headed = right.left - left.right, (bool(head[at]), bool(head[at + 1]))
+                is_beside = (
+                    is_headed[0] != is_headed[1] and is_headed == (filled[at + 1], filled[at]) and (at or head[at])
+                )
+                is_stray = is_headed == (True, False) and gap < 1.5 * self.height
+                if (is_beside or is_stray) and not any(left.right - 3 <= x <= right.left + 3 for x in self.rules):
+                    pairs.append((gap, at))
             if not pairs:
                 return
             self._join_columns(min(pairs)[1], min(pairs)[1] + 1)
@@ -192,12 +194,9 @@ class _Table:
             return True
         # The first line of such a cell stands alone, nearer to its own row than to the one above.
         space = row[0].level - self.lines[self.lines.index(row[0]) - 1].level
-        if step < 0.85 * space and shared and not any(one.is_row for one in row) and line.is_row:
-            if (
-                all(_WRAPPED_START.match(text_of(cells[at])) for at in shared)
-                and not text_of(above[shared[0]]).isupper()
-            ):
-                return True
+        is_above_row = step < 0.85 * space and line.is_row and not any(one.is_row for one in row)
+        if is_above_row and shared and not text_of(above[shared[0]]).isupper():
+            return all(_WRAPPED_START.match(text_of(cells[at])) for at in shared)
         if is_first or not shared or any(text_of(cells[at])[:1] in "☐☑☒" for at in shared):
             return False
         if len(shared) < sum(map(bool, cells)) and any(above[1:]):
