@@ -20,6 +20,7 @@ Row = list[Line]
 _LIST_MARKER = re.compile(r"\W|\(?\w{1,3}[.)]")
 _WRAPPED_START = re.compile(r"\(|[a-z]+(?![A-Z])")
 _WRAPPED_END = re.compile(r"(?:[,(&]|\w[-/]|\b(?:and|or|of|by|with|for|in))$", re.IGNORECASE)
+_DIGITS = {"O": "0", "o": "0", "l": "1", "I": "1"}
 _MARK_AS_READ = re.compile(r"[^-–—+?\dYyNn☐☑☒]{1,2}")
 
 
@@ -152,6 +153,8 @@ class _Table:
         answers = answer_columns(list(map(text_of, rows[0])))
         for row, (top, bottom) in zip(rows[1:], levels[1:], strict=True):
             self._add_marks(row, top, bottom, answers)
+        for column in list(zip(*rows[1:], strict=True))[1:]:
+            _repair_digits(column)
         return rows
 
     def _lines_by_row(self) -> list[list[PrintedLine]]:
@@ -255,6 +258,14 @@ class _Table:
         is_tick = is_answer and min(box.width, box.height) > 0.3 * self.height
         place = Box(box.left + columns.start, cell.top, box.right + columns.start, cell.bottom)
         return [RecognisedWord("-" if is_dash else "X", place, 1.0)] if is_dash or is_tick else []
+
+
+def _repair_digits(column: Sequence[Line]) -> None:
+    """With no word round it, a digit is read as the letter that it looks like. Its column tells, but leaves a doubt."""
+    if 2 * sum(is_value(text_of(cell)) for cell in column) > sum(map(bool, column)):
+        for cell in column:
+            if len(cell) == 1 and cell[0].text in _DIGITS and cell[0].confidence < 1:
+                cell[0] = cell[0]._replace(text=_DIGITS[cell[0].text], confidence=min(cell[0].confidence, 0.9))
 
 
 def _is_lone_value(cell: Line) -> bool:
