@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from django.db import transaction
@@ -11,7 +12,10 @@ from chartsift.apps.annotation.answer_values import Reply
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Question, Source, Subject
 from chartsift.apps.annotation.validation import AnswerInput
+from chartsift.apps.documents.bulk_writes import copy_rows, new_ids
 from chartsift.errors import UserError
+
+_COLUMNS = [column.attname for column in Answer._meta.concrete_fields if column.name != "created_at"]
 
 
 @dataclass(frozen=True)
@@ -37,7 +41,9 @@ def add_answers(form: Form, subjects: Sequence[Subject], new: Sequence[Answer], 
     """Add answers to locked subjects, and derive their facts. The `replaced` ones stay as history."""
     if replaced_ids := [answer.pk for answer in replaced]:
         Answer.objects.filter(pk__in=replaced_ids).update(standing=Answer.Standing.REVISED)
-    Answer.objects.bulk_create(new, batch_size=2000)
+    for answer, pk in zip(new, new_ids(Answer, len(new)), strict=True):
+        answer.pk = pk
+    copy_rows(Answer, _COLUMNS, list(map(attrgetter(*_COLUMNS), new)))
     _update_facts_and_notify(form, subjects, new)
 
 

@@ -77,8 +77,7 @@ def show_patient_facts(member: Member, patient_ids: Iterable[int], *, reveal: bo
 
 def grant_access(user_id: int, subject: Subject) -> None:
     """Let a person open what they must read to answer or review a subject."""
-    ids = [subject.document_id] if subject.document_id else subject.documents().values_list("pk", flat=True)
-    run_prepared(_ADD_FOR_USER.format("documents_grant", "document_id"), ids, user_id)
+    run_prepared(_ADD_FOR_USER.format("documents_grant", "document_id"), subject.document_ids(), user_id)
 
 
 @compiled

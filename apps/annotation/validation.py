@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
+from django.db.models import QuerySet
 from django.db.models.functions import Length
 
 from chartsift.apps.annotation.answer_values import (
@@ -24,6 +25,7 @@ from chartsift.apps.annotation.repeating_groups import empty_rows, format_rows
 from chartsift.apps.annotation.vocabularies.lookup import find_term
 from chartsift.apps.documents.models import Reading, ReadingSettings
 from chartsift.apps.documents.text import ReadingSpan
+from chartsift.compiled_queries import among, compiled
 from chartsift.errors import UserError
 from chartsift.text.field_values import normalise
 from chartsift.text.quantities import Quantity
@@ -211,12 +213,17 @@ def _is_above(question: Question, text: str, other: str) -> bool:
     return date.fromisoformat(text) > date.fromisoformat(other)
 
 
+@compiled
+def _reading_lengths(reading_ids: set[int], document_ids: list[int]) -> QuerySet[Reading, tuple[int, int]]:
+    readings = Reading.objects.filter(among("pk", reading_ids), among("page__document", document_ids))
+    return readings.values_list("pk", Length("text"))
+
+
 def _misplaced_spans(form: Form, subject: Subject, replies: Mapping[int, Reply]) -> dict[str, str]:
     spans = [(pk, span) for pk, reply in replies.items() for value in reply.values for span in value.spans]
     if not spans:
         return {}
-    readings = Reading.objects.filter(pk__in={s.reading for _, s in spans}, page__document__in=subject.documents())
-    lengths = dict(readings.values_list("pk", Length("text")))
+    lengths = dict(_reading_lengths({span.reading for _, span in spans}, subject.document_ids()))
     return {
         form.questions[pk].key: f"The span {span.start} to {span.end} is not in this document's text."
         for pk, span in spans

@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 from typing import Any, cast
 
 from django.db import connection
 from django.db.models import Field, Model
 from django.db.models.expressions import RawSQL
 
-from chartsift.sql import execute, fetch_column
+from chartsift.compiled_queries import run_prepared
+from chartsift.sql import execute
 
 
 def text_list(values: Iterable[str]) -> RawSQL:
@@ -20,22 +22,28 @@ def new_ids(model: type[Model], count: int) -> list[int]:
     """Reserve ids, so that rows can refer to each other before they are written."""
     if not count:
         return []
-    return fetch_column(
-        "SELECT nextval(name) FROM (SELECT pg_get_serial_sequence(%s, 'id')::regclass AS name OFFSET 0) sequence,"
-        " generate_series(1, %s)",
-        [model._meta.db_table, count],
+    rows = run_prepared(
+        "SELECT nextval(name) FROM (SELECT pg_get_serial_sequence($1, 'id')::regclass AS name OFFSET 0) sequence,"
+        " generate_series(1, $2::int)",
+        model._meta.db_table,
+        count,
     )
+    return [pk for (pk,) in rows]
 
 
 def copy_rows(model: type[Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     if not rows:
         return
-    fields = [cast(Field, model._meta.get_field(name)) for name in columns]
     statement = f"COPY {model._meta.db_table} ({', '.join(columns)}) FROM STDIN (FORMAT BINARY)"
     with connection.cursor() as cursor, connection.wrap_database_errors, cursor.copy(statement) as copy:
-        copy.set_types([str(field.db_type(connection)).partition("(")[0] for field in fields])
+        copy.set_types([_column_type(model, name) for name in columns])
         for row in rows:
             copy.write_row(row)
+
+
+@cache
+def _column_type(model: type[Model], name: str) -> str:
+    return str(cast(Field, model._meta.get_field(name)).db_type(connection)).partition("(")[0]
 
 
 def update_rows(model: type[Model], columns: Sequence[str], changed: Collection[Any]) -> None:

@@ -128,7 +128,7 @@ class PrefetchAssignment(LabellingView):
         """Lease your next item, to preload its document. No value is shown, so it stays blind."""
         assignment = queue.next_assignment(self.member, **self.validated_body())
         subject = assignment.subject if assignment else None
-        document_id = subject and (subject.document_id or subject.documents().values_list("pk", flat=True).first())
+        document_id = subject and next(iter(subject.document_ids()), None)
         return Response({"document": document_id, "page": subject.page.number if subject and subject.page else None})
 
 

@@ -124,6 +124,9 @@ class Subject(models.Model):
             return Document.objects.filter(patient=self.patient_id).current().order_by("clinical_date", "pk")
         return Document.objects.filter(pk=self.document_id or 0)
 
+    def document_ids(self) -> list[int]:
+        return [self.document_id] if self.document_id else list(self.documents().values_list("pk", flat=True))
+
     @property
     def is_blind(self) -> bool:
         return self.is_audit or self.is_check or self.people_wanted > 1

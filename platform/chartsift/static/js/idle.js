@@ -38,6 +38,7 @@ function show() {
   else warning.remove();
   if (left <= 0 === cover.isConnected) return;
   document.title = left <= 0 ? "Signed out · ChartSift" : title;
+  document.body.classList.toggle("covered", left <= 0);
   if (left > 0) return cover.remove();
   document.querySelectorAll("dialog[open]").forEach((dialog) => dialog.close());
   document.body.append(cover);

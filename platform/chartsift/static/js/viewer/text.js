@@ -12,6 +12,10 @@ export const markAttributes = (mark) => ({
 });
 export const markColour = (mark) => (mark.isFound ? "" : `--tone: var(--c${(mark.colour ?? 1) % 8});`);
 
+// Asking the selection itself makes the browser lay out the page.
+let hasSelection = false;
+document.addEventListener("selectionchange", () => (hasSelection = !getSelection().isCollapsed));
+
 export class TextSheet {
   constructor(number, isOnly) {
     this.heading = isOnly ? "" : `Page ${number}`;
@@ -51,7 +55,7 @@ export class TextSheet {
     // Redrawing would end a selection whose handles a finger may still drag. The marks follow when it ends.
     const selection = getSelection();
     document.removeEventListener("selectionchange", this.drawLater);
-    if (!selection.isCollapsed && this.body?.contains(selection.anchorNode) && this.node.closest("[data-picking]")) {
+    if (hasSelection && !selection.isCollapsed && this.body?.contains(selection.anchorNode) && this.node.closest("[data-picking]")) {
       this.drawLater = () => this.draw(marks, readings);
       return document.addEventListener("selectionchange", this.drawLater);
     }

@@ -64,7 +64,7 @@ async function show(item, { addsHistory = true } = {}) {
   // Preload the likely next item. The queue still decides when this one is answered.
   // That takes a lease, so it is skipped for a reviewer who has answered nothing yet.
   if (item.state !== "leased" || (root.hasAttribute("data-reviewer") && !undoable.length)) return;
-  opened.documents.ready.then(() => call("POST", "queue/prefetch/", { holding: [item.id] })).then((next) => next.document && openItem === opened && preload(next), () => {});
+  opened.documents.ready.then(() => call("POST", "queue/prefetch/", { holding: [item.id] })).then((next) => next.document && openItem === opened && preload(next).classList.add("next"), () => {});
 }
 
 function showEmpty({ title, message, step, url }) {

@@ -15,7 +15,7 @@ export function showThread({ id, comments, note }) {
     element("li", {}, element("strong", {}, author), " ", element("small", {}, is_flag && "flagged it, ", TIMES.format(new Date(created_at))), element("p", {}, text)));
   byId("thread").replaceChildren(...lines);
   byId("thread").hidden = !lines.length;
-  byId("thread").scrollTop = byId("thread").scrollHeight;
+  if (lines.length) byId("thread").scrollTop = byId("thread").scrollHeight;
 }
 
 // Each action gets the text. It stays in the box until the action has cleared it.

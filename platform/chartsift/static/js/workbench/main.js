@@ -15,7 +15,7 @@ const COMMANDS = {
   undo: actions.undo,
   flag: () => actions.openItem && byId("flag").showModal(),
   help: () => showHelp(form()?.active?.question),
-  menu: (button) => (button.ariaExpanded = String(button.ariaExpanded !== "true")),
+  menu: (button) => (button.ariaExpanded = String(!root.closest(".frame").classList.toggle("folded"))),
 };
 const KEYS = {
   "#": COMMANDS.skip,

@@ -62,9 +62,9 @@ export class OpenItem {
     this.calculator = new Calculator(item, this.form.answers, (result) => this.#takeSuggestions((answers) => answers.recalculate(result)));
     this.unseenUntil = performance.now() + ACCEPT_DELAY_MILLISECONDS;
     byId("form").replaceChildren(this.form.node);
-    byId("form").scrollTop = 0;
     this.#describe();
     showThread(item);
+    byId("form").scrollTop = 0;
     this.form.cells[0]?.focus();
     this.#labelSubmitButton();
   }
