@@ -15,7 +15,7 @@ from chartsift.ocr.engines.weights import OcrWeights, classes_for
 from chartsift.ocr.lines import Line, RecognisedWord
 from chartsift.ocr.pages import ReadOptions
 
-MIN_LINE_CONFIDENCE = 0.7  # mean confidence of a line's letters, below which it is a signature, a stamp or dirt
+MIN_LINE_CONFIDENCE = 0.76  # mean confidence of a line's letters, below which it is a signature, a stamp or dirt
 
 
 @dataclass(frozen=True)
