@@ -53,7 +53,6 @@ def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: 
         lines = [line for line in lines if line not in overlays] + own
     skew = 0 if own or rotation.skew else measured.skew
     page = _assemble(number, lines, structure, rotation.size(grey.shape), skew, measured, method, overlays)
-    page = _with_unread_ink(page, structure.print_only, Rotation(), measured)
     page = replace(page, not_read=decoded.not_read + (engine.warnings if method != "pdf" else ()))
     if not keep_image:
         return page
@@ -75,14 +74,9 @@ def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
         box = back.move(Box(word.left, word.top, word.right, word.bottom), (1, 1))
         words.append(replace(word, **box._asdict()))
     media_type = Image.MIME[str(stored.format)]
-    page = _with_unread_ink(replace(page, words=tuple(words), not_read=engine.warnings), grey, Rotation(), measured)
+    unread_ink = tuple(back.move(Box(*box), (1, 1)) for box in page.unread_ink)
+    page = replace(page, words=tuple(words), unread_ink=unread_ink, not_read=engine.warnings)
     return replace(page, width=stored.width, height=stored.height, image_type=media_type)
-
-
-def _with_unread_ink(page: ReadPage, grey: np.ndarray, rotation: Rotation, measured: PageGeometry) -> ReadPage:
-    if page.is_blank or not measured.has_marks:
-        return page
-    return replace(page, unread_ink=find_unread_ink(grey, rotation, page.words, measured.line_height))
 
 
 def _matches_pixels(samples: Sequence[Line], grey: np.ndarray, engine: Engine) -> bool:
@@ -187,4 +181,5 @@ def _assemble(
     unsure = (word for word in words if word.confidence < SURE_NUMBER)
     doubtful = tuple((word.start, word.end) for word in unsure if _VALUE.search(text, word.start, word.end))
     page = ReadPage(number, text, tuple(words), width=width, height=height, quality=quality, method=method)
-    return replace(page, doubtful=doubtful)
+    unread_ink = find_unread_ink(structure.print_only, words, measured.line_height) if measured.has_marks else ()
+    return replace(page, doubtful=doubtful, unread_ink=unread_ink)

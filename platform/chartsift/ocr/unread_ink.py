@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import cv2
 import numpy as np
 
-from chartsift.ocr.geometry import Rotation, find_ink, shrink
+from chartsift.ocr.geometry import find_ink, shrink
 from chartsift.ocr.lines import Box
 from chartsift.ocr.pages import WordBox
 
@@ -23,11 +23,11 @@ MIN_CONFIDENCE = 0.4  # a word that reads worse was not read
 
 
 def find_unread_ink(
-    grey: np.ndarray, rotation: Rotation, words: Iterable[WordBox], line_height: float
+    grey: np.ndarray, words: Iterable[WordBox], line_height: float
 ) -> tuple[tuple[float, float, float, float], ...]:
-    """Boxes in shares of the rotated page, as the words' are."""
+    """Boxes in shares of the page, as the words' are."""
     zoom = min(1, max(LINE_HEIGHT / line_height, 600 / max(grey.shape)), MAX_SIDE / max(grey.shape))
-    small = rotation.apply(shrink(grey, zoom, zoom))
+    small = shrink(grey, zoom, zoom)
     ink, (height, width) = _without_rules(find_ink(small)), small.shape
     for word in words:
         if word.confidence >= MIN_CONFIDENCE:

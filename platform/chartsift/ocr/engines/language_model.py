@@ -25,11 +25,13 @@ SWITCH_COST = 1.5  # from letters to figures or back, and from small letters to 
 SIGN_COST = 3.0
 ODD_COST = 2.0
 
-_WORD = re.compile(r"[^\W_]+")
-_SWITCH = re.compile(r"(?<=\d)[OoIlSBZ]|(?<=[^\W\d])\d|(?<=[a-z])[A-Z]|(?<=[A-Z]{2})[a-z]")
+_WORD = re.compile(r"[^\W_⁰¹²³⁴-⁹]+")
+# Not in units, such as mL and mEq.
+_SWITCH = re.compile(r"(?<=\d)[OoIlSBZ]|(?<=[^\W\d])\d|(?<=[a-z])(?!(?<=^.)(?:L|I?U|H|Eq)$)[A-Z]|(?<=[A-Z]{2})[a-z]")
 _RARE_SIGN = re.compile(r"[^\w\s.,:;'\"()/%$#&@*+=<>?\-–—‘’“”≤≥°±×]|(?<=[^\W\d])[$]|[$](?=[^\W\d])")
 # 8,77 and 1,488.126 and 090 and 3 -5, and the signs that a speck makes of < and >.
 _ODD_NUMBER = re.compile(r"\d,(?!\d{3}\b)\d|\d\.\d{3}[.,]\d|,\d{3}\.\d{3}\b|^0\d\d?$|\d( -|- )\d|[≤≥]")
+_LOST_EXPONENT = re.compile(r"(?:^|[x×])10[^/^⁰¹²³⁴-⁹eE*]{0,2}/[uµμm]?[Ll]\b")  # x10°/L
 # Punctuation where it is more often a speck.
 _SPECK = re.compile(r"^[.,;'‘’](?!\d)|[,;](?=[^\W\d])|(?<=[A-Z]);$|(?<=\d\.\d)\d*[.,]$")
 _MORE_WORDS = "a i x mcg meq miu prn o2 spo2 sao2 fio2 iia iib iiia iiib iiic"
@@ -51,6 +53,7 @@ class LanguageModel:
         cost = sum(_word_cost(word, self.is_english) for word in _WORD.findall(text))
         if self.is_english:
             cost += ODD_COST * (len(_ODD_NUMBER.findall(text)) + len(_SPECK.findall(text)))
+            cost += MAX_UNLISTED_COST * bool(_LOST_EXPONENT.search(text))
         return math.exp(-cost - SIGN_COST * len(_RARE_SIGN.findall(text)))
 
 

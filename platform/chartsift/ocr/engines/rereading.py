@@ -25,7 +25,7 @@ WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of loo
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 # A decimal point needs a step too, or 5.5 is read as 55. Squeezing also makes O like 0, and l like 1.
 CROWDED = re.compile(r"11|II|(\d)\1\1|(?<![\w.,/:-])\d{2,4}(?![.,/:-]?\d)|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d")
-_NUMBER = re.compile(r"[<>≤≥]|(?:(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*")
+_NUMBER = re.compile(r"[<>≤≥]|(?:(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*[⁰¹²³⁴-⁹]*")
 _LETTERS = re.compile(r"[^\W_]+")
 _RANGE_DASH = re.compile(r"(?<=\d) ?[-–—~]+ ?(?=\d)")
 
