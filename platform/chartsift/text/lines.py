@@ -17,7 +17,7 @@ _LINE = re.compile(r"([^\r\n\f]*+)(?:\r\n?|[\n\f]|\Z)")
 _BREAKS = {"\t": re.compile("\t"), "|": re.compile(r"(?<!\S)\||\|(?!\S)"), "  ": re.compile(r"(?<=\S)  +")}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Line:
     text: str
     """The whole text, of which this is one line."""

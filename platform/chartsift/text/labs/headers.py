@@ -15,7 +15,8 @@ from chartsift.text.tokens import Mention
 _ROLES = {
     "dated": f"(?-i:{DATE}){TIME}?",
     "abnormal": r"out(?:side)?[ -](?:of[ -])?range|abnormal(?: results?| values?)?(?! flag)",
-    "earlier": r"(?:previous|prior|prev\.?|last|baseline)(?! updated)(?: (?:results?|values?))?(?! date)",
+    "earlier": r"(?:previous|prior|prev\.?|last|baseline|peak|nadir|day \d+)(?! updated)"
+    r"(?: (?:results?|values?))?(?! date)",
     "other": r"(?:result|report)(?:ed)? (?:date|time|status)|resulted|reported|received|status|goal|target"
     r"|(?:perf\w+ )?(?:site|lab|loc)|comments?|notes?|method|trend|change|delta|time|loinc|code|accession"
     r"|perform\w+(?: at| by)?",
@@ -87,12 +88,14 @@ def read_header(record: Record, line: Line, above: Header | None) -> Header | No
     columns = _columns(record, line, found) if len(found) > 1 or (found and above) else []
     dated, roles = [one for one in columns if one.date], {one.role for one in columns}
     if columns and _is_only_headings(line, found):
-        if _NOT_COLLECTION.match(line.content) and dated:
+        is_unrelated = any(one.date and record.dates.is_about_something_else(one.date) for one in dated)
+        if is_unrelated or (dated and _NOT_COLLECTION.match(line.content)):
             return above
         if above and (dated or any(one.date for one in above.columns)):
             return _joined(record, above, columns)
         is_run = any(one.role == other.role == "dated" for one, other in pairwise(columns))
         has_values = bool(roles & set(VALUE_ROLES)) and not re.search(r"[a-z]:", line.content, re.IGNORECASE)
+        has_values &= bool(line.separator) or len(columns) > 2
         is_comparison = len(roles & set(VALUE_ROLES) - {"dated"}) > 1
         if is_run or (has_values and (is_comparison or roles & {"test", "unit", "range", "flag"})):
             return Header(tuple(columns))
@@ -142,7 +145,11 @@ def _joined(record: Record, above: Header, columns: list[Column]) -> Header:
     dated, other = (
         (columns, list(above.columns)) if any(one.date for one in columns) else (list(above.columns), columns)
     )
-    if len([one for one in dated if one.date]) < len(values := [one for one in other if one.role in VALUE_ROLES]):
+    dates, values = [one.date for one in dated if one.date], [one for one in other if one.role in VALUE_ROLES]
+    if len(dates) == len(values):
+        own = dict(zip(values, dates, strict=True))
+        return Header(tuple(replace(one, date=own[one], role="dated") if one in own else one for one in other))
+    if len(dates) < len(values):
         for one in (one for one in dated if one.date):
             if under := place(one.line, Token("", "", one.start, one.end), values, record.locate):
                 other = [replace(old, date=one.date, role="dated") if old is under else old for old in other]
@@ -169,9 +176,9 @@ def _tests_as_columns(record: Record, line: Line) -> Header | None:
         name = record.text[start : unit.start if unit else end].strip(" ,(")
         if label and (named := record.vocabulary.labelled(name)):
             columns.append(Column("value", line, start, end, None, named.test, unit, reference))
-        elif tokens and tokens[0].kind in VALUES:
+        elif any(one.kind in (*VALUES, "date") for one in tokens[:2]):
             return None
         elif label:
             columns.append(Column("other", line, start, end))
     count = sum(bool(one.test) for one in columns)
-    return Header(tuple(columns)) if count > 1 - starts_with_date and 2 * count >= len(columns) - 1 else None
+    return Header(tuple(columns)) if count > 0 and (starts_with_date or 2 * count > len(columns)) else None

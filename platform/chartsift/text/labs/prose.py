@@ -15,6 +15,7 @@ from chartsift.text.labs.vocabulary import (
     BLOOD,
     QUALIFIERS,
     SPECIMEN_WORDS,
+    URINE,
     LabTest,
     NamedTest,
     specimen_in,
@@ -30,18 +31,20 @@ def _pattern(source: str) -> re.Pattern[str]:
 _WORD = re.compile(r"[^\W_]+|[/%#]")
 _MAX_NAME_WORDS = 7
 _SENTENCE_END = re.compile(
-    r"(?<!\bDr)(?<!\bvs)(?<!\bref)[.!?](?=\s+[A-Z(]|\s+[a-z][A-Z])|\n(?=\s*(?:[-•*#]|\d\d?[.)]) )"
+    r"(?<!\bDr)(?<!\bvs)(?<!\bref)[.!?](?=\s+[A-Z(]|\s+[a-z][A-Z])|\n(?=\s*[-•*#] )|(?<=[.:])\n(?=\s*\d\d?[.)] )"
 )
 _RELATIVE = (
     r"(?P<written>today|this (?:morning|visit|am)|in (?:the )?(?:clinic|office) today)|(?P<yesterday>yesterday)"
     r"|(?P<admitted>(?:on|at|upon) (?:admission|presentation|arrival)|admi(?:ssion|t)(?= labs?))"
     r"|(?P<discharged>(?:on|at|by|upon|(?:on )?(?:the )?day of) discharge|discharge(?= labs?))"
     r"|(?P<vague>(?:\w+ (?:day|week|month|year)s? (?:ago|earlier|prior|later)|last (?:week|month|year|visit|spring"
-    r"|summer|fall|winter)|in (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?: \d{4})?|in (?:19|20)\d\d"
-    r"|previously|(?:in|on|from)? ?\d\d?/(?:19|20)\d\d|at baseline|on (?:hospital )?day \d+))"
+    r"|summer|fall|winter)|in (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?: \d{4})?|(?:in "
+    r"|(?<=\())(?:19|20)\d\d|previously|(?:in|on|from)? ?\d\d?/(?:19|20)\d\d|at baseline|on (?:hospital )?day \d+))"
 )
 _WHEN = re.compile(rf"(?P<date>{DATE}){TIME}?|\b(?i:{_RELATIVE.replace(' ', chr(92) + 's')})\b")
-_BEFORE_WHEN = _pattern(r"[ ,(\[]*(?:(?:on|from|as of|dated|drawn|collected|checked|measured|done|back) +)*[(\[]?")
+_BEFORE_WHEN = _pattern(
+    r"[ ,(\[]*(?:(?:on|from|as of|dated|drawn|collected|checked|measured|done|back|repeat|recheck) +)*[(\[]?"
+)
 _LINK = _pattern(
     r"(?:[ :=~(,+]|[-–](?= )|(?<=[a-z])-|\.{2,}|(?<=\w)\.(?= \d)|\b(?:of|was|were|is|are|at|to|now|levels?|value|count"
     r"|result(?:ed)?|has|had|have|been|still|also|again|then|only|about|around|approximately|approx|remain(?:s|ed)?"
@@ -49,14 +52,15 @@ _LINK = _pattern(
     r"|raised|high|low|(?:mild|slight|marked|critical|significant|most recent|initial)ly|improv(?:ed|ing)|worsen(?:ed"
     r"|ing)|(?:in|de)creased|r[io]sen?|fell|fallen|dropped|declined|climbed|bumped|peak(?:ed)?|nadir(?:ed)?|trend(?:ed"
     r"|ing)|up|down|(?:sub|supra)?therapeutic|normali[sz]ed|recovered|settled|reached|suppressed|borderline|repeat|on"
-    r"|as|further|goal(?= at)|x ?\d(?= ))\b)*"
+    r"|as|that|which|gone|further|goal(?= at)|x ?\d(?= ))\b)*"
 )
 _NEXT_VALUE = _pattern(
     r" *(?P<arrow>-+>|→|=>|>>?(?= )|to\b|,? ?(?:and )?then\b)[ ]*|[ ,;(\[]*(?:(?:and|but|which|it|has|had|is|since"
     r"|now) +)*(?:(?P<earlier>(?:(?:up|down|\w+ed|rising|falling) )?from(?: an?)?(?: (?:baseline|peak|prior"
     r"|previous)(?: of)?)?|was|prev(?:ious(?:ly)?|\.)?|prior|last|baseline(?: of| is| around)?|compared (?:with|to)"
     r"|vs\.?|versus)|(?P<later>(?:(?:peak|improv|ris|ros|fall|fell|declin|[id][ne]creas|settl|trend|recover|dropp"
-    r"|return)\w*|repeat|down|up)(?: down| up)?(?: to| at| was| of)?|now))[ :~]+|[ ]*(?P<listed>[,;]? ?and|[,;]) +"
+    r"|return)\w*|repeat|down|up)(?: down| up)?(?: to| at| was| of)?|now))[ :~]+"
+    r"|(?P<listed> *(?:[,;]? ?and|[,;]) +|[ ,]*(?:stable|unchanged)? *\()"
 )
 _NO_RESULT_BEFORE = _pattern(
     r"\b(?:goals?|targets?|if|unless|when|until|keep|maintain|aim|threshold|call|notify|hold for|transfuse|should"
@@ -65,7 +69,8 @@ _NO_RESULT_BEFORE = _pattern(
 _NO_RESULT_AFTER = _pattern(
     r"[ -]?(?:(?:mg|mcg|g|gm|grams?|meq|mmol|iu|units?|u|ml|cc|[cm]m|tab(?:let)?s?|caps?(?:ules?)?|times|x|days?"
     r"|weeks?|wks?|months?|mos?|years?|yrs?|y/?o|hours?|hrs?|min(?:utes)?|daily|po|iv|bid|tid|qd|prn|[ap]m|or (?:more"
-    r"|less|higher|lower|above|below))\b(?!/)|(?:m?g|mcg|meq|units?)/(?:day|d|kg|hr?)\b)|-[a-z]|/\d|:\d|\.\d"
+    r"|less|higher|lower|above|below)|optimal|desirable|borderline|suggests?|indicates?)\b(?!/)|(?:m?g|mcg|meq"
+    r"|units?)/(?:day|d|kg|hr?)\b)|-[a-z]|/\d|:\d|\.\d"
 )
 _BEFORE_REFERENCE = _pattern(
     r"[ ,;]*(?:[(\[] *(?:[HL][,;] *)?|(?=ref|normal|nl))(?:(?:ref\w*|normal|nl|nr|range|interval)[ .:]*)*"
@@ -77,6 +82,7 @@ _SPECIMEN = _pattern(
 _LAB_WORDS = _pattern(
     r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|[BC]MP|CBC|studies|tests?|urinalysis|UA)\b"
 )
+_DIPSTICK_BEFORE = _pattern(r"(?<!\w)([1-4]\+|trace|small|moderate|large|positive|negative)(?: for)? $")
 _PAIRS = {("h", "/", "h"): ("hgb", "hct"), ("h", "h"): ("hgb", "hct")}
 
 
@@ -130,6 +136,9 @@ def read_paragraph(record: Record, start: int, end: int, date: Mention | None, s
                     date=_date_of(record, value.when) if value.when else None if value.is_other_time else shared,
                     is_doubtful=statement.is_doubtful,
                 )
+        # The date of a set of labs holds for the next sentence too. That of a single result does not.
+        if leading and len(statements) < 3 and not _LAB_WORDS.search(record.text, first, last):
+            date = None
 
 
 def _is_unrelated(record: Record, when: re.Match[str]) -> bool:
@@ -179,6 +188,8 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
                     if _NO_RESULT_BEFORE.search(text, max(start, first - 40), first)
                     else _values(record, name[1], end)
                 )
+                if named.test.specimen == URINE and not values:
+                    values = _value_before(text, covered, name)
                 if values:
                     # "Urine sodium 40, creatinine 88" may go on about the urine, or not.
                     is_carried = bool(cue and last and last.name[0] <= cue[0].start() < last.name[1])
@@ -212,19 +223,30 @@ def _with_specimen(record: Record, key: tuple[str, ...], found: _Statement, is_c
 
 
 def _pair(record: Record, key: tuple[str, ...], name: Span, end: int) -> Iterator[_Statement]:
-    """Such as "AST/ALT 40/52"."""
-    parts = _PAIRS.get(key) or (key[::2] if len(key) > 2 and set(key[1::2]) == {"/"} else ())
-    link = _LINK.match(record.text, name[1], end) if parts else None
-    number = r"\d+(?:\.\d+)?"
-    numbers = link and re.compile("/".join([f" ?({number}) ?"] * len(parts)) + r"(?![\d/])").match(
-        record.text, link.end(), end
-    )
-    tests = [record.vocabulary.named((part,)) for part in parts] if numbers else []
-    for at, named in enumerate(tests if all(tests) else (), 1):
-        assert named
-        assert numbers
-        value = _Value(Token("number", numbers[at], *numbers.span(at)), numbers.end(at))
-        yield _Statement(replace(named, is_ambiguous=False), name, [value])
+    """Such as "AST/ALT 40/52", or "AST and ALT were 40 and 52"."""
+    text = record.text
+    parts = _PAIRS.get(key) or (key[::2] if len(key) > 2 and set(key[1::2]) <= {"/", "and"} and len(key) % 2 else ())
+    tests = [named for part in parts if (named := record.vocabulary.named((part,)))]
+    if not parts or len(tests) < len(parts):
+        return
+    pattern = re.compile(r"(?: ?/ ?|\sand\s)".join([r"(\d+(?:\.\d+)?)"] * len(parts)) + r"(?![\d/])")
+    if numbers := pattern.match(text, _skip(_LINK, text, name[1], end), end):
+        last = _value(text, numbers.start(len(parts)), end)
+        for at, named in enumerate(tests, 1):
+            token, unit = Token("number", numbers[at], *numbers.span(at)), last and last.unit
+            value = _Value(
+                token,
+                last.end if last else token.end,
+                unit if unit and fits_unit(named.test, unit.text) else None,
+                when=last and last.when,
+            )
+            yield _Statement(replace(named, is_ambiguous=False), name, [value])
+
+
+def _value_before(text: str, start: int, name: Span) -> list[_Value]:
+    """A dipstick's result may come first: "2+ protein", "positive for nitrites"."""
+    found = _DIPSTICK_BEFORE.search(text, max(start, name[0] - 20), name[0])
+    return [_Value(Token("words", found[1], *found.span(1)), name[1])] if found else []
 
 
 def _values(record: Record, start: int, end: int) -> list[_Value]:

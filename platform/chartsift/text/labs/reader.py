@@ -6,7 +6,7 @@ from dataclasses import replace
 from chartsift.text.labs.collection_dates import DATE, WRITTEN
 from chartsift.text.labs.headers import Header, read_header
 from chartsift.text.labs.prose import read_paragraph
-from chartsift.text.labs.results import LabResult, Record, is_outside_range
+from chartsift.text.labs.results import LabResult, Record, checked_together
 from chartsift.text.labs.rows import (
     Row,
     fits,
@@ -38,11 +38,19 @@ _DETAIL = re.compile(
     re.IGNORECASE,
 )
 _WHEN = re.compile(rf"({DATE})|(?i:\btoday\b)")
+_DOSE = re.compile(r"\d ?(?:mg|mcg|m[eE]q|units|IU|MG|MCG|MEQ)(?!\w| ?[/%])|\b(?i:tablets?|by mouth)\b")
+_NEW_LABEL = re.compile(r"[A-Z][\w /]{1,25}:|(?:[-•*]|\d\d?\)) ")
+_RUNNING_TEXT = re.compile(r"\b[a-z]{2,} [a-z]{2,}\b")
+_THRESHOLD = re.compile(
+    r"(?i)\b(?:optimal|desirable|borderline|risk|goal|target|deficien|insufficien|suggest|indicat|consistent)"
+)
 _DIGIT = re.compile(r"\d")
 _ASCII_WORD = re.compile(r"[a-z][a-z\d]*")
 _CONCENTRATION = re.compile(r"/[dmuµμ]?l\b")
 _MAX_HEADING_WORDS = 12
 _MAX_LINE = 600
+_WRAPPED_LENGTH = 55
+_HEADER_LINES = 2
 _MAX_GAP_LINES = 14
 
 
@@ -66,6 +74,8 @@ class _Reader:
     def __init__(self, record: Record) -> None:
         self.record = record
         self.results: list[LabResult] = []
+        self.above: Line | None = None
+        """The last line that was no row."""
         self.table: list[LabResult] = []
         self.paragraph: list[Line] = []
         self.header: Header | None = None
@@ -74,8 +84,9 @@ class _Reader:
         self.page = 0
         self.specimen = self.last_specimen = ""
         """That of the heading above, and that of the last row."""
-        self.heading: Line | None = None
         self.heading_date: Mention | None = None
+        self.heading: Line | None = None
+        """A heading about labs, as long as nothing but results has followed it."""
         self.waiting: Row | None = None
         """A test's name on a line by itself, whose values follow."""
 
@@ -86,6 +97,8 @@ class _Reader:
         if line.page != self.page:
             self.page, self.heading_date, self.gap = line.page, None, 1
         is_short = line.end - line.start <= _MAX_LINE
+        if not self._wraps_to(line):
+            self.end_paragraph()
         if is_short and (self._read_header(line) or self._read_rows(line)):
             self.end_paragraph()
             self.gap = 0
@@ -94,45 +107,33 @@ class _Reader:
         if self.gap > _MAX_GAP_LINES:
             self.end_table()
             self.header, self.specimen, self.last_specimen, self.heading_date, self.waiting = None, "", "", None, None
-        if is_short:
+        if is_short and not (self.paragraph and line.content[0].islower()):
             self._read_heading(line)
         self.paragraph.append(line)
+        self.above = line
+
+    def _wraps_to(self, line: Line) -> bool:
+        last = self.paragraph[-1].content if self.paragraph else ""
+        is_open = last.endswith((",", ":")) or line.content[0].islower() or len(last) > _WRAPPED_LENGTH
+        return bool(last) and is_open and "\t" not in last and not _NEW_LABEL.match(line.content)
 
     def end_paragraph(self) -> None:
         if not self.paragraph:
             return
         lines, self.paragraph = self.paragraph, []
-        # A line that ends well short of the others was not wrapped, and a label or a cell starts anew too.
-        width, start = max(len(line.content) for line in lines), lines[0]
-        above = self.heading if self.heading and 0 < start.start - self.heading.end < 4 else None
-        for line, following in zip(lines, [*lines[1:], None], strict=True):
-            is_wrapped = following and (
-                line.content.endswith((",", ":"))
-                or following.content[0].islower()
-                or len(line.content) > max(0.7 * width, 45)
-            )
-            if (
-                not is_wrapped
-                or not following
-                or "\t" in line.content
-                or re.match(r"[A-Z][\w /]{1,25}:", following.content)
-            ):
-                date, specimen = (self.heading_date, self.specimen) if above else (None, "")
-                found = list(read_paragraph(self.record, start.start, line.end, date, specimen))
-                self.results += [self._with_report_date(one, start) for one in found]
-                above = (
-                    start
-                    if self.heading and start.start <= self.heading.start <= line.end
-                    else above
-                    if found
-                    else None
-                )
-                start = following or start
+        date, specimen = (self.heading_date, self.specimen) if self.heading else (None, "")
+        found = list(read_paragraph(self.record, lines[0].start, lines[-1].end, date, specimen))
+        # A comment such as "potassium 6.8 called to the ward" only repeats a row above it.
+        rows = {(one.test.value, one.value.value) for one in self.table[-3:] if one.value and self.gap < 5}
+        new = (one for one in found if not one.value or (one.test.value, one.value.value) not in rows)
+        self.results += [self._with_report_date(one, lines[0]) for one in new]
+        if not found and self.heading not in lines:
+            self.heading = None
 
     def _with_report_date(self, result: LabResult, line: Line) -> LabResult:
         """A run-in list on a lab report, unlike a sentence of a letter, is of the specimen that the page names."""
         before = self.record.text[line.start : result.test.start]
-        if result.date or re.search(r"\b[a-z]{2,} [a-z]{2,}\b", before + self.record.text[result.test.end : line.end]):
+        if result.date or _RUNNING_TEXT.search(before + self.record.text[result.test.end : line.end]):
             return result
         date = self.record.dates.collected(line)
         is_near = date and "\f" not in self.record.text[min(date.start, line.start) : max(date.start, line.start)]
@@ -143,43 +144,40 @@ class _Reader:
         )
 
     def end_table(self) -> None:
-        """Where a table flags its abnormal values, one that is outside its range without a flag may be misread."""
-        table, self.table = self.table, []
-        flagged = {one.date for one in table if one.flag}
-        self.results += [
-            replace(one, is_doubtful=True) if one.date in flagged and not one.flag and is_outside_range(one) else one
-            for one in table
-        ]
+        header = self.header or Header(())
+        has_flags = bool(header.having("flag") and not header.having("earlier"))
+        self.results += checked_together(self.table, has_flags=has_flags, is_scan=bool(self.record.locate))
+        self.table = []
 
     def _read_header(self, line: Line) -> bool:
-        is_fresh = self.header and not self.table and not self.gap
+        is_fresh = self.header and not self.table and self.gap <= _HEADER_LINES
         if not (header := read_header(self.record, line, self.header if is_fresh else None)):
             return False
         self.end_table()
-        self.header, self.last_specimen = header, ""
+        self.header = header
         self._read_specimen(self.record.text[slice(*line.cells[0])])
         return True
 
     def _read_heading(self, line: Line) -> None:
-        text = line.content
+        text, dates = line.content, self.record.dates
         if stated := _SPECIMEN_LABEL.search(text):
             self._read_specimen(stated[1])
         words = _WHEN.sub("", text).split()
         if len(words) > _MAX_HEADING_WORDS or (text.endswith(".") and len(words) > 3):
             return
         is_panel = not stated and self._read_specimen(self.record.text[slice(*line.cells[0])].partition(":")[0])
-        if is_panel or _ABOUT_LABS.search(text) or len(words) < 2:
+        is_about_labs = is_panel or _ABOUT_LABS.search(text)
+        # A date by itself heads a group of results, unless it is a letter's.
+        if is_about_labs or (
+            not re.search("[A-Za-z]{3}", "".join(words)) and (self.table or self.heading or self.header)
+        ):
             when = _WHEN.search(self.record.text, line.start, line.end)
-            dates = self.record.dates
             date = when and (dates.read(*when.span()) if when[1] else dates.of_kind(WRITTEN, line.start))
-            if (
-                date
-                and not dates.is_about_something_else(date)
-                and (len(words) > 1 or self.table or is_panel or text[-1] == ":" or _ABOUT_LABS.search(text))
-            ):
-                self.heading, self.heading_date = line, date
-            elif is_panel or _ABOUT_LABS.search(text):
-                self.heading = line
+            if date and not dates.is_about_something_else(date):
+                self.heading_date = date
+            elif not self.heading and not is_panel:
+                self.heading_date = None
+            self.heading = line
 
     def _read_specimen(self, heading: str) -> bool:
         words = words_of(heading)
@@ -221,35 +219,43 @@ class _Reader:
             if len(rows) == 1 and not is_counted:
                 self.waiting = rows[0]
                 return False
-        if self.paragraph and not line.separator and self.paragraph[-1].content.endswith((",", " and", " with", " a")):
+        last = self.paragraph[-1].content if self.paragraph else ":"
+        if (
+            not line.separator
+            and last[-1] not in ".:"
+            and (last[-1] == "," or _RUNNING_TEXT.search(last))
+            and not (self.table and self.gap < 3)
+        ):
             return False
+        if not rows[0].named and self.above and self.gap and line.start - self.above.end < 3:
+            wrapped = f"{self.above.content} {record.text[slice(*rows[0].label)]}"
+            rows[0] = replace(rows[0], named=record.vocabulary.labelled(wrapped[-80:], self.specimen))
         tests = [self._test(row, header) if is_tabular(row) else None for row in rows]
         if any(row.named and not is_tabular(row) and len(row.tokens) > 1 for row in rows):
             return False
-        count = len(self.table)
         for row, test in zip(rows, tests, strict=True):
             if test:
                 own = header if len(rows) == 1 or not header else _part_of(header, row, rows)
                 self.table += read_row(record, row, test, own, self._date(line))
                 self.last_specimen, self.waiting = test.specimen, None
-        return len(self.table) > count
+        return any(tests)
 
     def _test(self, row: Row, header: Header | None) -> LabTest | None:
         record, named = self.record, row.named
-        if not named:
-            return unknown_test(record, row, header, self.last_specimen)
         label = record.text[slice(*row.label)]
         unit = next((one.text for one in row.tokens if one.kind == "unit"), "")
+        if _DOSE.search(record.text, row.label[0], row.tokens[-1].end + 1):
+            return None
+        if _THRESHOLD.search(row.line.content) and not any(one.kind == "number" for one in row.tokens):
+            return None
+        if not named:
+            return unknown_test(record, row, header, self.last_specimen)
         if stated := specimen_in(one.text.lower() for one in row.tokens if one.kind == "word"):
             return (record.vocabulary.labelled(f"{stated} {label}") or named).test
         is_near_labs = bool(header or (self.table and self.gap < 3) or (self.specimen and self.gap < 6))
         has_unit = bool(unit) and fits_unit(named.test, unit)
         if not (is_near_labs or has_unit or any(one.kind == "range" for one in row.tokens[1:])):
             return None  # The rules for prose decide.
-        if not row.line.separator and not unit and any(one.kind == "word" for one in row.tokens) and not header:
-            return None
-        if not unit and any(one.text.lower() in ("mg", "mcg", "meq", "units", "iu", "g") for one in row.tokens):
-            return None
         if named.is_ambiguous and not has_unit and not fits(row, named.test):
             return None
         if named.states_specimen:

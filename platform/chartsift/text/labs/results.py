@@ -1,6 +1,7 @@
 """A lab result, and the checks that put one in doubt."""
 
 import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
@@ -12,6 +13,8 @@ from chartsift.text.lines import Locate
 from chartsift.text.quantities import Quantity
 from chartsift.text.tokens import Mention, Span
 
+UNKNOWN = "unknown"
+"""The panel of a test that is in no vocabulary. Its name may be misread."""
 _LEGEND = re.compile(r"(?<![*!\w])\(?([*!])\)? ?(?:[=:-]|indicates|denotes|means) ?(?:an? )?(?:critical|panic)", re.I)
 _DIPSTICK_WORDS = re.compile(r"neg|trace|small|mod|large|few|many|rare|occ|\d?\+", re.IGNORECASE)
 
@@ -63,7 +66,7 @@ class Record:
             Mention(test.specimen, *name) if test.specimen else None,
             date,
         )
-        is_doubtful = is_doubtful or value.kind == "misread" or date in self.dates.unsure
+        is_doubtful = is_doubtful or test.panel == UNKNOWN or value.kind == "misread" or date in self.dates.unsure
         return replace(found, is_doubtful=is_doubtful or _is_inconsistent(test, found))
 
 
@@ -91,8 +94,14 @@ def _is_inconsistent(test: LabTest, result: LabResult) -> bool:
     reference = Quantity.load(limits) if limits else None
     if reference and reference.low > reference.high:
         return True
+    if result.range and re.match(r"[-.\d]", result.range.value) and not (reference and reference.exact is None):
+        return not result.text
     if not result.value:
         return False
+    if result.range and not reference and re.fullmatch("[1-4]1", result.value.value):
+        return True  # Such as 2+.
+    if reference and reference.is_range and _places(result.value.value) > _places(limits) + 1:
+        return True
     value = Quantity.load(result.value.value)
     if value.low > value.high or (value.exact is not None and not is_possible(test, value.exact, unit)):
         return True
@@ -106,7 +115,27 @@ def _is_inconsistent(test: LabTest, result: LabResult) -> bool:
     return flag.endswith("low") and value.exact > reference.low
 
 
-def is_outside_range(result: LabResult) -> bool:
+def _places(numbers: str) -> int:
+    return max(map(len, re.findall(r"\.(\d+)", numbers)), default=0)
+
+
+def checked_together(table: Sequence[LabResult], *, has_flags: bool, is_scan: bool) -> Iterator[LabResult]:
+    """A row that lacks the flag, unit or range that its table gives the others has probably lost it to OCR."""
+    flagged = {one.date and one.date.value for one in table if one.flag}
+    numbers = [one for one in table if one.value]
+    has_units, has_ranges = (
+        3 * sum(bool(getattr(one, part)) for one in numbers) > 2 * len(numbers) for part in ("unit", "range")
+    )
+    for one in table:
+        test = shipped_tests().get(one.test.value)
+        lacks_flag = not one.flag and (has_flags or (one.date and one.date.value) in flagged) and _is_outside_range(one)
+        lacks_part = one.value and (
+            (has_units and not one.unit and test and test.units) or (has_ranges and not one.range)
+        )
+        yield replace(one, is_doubtful=True) if lacks_flag or (is_scan and lacks_part) else one
+
+
+def _is_outside_range(result: LabResult) -> bool:
     limits = quantity_of(result.range.value) if result.range else ""
     if not limits or not result.value or (value := Quantity.load(result.value.value).exact) is None:
         return False

@@ -7,18 +7,25 @@ from itertools import pairwise
 
 from chartsift.text.labs.collection_dates import DATE, TIME
 from chartsift.text.labs.headers import VALUE_ROLES, Column, Header, place
-from chartsift.text.labs.results import LabResult, Record, is_possible_value
-from chartsift.text.labs.units import fits_unit, is_lab_unit
-from chartsift.text.labs.values import VALUES, Token, tokens_in
+from chartsift.text.labs.results import UNKNOWN, LabResult, Record, is_possible_value
+from chartsift.text.labs.units import fits_unit, is_lab_unit, misread_unit
+from chartsift.text.labs.values import VALUES, Token, quantity_of, tokens_in
 from chartsift.text.labs.vocabulary import BLOOD, SPECIMEN_WORDS, LabTest, NamedTest, name_in, specimen_in, words_of
 from chartsift.text.lines import Line
+from chartsift.text.quantities import Quantity
 from chartsift.text.tokens import Mention, Span
 
-_LEAD = re.compile(rf"(?:[\s|•·*>-]|\d\d?[.)] )*(?:(?P<date>{DATE}){TIME}?[\s|:,-]*(?:\d\d?:\d\d\s*)?)?")
+_LEAD = re.compile(
+    rf"(?:[\s|•·*>.–-]|\d\d?[.)] )*(?:(?P<flag>HH?|LL?|A)(?:\t|  )\s*)?(?:(?P<date>{DATE}){TIME}?[\s"
+    r"|:,-]*(?:\d\d?:\d\d\s*)?)?"
+)
+_NAME = re.compile(r"\s*([^\W\d][^:]*?)(?:[:\s]+[<>\d].*|\s*)$")
+_MISREAD_FLAG = re.compile(r"[Il]{1,2}|11|H[1l]|[1tIl]\.?[Oo]|1\.")
+_WORD = re.compile(r"[^\s()]+")
 _MAX_LABEL = 90
 _ROW_WORD = re.compile(
-    r"final|f|prelim\w*|corrected|ref\w*|ranges?|interval|normal|nl|rr|result|value|your|units?|flag|collected|standard"
-    r"|calc|is",
+    r"final|f|prelim\w*|corrected|ref\w*|re[rt]|ranges?|interval|normal|nl|rr|result|value|your|units?|flag|collected"
+    r"|standard|calc|is",
     re.IGNORECASE,
 )
 _NOT_A_TEST = re.compile(
@@ -42,20 +49,19 @@ class Row:
 
 
 def rows_in(record: Record, line: Line, context: str) -> list[Row]:
-    """A line has several rows where two tables stand side by side."""
-    lead = _LEAD.match(record.text, line.start, line.end)
+    """A line has several rows where two tables stand side by side. Cells before the first test are passed over."""
+    text, lead = record.text, _LEAD.match(record.text, line.start, line.end)
     assert lead
     starts = [lead.end()]
-    for (before, _), (start, end) in pairwise(line.cells):
-        cell = record.text[start:end].strip()
-        if before > starts[-1] and len(cell) > 1 and cell[0].isalpha() and next(tokens_in(cell, 0, 99)).kind == "word":
-            name = re.split(r"[:\s]+[<>\d]", cell)[0]
-            if cell.lower() not in SPECIMEN_WORDS and record.vocabulary.named(tuple(words_of(name))):
-                starts.append(record.text.index(cell, start))
-        elif before > starts[-1] and cell == "K":
-            starts.append(record.text.index(cell, start))
+    for start, end in line.cells:
+        name = _NAME.match(text, start, end) if start > starts[-1] else None
+        if name and name[1].lower() not in SPECIMEN_WORDS and record.vocabulary.named(tuple(words_of(name[1]))):
+            starts.append(name.start(1))
     date = lead.span("date") if lead["date"] else None
-    return [_row(record, line, span, context, date) for span in pairwise([*starts, line.end])]
+    rows = [_row(record, line, span, context, date) for span in pairwise([*starts, line.end])]
+    if lead["flag"]:
+        rows[0] = replace(rows[0], tokens=[Token("flag", lead["flag"], *lead.span("flag")), *rows[0].tokens])
+    return [row for row in rows[:-1] if row.named and any(one.kind in VALUES for one in row.tokens)] + rows[-1:]
 
 
 def _row(record: Record, line: Line, span: Span, context: str, date: Span | None) -> Row:
@@ -79,6 +85,16 @@ def _row(record: Record, line: Line, span: Span, context: str, date: Span | None
     labels = [text[start:one].rstrip(" \t.:=,;([-–_*|") for one in ends if one <= start + _MAX_LABEL]
     found = ((label, record.vocabulary.labelled(label, context)) for label in reversed(labels))
     label, named = next(((label, named) for label, named in found if named), ("", None))
+    rest = text[start + len(label) : cell_end]
+    if (
+        named
+        and cell_end < end
+        and re.search("[A-Za-z]{2}", rest)
+        and not any(t.kind == "unit" for t in tokens if t.end <= cell_end)
+    ):
+        named = (
+            None if named.is_ambiguous or not re.search(r"\d\.\d", rest) else named
+        )  # A longer name, which is not known.
     if not named and tokens and tokens[0].kind not in (*VALUES, "range", "blank"):
         values = (one.start for one in tokens[1:] if one.kind in (*VALUES, "range") and text[one.start - 1] in " :.")
         label = text[start : min(next(values, cell_end), cell_end)].rstrip(" .:=-")
@@ -104,8 +120,10 @@ def is_tabular(row: Row) -> bool:
         return not line.text[line.cells[line.cell_at(first.start)][0] : first.start].strip(" (*[HLA]")[:4].islower()
     words = [one.text for one in row.tokens if one.kind == "word" and line.cell_at(one.start) == own]
     others = [word for word in words if not _ROW_WORD.fullmatch(word) and word.lower() not in SPECIMEN_WORDS]
-    is_sentence = re.search(r"[,;] |->|→|\. ", line.text[first.start : row.tokens[-1].end].replace(". ", "", 1))
-    return not others and not is_sentence
+    # Beside a range, a short word or two is a misread unit or flag.
+    has_range = any(one.kind == "range" or (one.kind == "bound" and one is not first) for one in row.tokens)
+    is_misread = has_range and len(others) < 3 and all(len(word) < 4 or "/" in word for word in others)
+    return (not others or is_misread) and not re.search(r"[,;] \d|->|→", line.text[first.start : row.tokens[-1].end])
 
 
 def unknown_test(record: Record, row: Row, header: Header | None, specimen: str) -> LabTest | None:
@@ -120,19 +138,20 @@ def unknown_test(record: Record, row: Row, header: Header | None, specimen: str)
     if not is_among_results and not (has_lab_unit and has_reference):
         return None
     stated = specimen_in(words_of(label))
-    return LabTest(label if stated else name_in(label, specimen), stated or specimen)
+    return LabTest(label if stated else name_in(label, specimen), stated or specimen, UNKNOWN)
 
 
 def read_row(record: Record, row: Row, test: LabTest, header: Header | None, date: Mention | None) -> list[LabResult]:
     """`date` is for a value that neither its column nor its row dates."""
     header = header or Header(())
     tokens = [one for one in row.tokens if not _is_ignored(row, one, header)]
+    tokens, is_repaired = _repaired(row, test, header, tokens)
     reference, tokens = _take_reference(record, row, test, header, tokens)
     values = [one for one in tokens if one.kind in (*VALUES, "range", "blank")]
     if not any(one.kind != "blank" for one in values) and test.specimen != BLOOD:
         values = [one._replace(kind="words") for one in tokens if one.kind == "normal"][:1]
     values = _without_glosses(record, row, values)
-    placed, is_sure = _in_columns(record, row, values, header)
+    placed, is_sure = _in_columns(record, row, test, values, header)
     placed = [(value, column) for value, column in placed if value.kind != "blank"]
     edges = [0, *(value.start for value, _ in placed[1:]), row.line.end]
     found = []
@@ -148,7 +167,7 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
         flag = _flag(row.line, tokens, value, placed)
         if not flag and role == "abnormal":
             flag = Mention("abnormal", value.start, value.end)
-        is_doubtful = not is_sure or (role == "dated" and not when)
+        is_doubtful = is_repaired or not is_sure or (role == "dated" and not when)
         found.append(
             record.result(
                 test,
@@ -164,10 +183,45 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
     return found
 
 
+def _repaired(row: Row, test: LabTest, header: Header, tokens: list[Token]) -> tuple[list[Token], bool]:
+    """Restore a unit or a flag that OCR has garbled, and say whether anything was."""
+    line, kept = row.line, list(tokens)
+    first = next((one for one in tokens if one.kind in VALUES and one.start >= row.label[1]), None)
+    if not first:
+        return tokens, False
+    cells = [line.cells[one.line.cell_at(one.start)] for one in header.having("unit") if one.line.aligns_with(line)]
+    units = [one for one in tokens if one.kind == "unit"]
+    if not units or line.text[units[0].start - 1] == "^":
+        words = [
+            one
+            for one in _WORD.finditer(line.text, first.end, tokens[-1].end + 1)
+            if not re.fullmatch(r"[HL]|\d+[-.]\d.*", one[0])
+        ]
+        words = [
+            one for one in words if not one[0].isdigit() or any(start <= one.start() < end for start, end in cells)
+        ]
+        if word := next((one for one in words if misread_unit(one[0], test)), None):
+            kept = [one for one in kept if not word.start() <= one.start < word.end()]
+            kept.append(Token("unit", misread_unit(word[0], test), *word.span()))
+    reference = next((quantity_of(one.text) for one in tokens if one.kind == "range"), "")
+    for value, mark in pairwise(tokens if reference else ()):
+        written = line.text[mark.start : mark.end + 3].split()[0].strip("()")
+        if (
+            value.kind == "number"
+            and mark in kept
+            and _MISREAD_FLAG.fullmatch(written)
+            and line.cell_at(mark.start) - line.cell_at(value.start) < 1 + (mark.kind != "number")
+        ):
+            limits, amount = Quantity.load(reference), Quantity.load(quantity_of(value.text)).low
+            if not limits.low <= amount <= limits.high:
+                kept[kept.index(mark)] = mark._replace(kind="flag", text="H" if amount > limits.high else "L")
+    return sorted(kept, key=lambda one: one.start), kept != tokens
+
+
 def _is_ignored(row: Row, token: Token, header: Header) -> bool:
     """Comments, and the codes of footnotes and laboratories, such as 01."""
     roles = {column.role for column in header.above(row.line, token.start)}
-    if token.kind == "number" and re.fullmatch(r"0[1-9]", token.text):
+    if token.kind == "number" and (re.fullmatch(r"0[1-9]", token.text) or row.line.text[token.start - 1] == "["):
         return True
     if token.kind == "flag":
         return roles == {"specimen"} or (roles == {"other"} and not _is_whole_cell(row.line, token))
@@ -232,7 +286,7 @@ def _without_glosses(record: Record, row: Row, values: list[Token]) -> list[Toke
 
 
 def _in_columns(
-    record: Record, row: Row, values: list[Token], header: Header
+    record: Record, row: Row, test: LabTest, values: list[Token], header: Header
 ) -> tuple[list[tuple[Token, Column | None]], bool]:
     """Each value with its column, and whether that is sure."""
     columns, line = header.having(*VALUE_ROLES), row.line
@@ -250,6 +304,12 @@ def _in_columns(
         placed = [(value, place(line, value, columns, record.locate)) for value in values]
         if len({column.start for _, column in placed if column}) == len(values):
             return placed, True
+    if len(columns) < 2 and not any(one.kind == "date" for one in row.tokens):
+        # Any others are codes and the like, unless a table of several dates has lost its header.
+        others = [one for one in values[1:] if not columns and is_possible_value(test, one, None)]
+        return [(one, next(iter(columns), None)) for one in values[:1] + others], len(values) < 2 or bool(
+            header.having("other")
+        )
     is_one_date = not header.having("dated", "earlier", "admitted", "discharged")
     dates = sum(one.kind == "date" for one in row.tokens)
     return [(value, None) for value in values], (len(values) == 1 and is_one_date) or dates == len(values) > 1

@@ -4,7 +4,10 @@ import re
 from decimal import Context, Decimal
 from functools import lru_cache
 
+from rapidfuzz.distance import Levenshtein
+
 from chartsift.text.labs.vocabulary import LabTest, shipped_tests
+from chartsift.text.ocr_confusions import lookalike_characters
 from chartsift.text.quantities import Quantity, convert
 
 _L = "[lI1|]"
@@ -19,8 +22,8 @@ UNIT = (
     rf"(?i:m{_L} ?/ ?min(?:ute)?(?: ?/ ?\{{?1[.,]73(?: ?_?m\^?[2²]?\}}?| ?sq ?m)?|/m2)?|mm ?/ ?(?:1st )?h(?:ou)?r?"
     rf"|(?:{_POWER}|{_ABOVE}|e\.u\.|m{_L}) ?/ ?(?:{_BELOW}|24 ?h(?:ou)?r?s?|day|d)(?: (?:feu|ddu))?"
     rf"|{_POWER} cells/u{_L}"
-    rf"|#?/ ?(?:[hl]pf|(?:[uµμ]|mc)l|mm[3³]|100 ?wbcs?)|per [hl]pf|{_L}/{_L}|%(?: of total hgb| ?\(calc\))?"
-    rf"|f{_L}|pg|sec(?:ond)?s?|s|mm ?hg|kpa|ratio|index|titer)(?![^\W_]|/)"
+    rf"|[a-z]{{1,6}}/[dm]?l|#?/ ?(?:[hl]pf|(?:[uµμ]|mc)l|mm[3³]|100 ?wbcs?)|per [hl]pf|{_L}/{_L}|%(?: of total hgb"
+    rf"| ?\(calc\))?|f{_L}|pg|sec(?:ond)?s?|s|mm ?hg|kpa|ratio|index|titer)(?![^\W_]|/)"
 )
 """A regular expression that allows for the letters which OCR confuses."""
 _SPELLINGS = tuple(
@@ -47,6 +50,8 @@ _SPELLINGS = tuple(
     )
 )
 _PER_AMOUNT = re.compile(r"/(?:[dmuµμ]?[lI1]|m?g|m?mol|[hl]pf|mm3)\b", re.IGNORECASE)
+_LISTED = {unit for test in shipped_tests().values() for unit, _ in test.units}
+_COMMON = sorted(_LISTED | {"g/L", "ug/L", "K/uL", "M/uL", "10^9/L", "10^12/L", "x10E3/uL", "x10E6/uL", "x10^9/L"})
 _MIN_DIGITS = 3
 
 
@@ -56,6 +61,18 @@ def usual_spelling(unit: str) -> str:
     for pattern, usual in _SPELLINGS:
         unit = pattern.sub(usual, unit)
     return unit
+
+
+def misread_unit(written: str, test: LabTest) -> str:
+    """The one unit of the test that looks much like a word which is no unit, such as "mmoVL"."""
+    word = lookalike_characters(written.strip(".,"))
+    distances = {
+        unit: Levenshtein.distance(word, lookalike_characters(unit)) for unit in _COMMON if fits_unit(test, unit)
+    }
+    distances |= {"%": 0} if "%" in distances and written in ("96", "9%", "0%", "o", "Yo") else {}
+    best = min(distances.values(), default=0)
+    near = [unit for unit, distance in distances.items() if distance == best and 3 * distance <= len(unit) + 1]
+    return near[0] if near and len({_size(test, unit) for unit in near}) == 1 else ""
 
 
 def is_lab_unit(unit: str) -> bool:

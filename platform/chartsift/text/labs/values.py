@@ -47,7 +47,7 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
 _LEADING_COMPARATOR = [(sign, re.compile(pattern, re.IGNORECASE)) for sign, pattern in _COMPARATORS.items()]
 _RANGE = re.compile(rf"({_SIGNED})%? ?(?:[-–—−~]{{1,2}}?|(?i:to)|\.\.) ?([-−+]?{_NUMBER})")
 _HIGH, _LOW = re.compile(r"high|above|\bhi\b|\b[cp]?h+[cp]?\b|[↑▲]"), re.compile(r"low|\blo\b|\b[cp]?l+[cp]?\b|[↓▼]")
-_CRITICAL = re.compile(r"crit|panic|alert|\b(?:hh|ll|aa|c[hl]?|[hl][cp]|p[hl])\b|\*\*|!!|[hl]\W*!|!\W*[hl]|↑↑|↓↓")
+_CRITICAL = re.compile(r"crit|panic|alert|\b(?:hh|ll|aa|c[hl]?|[hl][cp]|p[hl])\b|\*\*|!!|\b[hl]\W*[!*]|!\W*[hl]|↑↑|↓↓")
 VALUES = ("number", "bound", "words", "misread")
 
 

@@ -27,10 +27,12 @@ SPECIMEN_WORDS = {word: specimen for specimen, words in _SPECIMENS.items() for w
 _INITIALS = {"s": BLOOD, "p": BLOOD, "b": BLOOD, "u": URINE}
 _QUALIFIERS = """level levels lvl count ct cnt value result test random rand spot fasting auto automated manual calc
     calculated cal est estimated poc poct istat whole quant qn qual ql screen in or of w with reflex rfx ckd epi mdrd
-    2021 2009 nih ifcc ngsp dcct enzymatic westergren ultrasensitive 3rd gen generation % relative percent pct rel"""
+    2021 2009 nih ifcc ngsp dcct enzymatic westergren ultrasensitive 3rd 4th gen generation % relative percent pct rel
+    estimation standardised standardized your se conc measurement assay 24h"""
 QUALIFIERS = frozenset(_QUALIFIERS.split())
 _ABSOLUTE = dict.fromkeys(("#", "abs", "absol"), "absolute")
 _WORD = re.compile(r"[^\W_]+|[/%#]")
+_A_DAY = re.compile(r"\b24[- ]?h(?:(?:ou)?rs?)?\b")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)(?:[)\]]|$)")
 _METHOD = re.compile(r"\s(?:by|w/|with)\s.*|/100 .*|/1\.73.*", re.IGNORECASE)
 _CACHE_SIZE = 20_000
@@ -104,7 +106,8 @@ def panel_of(name: str) -> str:
 
 
 def words_of(name: str) -> list[str]:
-    return [_ABSOLUTE.get(word, word) for word in _WORD.findall(name.lower() if name.isascii() else fold(name))]
+    words = _WORD.findall(_A_DAY.sub("24h", name.lower() if name.isascii() else fold(name)))
+    return [_ABSOLUTE.get(word, word) for word in words if "ratio" not in words or word not in ("/", "to")]
 
 
 def specimen_in(words: Iterable[str]) -> str:
@@ -115,6 +118,10 @@ def specimen_in(words: Iterable[str]) -> str:
 
 def _essential(words: Iterable[str]) -> Key:
     return tuple(sorted(word for word in words if word not in QUALIFIERS and word not in SPECIMEN_WORDS))
+
+
+def _shape(key: Key) -> Key:
+    return tuple(sorted(lookalike_key(word).replace("e", "c") for word in key))
 
 
 class LabVocabulary:
@@ -133,7 +140,7 @@ class LabVocabulary:
         for test in shipped.values():
             if test.analyte.startswith("Absolute ") and (share := shipped.get(test.name[9:].capitalize())):
                 self._add(test, [f"Absolute {name}" for name in (*share.synonyms, *share.ambiguous_names)])
-        self._lookalikes = {tuple(sorted(map(lookalike_key, key))): key for key in self._names}
+        self._lookalikes = {_shape(key): key for key in reversed(self._names)}
         self._joined = {"".join(words_of(name)): name for t in shipped.values() for name in (t.analyte, *t.synonyms)}
         for term in terms:
             self._add_site_term(term)
@@ -172,6 +179,7 @@ class LabVocabulary:
                     entries[test.specimen] = NamedTest(test, is_ambiguous)
 
     def _named(self, words: Key, context: str = "") -> NamedTest | None:
+        words = tuple(words_of(" ".join(words)))
         if entries := self._names.get(tuple(sorted(words))):
             return self._choose(entries, "", context)
         stated, key = specimen_in(words), _essential(words)
@@ -211,7 +219,7 @@ class LabVocabulary:
             return named
         words = words_of(re.sub(r"(?<=[Cc])0", "O", _BRACKETS.sub(" ", label)))
         stated = [word for word in words_of(label) if word in SPECIMEN_WORDS]
-        key = self._lookalikes.get(tuple(sorted(map(lookalike_key, _essential(words)))))
+        key = self._lookalikes.get(_shape(_essential(words)))
         for joined in ("".join(words), "".join(word for word in words if word not in SPECIMEN_WORDS)):
             errors = int(len(joined) >= MIN_LENGTH_FOR_ANY_ERROR and joined.isalpha())
             near = process.extract(joined, list(self._joined), scorer=Levenshtein.distance, score_cutoff=errors)

@@ -5,9 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
+from chartsift.text.folding import fold
 from chartsift.text.medications.sig import SIG_START, read_sig, starts_with_amount
 from chartsift.text.medications.status import ALLERGY, status_before
 from chartsift.text.medications.vocabulary import shipped_drugs
+from chartsift.text.ocr_confusions import lookalike_key
 from chartsift.text.term_matcher import TermMatcher
 from chartsift.text.tokens import Mention, Span
 
@@ -30,6 +35,7 @@ _NO_ALLERGEN = re.compile(
     r"|unknown|urticaria|page|see|patient|date|substance|agent|name|she|he|breath|throat|pain|headache|confusion|fax"
     r"|as|high|low)\b|:"
 )
+_BEFORE_DOSE = re.compile(r"\b[^\W\d]\w{2,}(?=\s\d[\d.]* ?(?:mg|mcg|mEq)\b(?!/))")
 _BEFORE_AMOUNT = re.compile(r"\s*(?:\([^()\d]*\))?[\s,:|-]*")
 _ENTRY = re.compile(r"[\s:-]*(?:and )?((?:\([^()]*\)|[^,;(])+)")
 _COMBINED_DOSE = re.compile(r"\s[\d.]+ ?(?:mg)?[-/]\d")
@@ -69,7 +75,7 @@ def name_with_amount(text: str, start: int, end: int) -> Mention | None:
     if (
         SIG_START.match(name[0].capitalize())
         or status_before(text, *name.span())
-        or any(read_sig(text, *name.span())[2:])
+        or read_sig(text, *name.span()).frequency
     ):
         return None
     written = _FORMS.sub("", name[0])
@@ -85,11 +91,29 @@ def unknown_drugs(text: str, span: Span, known: list[Drug], section: str, *, is_
             names += filter(None, [name_with_amount(text, start, end)])
         elif (name := _UNKNOWN_NAME.match(text, start, end)) and not _NO_ALLERGEN.search(text, start, name.end() + 1):
             names.append(Mention(name[0].capitalize(), *name.span()))
+    dosed = (Mention(one[0], *one.span()) for one in _BEFORE_DOSE.finditer(text, *span))
+    names += [one for one in dosed if _misspelt(one.value)]
     taken = [one.name for one in known]
     for one in names:
         if not any(other.start < one.end and one.start < other.end for other in taken):
             taken.append(one)
-            yield Drug(one, is_unknown=True)
+            yield Drug(one._replace(value=_misspelt(one.value) or one.value), is_unknown=True)
+
+
+@cache
+def _generic_names() -> dict[str, str]:
+    return {_shape(name): term.name for term in shipped_drugs().terms for name in (term.name, *term.synonyms)}
+
+
+def _shape(name: str) -> str:
+    return lookalike_key(fold(name).replace(" ", ""))
+
+
+def _misspelt(name: str) -> str:
+    """The one known drug whose name is much like it."""
+    names = _generic_names()
+    near = process.extract(_shape(name), list(names), scorer=Levenshtein.distance, score_cutoff=min(len(name) // 6, 2))
+    return meant.pop() if len(meant := {names[shape] for shape, *_ in near}) == 1 else ""
 
 
 def merged(text: str, drugs: list[Drug], *, is_item: bool) -> list[Drug]:

@@ -9,7 +9,7 @@ from chartsift.text.labs.collection_dates import WHOLE_DATE
 from chartsift.text.lines import Line, lines_of
 from chartsift.text.medications.names import name_with_amount
 from chartsift.text.medications.sig import SIG_START, read_sig
-from chartsift.text.medications.status import ALLERGY, TAKING, heading_status
+from chartsift.text.medications.status import ALLERGY, STOPPED, TAKING, heading_status
 from chartsift.text.tokens import Mention
 
 _BULLET = re.compile(r"(?:[\s|•·*▪◦●○■☑☒✓✔>–-]|\(?\d\d?[.)]\s|\d\d?\t|\[[xX ]?\]|#\d*)*")
@@ -21,11 +21,11 @@ _ITEM_LEAD = re.compile(
 _LABEL = re.compile(r"[^\W\d][\w /&'(),-]{1,78}?(?=:|\t|  | [-–] |$)")
 _COLUMN = re.compile(
     r"(?i)\b(?:medication|medicine|drug|dose|dosage|strength|route|frequency|sig|directions|instructions|allergen"
-    r"|reaction)\b"
+    r"|reaction|name|substance|severity|status|qty|how)\b"
 )
 _NEW_LABEL = re.compile(r"[A-Z][\w /&]{1,30}:")
 _WITH_REACTION = re.compile(r"[A-Z][a-z]+(?: [a-z]+)?(?: [-–(]|\t|  )")
-_MAX_ITEM_LINES = 6
+_MAX_ITEM_LINES = 8
 _MAX_GAP_LINES = 3
 _WRAPPED_LENGTH = 55
 
@@ -76,7 +76,7 @@ class _Divider:
         heading = heading_status(text, *label.span()) if label and drug >= label.end() else None
         if drug == line.end and self._read_header(line, heading):
             return
-        if heading and label and self._read_heading(line, heading, label):
+        if heading and label and self._read_heading(line, heading, label, has_drug=drug < line.end):
             return
         is_bulleted = bool(text[line.start : start].strip())
         leads = drug < line.end and bool(_ITEM_LEAD.fullmatch(text, start, drug))
@@ -97,10 +97,11 @@ class _Divider:
     def _read_header(self, line: Line, heading: Mention | None) -> bool:
         """A table's header keeps the section of a heading just above it, such as "Stopped"."""
         names_columns = len(line.cells) > 1 and len(_COLUMN.findall(line.content)) > 1
-        if re.search(r"[:\d]", line.content) or not (names_columns or (heading and len(line.cells) > 2)):
+        is_headings = heading and len(line.cells) > 1 and all(heading_status(self.text, *cell) for cell in line.cells)
+        if re.search(r"[:\d]", line.content) or not (names_columns or (heading and len(line.cells) > 2) or is_headings):
             return False
         lower = line.content.lower()
-        is_allergies = ("allerg" in lower or "reaction" in lower) and "dose" not in lower
+        is_allergies = ("allerg" in lower or "reaction" in lower) and "dose" not in lower and not is_headings
         is_under_heading = self.section and not (
             self.passages and self.passages[-1].section is self.section and self.passages[-1].is_item
         )
@@ -114,9 +115,10 @@ class _Divider:
         self.header, self.open, self.is_run_in, self.gap = line, None, False, 0
         return True
 
-    def _read_heading(self, line: Line, heading: Mention, label: re.Match[str]) -> bool:
+    def _read_heading(self, line: Line, heading: Mention, label: re.Match[str], *, has_drug: bool) -> bool:
         rest = self.text[label.end() : line.end].strip(" \t:-–")
-        if self.open and self.open.is_item and rest[:1].isdigit():
+        is_reason = heading.value == STOPPED and not has_drug and rest.lower() not in ("", "none", "none.", "nil")
+        if self.open and self.open.is_item and (rest[:1].isdigit() or is_reason):
             return False  # Such as an item's "Start: 3/4/24".
         self.open = None
         if rest and self.header and line.aligns_with(self.header):  # The table's first column holds the status.
@@ -124,7 +126,10 @@ class _Divider:
             return True
         self.section, self.is_run_in, self.gap = heading, bool(rest), 0
         if rest:
-            self._start(Passage(line, label.end(), line.end, heading))
+            is_one = (
+                label[0].lower().removesuffix(" name") in ("medication", "medicine", "drug", "rx") and "," not in rest
+            )
+            self._start(Passage(line, label.end(), line.end, heading, is_item=is_one))
         return True
 
     def _is_entry(self, line: Line, start: int) -> bool:
@@ -157,6 +162,7 @@ def _continues(passage: Passage, line: Line, start: int, *, leads: bool) -> bool
         is_new = "\t" in line.content or _NEW_LABEL.match(line.content)
         return not is_new and (is_wrapped or is_detail or last.endswith((",", ";", " and")))
     is_row = passage.header and line.aligns_with(passage.header) and text[slice(*line.cells[0])].strip()
+    is_row = is_row or (len(line.cells) > 2 and not is_detail and not text[line.start].isspace())
     if leads or is_row or passage.line_count >= _MAX_ITEM_LINES or name_with_amount(text, start, line.end):
         return False
     is_indented = text[line.start].isspace() and not text[passage.line.start].isspace()

@@ -29,7 +29,7 @@ _NOT_A_DRUG = re.compile(
     r"\W{0,3}(?:\([^()]{1,20}\)\W{0,2})?(?:levels?|trough|peak|conc\w*|screen|resistan\w+|sensitiv\w+|suscept\w+"
     r"|dependent|induced|associated|deficien\w+|toxicity|antibod\w+|receptors?|therapy clinic|clinic|studies|panel"
     r"|stain\w*|serum|total|free|25(?=.?(?:oh|hydr))|saturation|[SIR](?=\s*(?:$|\n|\t|[<>\d]))"
-    r"|(?:[a-z ]{0,15}\W{1,3})?[<>=≤≥ ]*[\d.]+\s*(?:[HL]\s+)?(?:[nmpuµμ]c?(?:g|mol|eq|iu)/[dm]?l\b(?!\s*(?:inj|sol"
+    r"|(?:[a-z ]{0,15}\W{1,3})?[<>=≤≥ ]*\.?\d[\d.]*\s*(?:[HL]\s+)?(?:[nmpuµμ]c?(?:g|mol|eq|iu)/[dm]?l\b(?!\s*(?:inj|sol"
     r"|susp|oral|syr|liq|conc|vial|pen))|[SIR]\b)|[<>≤≥])(?![a-z])",
     re.IGNORECASE,
 )
@@ -43,7 +43,8 @@ _SWITCH = re.compile(r"(?is)\b(?:switch|chang|transition|convert|replac).{0,120}
 _PASSIVE = re.compile(r"(?i)\b(?:was|were|is|are|been|be)\b|\(|\s-\s|^\s*\w+$")
 _PLURAL = re.compile(r"(?i)\b(?:were|are|have|both)\b")
 _NEXT_CLAUSE = re.compile(
-    r";|,? (?:and|but|with)\s(?!meals|food|break|dinner|supper|the\seven|at\s|in\sthe|(?:in|de)creas|reduc|as\s)"
+    r";|, (?!take|every|then|inject|inhale)(?=[A-Za-z]{4,} \d)|,? (?:and|but|with)\s(?!meals|food|break|dinner|supper"
+    r"|the\seven|at\s|in\sthe|(?:in|de)creas|reduc|as\s)"
 )
 _SIG_BEFORE = re.compile(
     r"(?i)(?:[\d.,]+ ?(?:mg|mcg|g|units?)\s(?:of\s)?)?"
@@ -64,7 +65,7 @@ class Medication:
 
 
 def find_medications(text: str, site_terms: TermMatcher | None = None) -> list[Medication]:
-    """One for each mention, in the order of the text. `site_terms` adds to the drugs that ship."""
+    """One for each statement, in the order of the text. `site_terms` adds to the drugs that ship."""
     drugs = known_drugs(text, site_terms)
     if all(one.is_allergen for one in drugs) and not _GATE.search(text):
         return []
@@ -79,7 +80,9 @@ def find_medications(text: str, site_terms: TermMatcher | None = None) -> list[M
         if named:
             named.sort(key=lambda one: one.name.start)
             found += _read(text, passage, merged(text, named, is_item=passage.is_item and bool(section)))
-    return found
+    # A drug that is only referred to again adds nothing.
+    stated = {one.drug.value for one in found if not one.is_doubtful}
+    return [one for one in found if not one.is_doubtful or one.dose or one.drug.value not in stated]
 
 
 def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication]:
@@ -106,9 +109,11 @@ def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication
                 after = _cue_after(text, own[at : at + _MAX_COORDINATED], end)
                 right = clause.start() if (clause := _NEXT_CLAUSE.search(text, name.end, right)) else right
             section = passage.section if is_listed or not passage.is_item or is_allergies else None
+            section = _column_heading(text, passage, name) or section
             if section or not is_conditional(text, max(start, name.start - _CUE_REACH), name.start):
                 status = _status(cue, after, carried, section)
                 sig = _sig(text, name, left, min(right, name.end + _MAX_SIG), follows_drug=bool(at))
+                sig = sig._replace(is_doubtful=True) if is_listed and _has_unread_cell(text, passage, sig) else sig
                 yield from filter(None, [_medication(text, drug, sig, status, is_listed=bool(section))])
 
 
@@ -130,6 +135,15 @@ def _cue_after(text: str, drugs: list[Drug], end: int) -> Mention | None:
     return None
 
 
+def _column_heading(text: str, passage: Passage, name: Mention) -> Mention | None:
+    """Where lists such as "Medications" and "Allergies" stand side by side."""
+    line, header = passage.line, passage.header
+    if not header or not line.aligns_with(header) or name.start > line.end:
+        return None
+    found = heading_status(text, *header.cells[line.cell_at(name.start)])
+    return found if found and (found.value != TAKING or name.start > line.cells[0][1]) else None
+
+
 def _status_in_columns(text: str, passage: Passage) -> Mention | None:
     """A tick under "Stop", or a date under "Discontinued"."""
     line, header = passage.line, passage.header
@@ -139,6 +153,16 @@ def _status_in_columns(text: str, passage: Passage) -> Mention | None:
         if _END_COLUMN.fullmatch(text, *above) and (date := _DATE.search(text, *cell)):
             return Mention(STOPPED, *date.span())
     return None
+
+
+def _has_unread_cell(text: str, passage: Passage, sig: Sig) -> bool:
+    line, header = passage.line, passage.header
+    parts = {"dose": sig.dose, "route": sig.route, "frequency": sig.frequency}
+    cells = zip(header.cells, line.cells, strict=True) if header and line.aligns_with(header) else ()
+    return any(
+        not parts.get(text[slice(*above)].strip().lower(), True) and len(text[slice(*cell)].strip(" -–")) > 1
+        for above, cell in cells
+    )
 
 
 def _status(

@@ -2,7 +2,10 @@
 
 import re
 from decimal import Decimal
+from functools import lru_cache
 from typing import NamedTuple
+
+from rapidfuzz.distance import Levenshtein
 
 from chartsift.text.labs.collection_dates import WHOLE_DATE
 from chartsift.text.quantities import NUMBER_WORDS, plain_decimal
@@ -46,7 +49,7 @@ _RATES = _choice(
         "twice weekly": rf"(?:twice |(?:two|2){_TIMES})(?:weekly|(?:a |per |/)week)",
         "three times weekly": rf"tiw|(?:three|3){_TIMES}(?:weekly|(?:a |per |/)week)|m[/-]?w[/-]?f"
         r"|mon(?:day)?[,/] ?wed(?:nesday)?[,/]? ?(?:and )?fri(?:day)?",
-        "weekly": r"(?:once[ -])?weekly|(?:once (?:a|per)|every|each) week|q ?w(?:ee)?k(?:ly)?|every 7 days"
+        "weekly": r"(?:once[ -])?weekly|(?:once (?:a|per)|every|each) week|q ?w(?:ee)?k(?:ly)?"
         r"|(?:every|on) (?:mon|tues|wednes|thurs|fri|satur|sun)days?",
         "monthly": r"(?:once )?monthly|(?:once (?:a|per)|every) month|q ?month",
         "yearly": r"(?:once )?yearly|annually|once a year",
@@ -77,7 +80,7 @@ _TIMES_OF_DAY = _choice(
 _AS_NEEDED = re.compile(r"(?<![a-z])(?:p\.?r\.?n|(?:as|if|when)\s(?:needed|required|necessary))\b", re.IGNORECASE)
 _NUMBER = r"(?:[1-9]\d{0,2}(?:,\d{3})+|\d{1,7}(?:[.,]\d{1,4})?|\.\d{1,4})"
 _DOSE_UNITS = {
-    "mg": "mgs?|rng|milligrams?",
+    "mg": "mgs?|milligrams?",
     "mcg": "mcg|[uµμ]g|micrograms?",
     "g": "gm?|grams?",
     "mEq": "meq",
@@ -100,7 +103,9 @@ _PIECES = re.compile(
     rf"|(?<=take\s)(?P<bare>{_HOW_MANY})(?=\s(?:po|by|daily|twice|once|three|every|at)\b)",
     re.IGNORECASE,
 )
-_BARE_NUMBER = re.compile(rf"\s+(?:(?:to|at|xl|er|sr|xr)\s)?(?P<number>{_NUMBER})\s", re.IGNORECASE)
+_BARE_NUMBER = re.compile(
+    rf"\s+(?:(?:to|at|xl|er|sr|xr)\s)?(?P<number>{_NUMBER})(?:\s|(?P<last>[,;]?\s*$))", re.IGNORECASE
+)
 _END = re.compile(
     r"\b(?:max(?:imum)?|not\s(?:to\s)?exceed|no\smore\sthan|qty|quantity|disp(?:ense)?|refills?|then|followed\sby"
     r"|previously|prior\sdose|(?<!\sit\s)was\s(?=\d)|last\s(?:dose|filled|taken|given)|next\sdose|recheck|check"
@@ -115,10 +120,49 @@ _OLD_DOSE = re.compile(
 SIG_START = re.compile(
     r"(?i:sig|take|inject|inhale|apply|instill|place|use|give|chew|spray|insert|dissolve|mix|directions?|instructions?"
     r"|dos(?:e|age)|route|frequency|strength|status|reactions?|severity|reason|indications?|commonly|also|generic|qty"
-    r"|quantity|disp\w*|refills?|start(?:ed| date)|prescrib\w+|last|next|notes?|comments?|what|how|when|for|max\w*"
-    r"|total)\b|[a-z(\d]"
+    r"|quantity|disp\w*|refills?|start(?:ed| date)|stop\w*|discontinued|prescrib\w+|last|next|notes?|comments?|what"
+    r"|how|when|for|max\w*|total)\b|[a-z(\d]"
 )
 """How a line starts that goes on about the drug above it."""
+
+
+_MAY_BE_MISREAD = re.compile(
+    r"(?:(?<=\d)|(?<=\d ))(?:(?P<mg>(?:[ir]ng|m[q9]|nig)\b)|(?P<mcg>meg\b)|(?P<mEq>mEg\b))|\b(?P<q>g(?=\d\d?h\b))"
+    r"|[A-Za-z]{4,12}"
+)
+_SIG_WORDS = (
+    "daily",
+    "twice",
+    "mouth",
+    "morning",
+    "evening",
+    "bedtime",
+    "nightly",
+    "needed",
+    "weekly",
+    "every",
+    "hours",
+)
+_REAL_WORDS = (
+    "month",
+    "south",
+    "youth",
+    "very",
+    "ever",
+    "hour",
+    "yours",
+    "dairy",
+    "weakly",
+    "rightly",
+    "tightly",
+    "lightly",
+    "moaning",
+    "mourning",
+)
+_UNREAD_DOSE = re.compile(r"[^\d.,;]{0,30}\d+(?:\.\d+)? ?[a-z]{1,3}\b")
+_UNREAD_SIG = re.compile(
+    r"\b(?:[Qq]\w{0,3}|every|each|times|(?![PI]O|ER|XL|SR|EC|DR|IV|HCL|TAB|CAP|MG|MCG)[A-Z]{2,3})\b"
+)
 
 
 class Sig(NamedTuple):
@@ -126,12 +170,13 @@ class Sig(NamedTuple):
     route: Mention | None = None
     frequency: Mention | None = None
     is_doubtful: bool = False
-    """It gives several doses, of which `dose` is only one."""
+    """It gives several doses, or a part of it was misread."""
 
 
 def read_sig(text: str, start: int, end: int) -> Sig:
     """Limits, quantities dispensed and earlier doses are passed over."""
-    written = _OLD_DOSE.sub(lambda found: "_" * len(found[0]), text[start:end])
+    spelled, shifts = _respelled(text[start:end])
+    written = _OLD_DOSE.sub(lambda found: "_" * len(found[0]), spelled)
     cut = next((one for one in _END.finditer(written) if re.search(r"\d", written[: one.start()])), None)
     directions = written[: cut.start()] if cut else written
     is_taper = bool(cut and cut[0].lower().startswith(("then", "followed")) and _AMOUNT.search(written, cut.end()))
@@ -146,8 +191,34 @@ def read_sig(text: str, start: int, end: int) -> Sig:
     frequency = _frequency(directions)
     dose, has_others = _dose(directions, frequency)
     parts = dose, _first(_ROUTES, directions), frequency
-    dose, route, frequency = (one and Mention(one.value, start + one.start, start + one.end) for one in parts)
-    return Sig(dose, route, frequency, has_others or is_taper)
+
+    def offset(at: int) -> int:
+        return start + at + sum(shift for end, shift in shifts if end <= at)
+
+    dose, route, frequency = (one and Mention(one.value, offset(one.start), offset(one.end)) for one in parts)
+    is_unread = (not dose and _UNREAD_DOSE.match(directions)) or (
+        dose and not frequency and _UNREAD_SIG.search(directions)
+    )
+    return Sig(dose, route, frequency, bool(has_others or is_taper or shifts or is_unread))
+
+
+def _respelled(text: str) -> tuple[str, list[tuple[int, int]]]:
+    """With what OCR misread put right. Also where each such word ends, and by how much it was longer before."""
+    shifts: list[tuple[int, int]] = []
+
+    def respelled(found: re.Match[str]) -> str:
+        word = found.lastgroup or _sig_word(found[0].lower()) or found[0]
+        if word != found[0]:
+            shifts.append((found.start() - sum(shift for _, shift in shifts) + len(word), len(found[0]) - len(word)))
+        return word
+
+    return _MAY_BE_MISREAD.sub(respelled, text), shifts
+
+
+@lru_cache(4096)
+def _sig_word(word: str) -> str:
+    near = [one for one in _SIG_WORDS if Levenshtein.distance(word, one, score_cutoff=1) == 1]
+    return near[0] if len(near) == 1 and word not in _REAL_WORDS and word.removesuffix("s") not in _SIG_WORDS else ""
 
 
 def starts_with_amount(text: str, start: int) -> bool:
@@ -170,7 +241,7 @@ def _frequency(text: str) -> Mention | None:
     if (found := _INTERVAL.search(text)) and (not rate or found.start() <= rate.end + 1):
         counts = [str(_count(one)) for one in (found["count"] or found["hourly"], found["upto"]) if one]
         words = f"every {'-'.join(counts)} {_UNITS_OF_TIME[(found['unit'] or 'h').lower()]}"
-        rate = Mention({"every 7 days": "weekly", "every 24 hours": "daily"}.get(words, words), *found.span())
+        rate = Mention(words, *found.span())
     time, needed = _first(_TIMES_OF_DAY, text), _AS_NEEDED.search(text)
     other = _first(_TIMES_OF_DAY, text[time.end :]) if time and not rate else None
     if time and other and other.value != time.value and "meals" not in time.value + other.value:
@@ -231,6 +302,8 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
     if amount := amount or next(iter(found), None):
         return Mention(_amount(amount), *amount.span()), has_others
     bare = _BARE_NUMBER.match(text)
+    if bare and bare["last"] is not None and "\n" not in bare[0] and not bare[0].endswith(" "):
+        return Mention(bare["number"], *bare.span("number")), False
     if (
         bare
         and frequency

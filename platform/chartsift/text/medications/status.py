@@ -20,14 +20,18 @@ _BEFORE = _cues(
     taking=r"(?:do not|don't|never|not to|without) (?:stop|discontinue|hold|miss)\w*|no (?:change"
     r"|need to change)s?(?: to| in)?",
     not_taken=r"(?:not|never|n't) (?:been )?(?:on|start\w*|prescrib\w+|given|taken|used?|tried|allergic|a candidate)"
+    r"|(?:no|denies)(?: known)?(?: drug)? allerg\w+|hold\w* off(?: on)?(?: \w+ing)?"
+    r"|(?:mother|father|sister|brother|wife|husband|son|daughter) (?:takes|uses|is on|was on)"
     r"|no(?! longer)|(?:consider|discuss|avoid|declin|refus|den[iy])\w*(?: \w+ing)?|(?:may|might|could"
     r"|would)(?: \w+){1,2}|options?|candidate|contraindicat\w+|without|versus|(?:sensitive|susceptible|resistant)"
     r"|such as|e\.g|against|defer\w*|interact\w*|do not (?:take|use) with|tolerate[sd]",
-    allergy=r"allerg(?:y|ies|ic)|intoleran(?:t|ce)|(?:reaction|anaphylaxis|hives|angioedema|rash) (?:to|with|from)",
-    stopped=rf"{_DISCONTINUED}|(?:stop|discontinu|hold|withhold|ceas|finish|paus)(?:e|ed|ing|ping)?(?: (?:taking"
-    r"|using))?|d/c|(?<!-)off|quit(?: taking)?|no longer(?: \w+)?|(?:not|n't) (?:currently )?(?:take|taking|using"
-    r"|resume|restart)|(?:previously|formerly|used to)(?: \w+)?|(?:switch|chang|transition|convert)\w*(?: \w+)? from"
-    r"|failed|tried|in place of|instead of|replac(?:es|ing|e|ed)(?! (?:by|with))|not tolerate",
+    allergy=r"allerg(?:y|ies|ic)|intoleran(?:t|ce)|not tolerate|(?:reaction|anaphylaxis|hives|angioedema|rash) (?:to"
+    r"|with|from)",
+    stopped=rf"(?:{_DISCONTINUED}|(?:stop|discontinu|hold|withhold|ceas|finish|paus)(?:e|ed|ing)?"
+    r"|stopping)(?: (?:taking|using))?|d/c|(?<!-)off|quit(?: taking)?|no longer(?: \w+)?|(?:not"
+    r"|n't) (?:currently )?(?:take|taking|using|resume|restart)|(?:previously|formerly|used to)(?: \w+)?|(?:switch"
+    r"|chang|transition|convert)\w*(?: \w+)? from|failed|tried|in place of|instead of|replac(?:es|ing|e|ed)(?! (?:by"
+    r"|with))",
     taking_=r"(?:re)?start\w*|beg[aiu]n|initiat\w+|continu\w+|cont|resum\w+|(?:in|de)creas\w+|reduc\w+"
     r"|(?:up)?titrat\w+|add(?:ed|ing)?|tak(?:es?|ing)|us(?:es?|ing)|(?<!was )on|prescrib\w+|refill\w*|renew\w*|rx|new"
     r"|medications?|meds|regimen|remains?|(?:switch|chang|transition|convert)\w*(?: \w+)? to|replaced (?:by|with)"
@@ -66,6 +70,10 @@ _HEADING_WORDS = re.compile(
     r"|transfer|long|term|maintenance)\b|[\W\d_]",
     re.IGNORECASE,
 )
+_OWN_WORDS = re.compile(
+    r"(?=[A-Z])(?i:(?!.*\b(?:if|take (?:this|with)|levels?|screen|management|education|clinic|center|associates)\b)"
+    r"(?:[a-z']+ ){0,4}(?:medications|medicines|meds|allergies)(?: [a-z']+){0,6})"
+)
 MAX_HEADING_LENGTH = 80
 
 
@@ -76,9 +84,11 @@ def _mention(found: re.Match[str]) -> Mention:
 def heading_status(text: str, start: int, end: int) -> Mention | None:
     """What a heading such as "STOP taking these medications" says of the drugs under it."""
     cues = list(map(_mention, _HEADING.finditer(text, start, end))) if end - start <= MAX_HEADING_LENGTH else []
-    rest = _HEADING_WORDS.sub("", _HEADING.sub("", re.sub(r"\([^()]*\)", "", text[start:end]))) if cues else "-"
-    if len(rest) > 2:
+    rest = _HEADING_WORDS.sub("", _HEADING.sub("", re.sub(r"\([^()]*\)", "", text[start:end]))) if cues else ""
+    if cues and len(rest) > 2 and not _OWN_WORDS.fullmatch(text, start, end):
         return None
+    if not cues:
+        return Mention(ALLERGY, start, end) if text[start : end + 1].upper() == "ALL:" else None
     statuses = {one.value: one for one in cues}
     if ALLERGY in statuses and re.search(
         r"(?i)medications\W+(?:and\W+)?allerg|allergies\W+(?:and\W+)?medications", text[start:end]
