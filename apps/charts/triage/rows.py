@@ -8,7 +8,7 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import show_facts, show_patient_facts
 from chartsift.apps.annotation.form import Form, form_of
-from chartsift.apps.annotation.models import Fact, Level, Question, Status
+from chartsift.apps.annotation.models import Fact, Level, Question, Status, Suggestion
 from chartsift.apps.charts.models import SeenDocument, SignOff
 from chartsift.apps.charts.triage.inbox import Inbox, Tray
 from chartsift.apps.charts.triage.rule_evidence import evidence_sentences, matching_facts
@@ -119,6 +119,9 @@ def _warnings(
     withheld: set[int],
 ) -> dict[int, list[str]]:
     doubts = page_warnings(documents)
+    by_rules = [question for question in inbox.questions if reader_of(form, question)]
+    suggestions = Suggestion.objects.filter(question__in=by_rules, subject__document__in=documents)
+    read = set(suggestions.values_list("subject__document", "question"))
     for pk in (
         indexing.pending_documents(member.project_id).filter(document__in=documents).values_list("document", flat=True)
     ):
@@ -131,7 +134,11 @@ def _warnings(
             theirs = [fact for fact in facts.get(document.pk, []) if fact.question_id == question.pk]
             if any(map(is_unreliable, theirs)):
                 doubts[document.pk].append(f"{question.name} is unsure")
-            elif not theirs and _applies(form, question, facts.get(document.pk, [])):
+            elif (
+                not theirs
+                and (document.pk, question.pk) not in read
+                and _applies(form, question, facts.get(document.pk, []))
+            ):
                 doubts[document.pk].append(f"No {question.name} yet")
             elif document.pk in inbox.affirmed_elsewhere.get(question, ()):
                 doubts[document.pk].append(f"The text affirms {question.name}, but only {question.section} was read")

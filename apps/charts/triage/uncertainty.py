@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import Form
-from chartsift.apps.annotation.models import Fact, Kind, Level, Question
+from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Suggestion
 from chartsift.apps.charts.triage.matching import Mask, documents_of, matches
 from chartsift.apps.documents.models import Document, Page
+from chartsift.apps.models.scopes import reader_of
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import indexing
 from chartsift.apps.search.query.syntax import Node, Or, TextTerm, conjuncts, leaves
@@ -63,6 +64,7 @@ class UncertaintyFinder:
         self.undecided: dict[Question, Ids] = {}
         """For a number: the documents whose bound or range may or may not meet a rule."""
         self._values: dict[Question, tuple[Ids, Ids]] = {}
+        self._read = cache(lambda q: fetch_ids(Suggestion.objects.filter(question=q).values("subject__document")))
         self._unsure = cache(lambda question: documents_of(Fact.objects.filter(Fact.UNSURE, question=question)))
 
     def of_any_kind(self, questions: list[Question], searches: Iterable[Search]) -> Ids:
@@ -108,6 +110,8 @@ class UncertaintyFinder:
         for doubt, theirs in doubted:
             ranks = _marked(ranks, np.isin(ids, theirs), doubt) if len(theirs) else ranks
         is_unanswered = ~np.isin(ids, self._answered(question))
+        if reader_of(self.form, question):  # A text without results has a suggestion once it is read, but no fact.
+            is_unanswered &= ~np.isin(ids, self._read(question))
         if not question.depends_on_id or not is_unanswered.any():
             return _marked(ranks, is_unanswered, Uncertainty.NO_VALUE)
         # A question that does not apply has no value, which is only as certain as its parent's answer.

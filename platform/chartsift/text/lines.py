@@ -14,6 +14,7 @@ Locate = Callable[[int, int], Extent | None]
 """Where the characters from a start to an end stand on their page, if it has an image."""
 
 _LINE = re.compile(r"([^\r\n\f]*+)(?:\r\n?|[\n\f]|\Z)")
+_OTHER_SPACE = re.compile("[\xa0\u2000-\u200a\u202f]")
 _BREAKS = {"\t": re.compile("\t"), "|": re.compile(r"(?<!\S)\||\|(?!\S)"), "  ": re.compile(r"(?<=\S)  +")}
 
 
@@ -51,6 +52,11 @@ class Line:
         """On the page, or else in characters where spaces align the columns."""
         located = locate(start, end) if locate else None
         return located or ((start - self.start, end - self.start) if self.separator == "  " else None)
+
+
+def with_plain_spaces(text: str) -> str:
+    """Thin and non-breaking spaces become plain ones, which keeps every offset."""
+    return text if text.isascii() else _OTHER_SPACE.sub(" ", text)
 
 
 def lines_of(text: str) -> Iterator[Line]:

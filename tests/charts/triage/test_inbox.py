@@ -420,3 +420,17 @@ def test_a_bound_that_may_meet_a_rule_is_neither_missed_nor_folded(project, mana
         "Low PSA": 1,
     }
     assert trays["Possibly urgent"][0]["doubts"] == ["Potassium is not exact, and may meet a rule"]
+
+
+def test_a_rule_on_a_lab_result_leaves_texts_without_results_alone(project, manager, inbox):
+    add_template(manager, "lab-results")
+    save_rule(manager, name="High potassium", query="{lab_test:potassium lab_value>6}", action="urgent")
+    texts = ("Sodium 138, K 6.4", "Sodium 138, K 4.1", "The lungs are clear.")
+    high, *others = (add_document(project, text) for text in texts)
+    drain()
+    trays = inbox()
+    assert {name: sorted(pks) for name, pks in ids(trays).items()} == {
+        "High potassium": [high.pk],
+        "Everything else": [one.pk for one in others],
+    }
+    assert "yet" not in str(trays)

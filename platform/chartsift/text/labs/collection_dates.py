@@ -82,7 +82,7 @@ class RecordDates:
         """Such as the date of the admission, for a result “on admission”."""
         return _closest(self._by_kind[kind], offset)
 
-    def collected(self, line: Line) -> Mention | None:
+    def collected(self, line: Line, *, from_earlier_page: bool = True) -> Mention | None:
         """The one above the line on its page, or else below it, or else that of a report which runs on to this page."""
         dates = self._by_kind[COLLECTED]
         at = bisect_right(dates, line.end, key=lambda one: one.start)
@@ -95,7 +95,7 @@ class RecordDates:
             one and one.start < line.start and self._pages[one] > self._pages[above] and one.value != above.value
             for one in begun
         )
-        return None if is_other_document else above
+        return above if from_earlier_page and not is_other_document else None
 
     def _parse(self, written: str, start: int, end: int) -> Mention | None:
         with suppress(DateError):

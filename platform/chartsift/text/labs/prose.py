@@ -55,7 +55,7 @@ _LINK = _pattern(
     r"|as|that|which|gone|further|goal(?= at)|x ?\d(?= ))\b)*"
 )
 _NEXT_VALUE = _pattern(
-    r" *(?P<arrow>-+>|→|=>|>>?(?= )|to\b|,? ?(?:and )?then\b)[ ]*|[ ,;(\[]*(?:(?:and|but|which|it|has|had|is|since"
+    r" *(?P<arrow>-+>|→|=>|>>?(?= )|to\b|,? ?(?:and )?then\b)[ ]*|[ ,;.(\[]*(?:(?:and|but|which|it|has|had|is|since"
     r"|now) +)*(?:(?P<earlier>(?:(?:up|down|\w+ed|rising|falling) )?from(?: an?)?(?: (?:baseline|peak|prior"
     r"|previous)(?: of)?)?|was|prev(?:ious(?:ly)?|\.)?|prior|last|baseline(?: of| is| around)?|compared (?:with|to)"
     r"|vs\.?|versus)|(?P<later>(?:(?:peak|improv|ris|ros|fall|fell|declin|[id][ne]creas|settl|trend|recover|dropp"
@@ -65,15 +65,16 @@ _NEXT_VALUE = _pattern(
 _NO_RESULT_BEFORE = _pattern(
     r"\b(?:goals?|targets?|if|unless|when|until|keep|maintain|aim|threshold|call|notify|hold for|transfuse|should"
     r"|mother|father|sister|brother|defined|indicates?|consistent with an?)\b[^.;,()]*$"
+    r"|(?:\banti-?\w+ |\bpressure of |\bpro-)$"
 )
 _NO_RESULT_AFTER = _pattern(
     r"[ -]?(?:(?:mg|mcg|g|gm|grams?|meq|mmol|iu|units?|u|ml|cc|[cm]m|tab(?:let)?s?|caps?(?:ules?)?|times|x|days?"
     r"|weeks?|wks?|months?|mos?|years?|yrs?|y/?o|hours?|hrs?|min(?:utes)?|daily|po|iv|bid|tid|qd|prn|[ap]m|or (?:more"
     r"|less|higher|lower|above|below)|optimal|desirable|borderline|suggests?|indicates?)\b(?!/)|(?:m?g|mcg|meq"
-    r"|units?)/(?:day|d|kg|hr?)\b)|-[a-z]|/\d|:\d|\.\d"
+    r"|units?)/(?:day|d|kg|hr?)\b)|-[a-z]|/\d|:\d|\.\d| 000"
 )
 _BEFORE_REFERENCE = _pattern(
-    r"[ ,;]*(?:[(\[] *(?:[HL][,;] *)?|(?=ref|normal|nl))(?:(?:ref\w*|normal|nl|nr|range|interval)[ .:]*)*"
+    r"[ ,;]*(?:[(\[] *(?:[HL][,;] *)?|(?=ref|normal|nl))(?:(?:ref\w*|normal|nl|nr|range|interval|values?)[ .:,]*)*"
 )
 _SPECIMEN = _pattern(
     r"\b(?:urine(?! (?:output|culture|cx|drug|tox))|urinalysis|UA|U/A|dipstick|CSF|(?:pleural|ascitic|peritoneal"
@@ -82,7 +83,9 @@ _SPECIMEN = _pattern(
 _LAB_WORDS = _pattern(
     r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|[BC]MP|CBC|studies|tests?|urinalysis|UA)\b"
 )
-_DIPSTICK_BEFORE = _pattern(r"(?<!\w)([1-4]\+|trace|small|moderate|large|positive|negative)(?: for)? $")
+_DIPSTICK_BEFORE = _pattern(r"(?<![\w-])([1-4]\+|trace|small|moderate|large|positive|negative)(?: for)? $")
+_ENDS = _pattern(r" *(?:$|[;.)]|,(?! ?\d)|and\b)")
+_UNREAD_UNIT = _pattern(r" ?(?:[x×] ?10|[a-zµμ]*/[a-zµμ])")
 _PAIRS = {("h", "/", "h"): ("hgb", "hct"), ("h", "h"): ("hgb", "hct")}
 
 
@@ -116,6 +119,7 @@ def read_paragraph(record: Record, start: int, end: int, date: Mention | None, s
             when = _WHEN.search(record.text, first, last) if is_about_labs else None
             date = _date_of(record, when) if when else None
             continue
+        is_entangled = "respectively" in record.text[first:last]
         own = {value.when.start() for one in statements for value in one.values if value.when}
         leading = [one for one in _WHEN.finditer(record.text, first, last) if one.start() not in own]
         leading = [one for one in leading if not _is_unrelated(record, one)]
@@ -134,7 +138,9 @@ def read_paragraph(record: Record, start: int, end: int, date: Mention | None, s
                     reference=value.reference,
                     flag=value.flag,
                     date=_date_of(record, value.when) if value.when else None if value.is_other_time else shared,
-                    is_doubtful=statement.is_doubtful,
+                    is_doubtful=statement.is_doubtful
+                    or is_entangled
+                    or bool(_UNREAD_UNIT.match(record.text, value.end)),
                 )
         # The date of a set of labs holds for the next sentence too. That of a single result does not.
         if leading and len(statements) < 3 and not _LAB_WORDS.search(record.text, first, last):
@@ -173,7 +179,7 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
             continue
         first = matches[at].start()
         cue = list(_SPECIMEN.finditer(text, max(start, first - 300), first))[-1:]
-        context = (specimen_in(words_of(cue[0][0].replace("/", ""))) or BLOOD) if cue else heading_specimen
+        context = _specimen_of(cue[0][0]) if cue else heading_specimen
         for count in range(min(_MAX_NAME_WORDS, len(words) - at), 0, -1):
             key, name = tuple(words[at : at + count]), (first, matches[at + count - 1].end())
             if key[-1] in ("of", "in", "or", "with", "/") or not _is_one_name(record, name):
@@ -198,6 +204,10 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
                 covered = values[-1].end if values else name[1]
                 if values or not any(map(str.isdigit, key)):
                     break
+
+
+def _specimen_of(cue: str) -> str:
+    return specimen_in(words_of(cue.replace("/", ""))) or BLOOD
 
 
 def _is_one_name(record: Record, name: Span) -> bool:
@@ -261,6 +271,13 @@ def _values(record: Record, start: int, end: int) -> list[_Value]:
     origin = _pattern(r"from +(?:an? (?:baseline|peak) of +)?").match(text, at, end)
     if not (first := _value(text, origin.end() if origin else at, end, may_lead_on=bool(origin))):
         return []
+    # Without a unit, a number after a comma or a bracket may start something else: "lymphocytes, 6 red cells".
+    if (
+        not first.unit
+        and text[max(at - 2, 0) : at].strip()[-1:] in (",", "(")
+        and not _ENDS.match(text, first.end, end)
+    ):
+        return []
     is_baseline = _pattern(r"\b(?:baseline|prior|previous) +$").search(text, max(start - 30, 0), start - 1)
     values = [replace(first, when=first.when or when, is_other_time=bool(origin or is_baseline))]
     while link := _NEXT_VALUE.match(text, values[-1].end, end):
@@ -291,7 +308,7 @@ def _value(text: str, start: int, end: int, *, may_lead_on: bool = False) -> _Va
     value = _Value(token, token.end)
     for one in tokens:
         gap = text[value.end : one.start]
-        if one.kind == "word" and one.text.lower().startswith(("ref", "range", "nl", "nr", "interval")):
+        if one.kind == "word" and one.text.lower().startswith(("ref", "range", "nl", "nr", "interval", "value", "normal")):
             continue
         if one.kind == "normal":
             continue
@@ -333,10 +350,13 @@ def _accepted(record: Record, statements: list[_Statement]) -> list[_Statement]:
 
     def is_clear(one: _Statement) -> bool:
         test, value = one.named.test, one.values[0]
+        if one.named.is_ambiguous and value.unit and value.unit.text == "%" and test.panel != "Blood count":
+            return False  # Such as oxygen's saturation.
         if not one.named.is_ambiguous or (value.unit and fits_unit(test, value.unit.text)):
             return True
         if test.specimen != BLOOD:
-            return bool(_SPECIMEN.search(record.text, max(one.name[0] - 300, 0), one.name[0]))
+            cues = _SPECIMEN.findall(record.text, max(one.name[0] - 300, 0), one.name[0])
+            return test.specimen in map(_specimen_of, cues)
         is_typical = "." in value.token.text and test.panel == "Chemistry"
         return record.text[slice(*one.name)] != "mg" and value.token.kind != "words" and (has_company or is_typical)
 

@@ -3,13 +3,14 @@
 import re
 from dataclasses import replace
 
-from chartsift.text.labs.collection_dates import DATE, WRITTEN
 from chartsift.text.labs.headers import Header, read_header
+from chartsift.text.labs.headings import Headings
 from chartsift.text.labs.prose import read_paragraph
 from chartsift.text.labs.results import LabResult, Record, checked_together
 from chartsift.text.labs.rows import (
     Row,
     fits,
+    is_only_name,
     is_tabular,
     read_dated_row,
     read_row,
@@ -19,36 +20,32 @@ from chartsift.text.labs.rows import (
 )
 from chartsift.text.labs.units import fits_unit, usual_spelling
 from chartsift.text.labs.values import VALUES, flag_of, tokens_in
-from chartsift.text.labs.vocabulary import BLOOD, LabTest, LabVocabulary, shipped_vocabulary, specimen_in, words_of
-from chartsift.text.lines import Line, Locate, lines_of
-from chartsift.text.tokens import Mention
+from chartsift.text.labs.vocabulary import (
+    BLOOD,
+    LabTest,
+    LabVocabulary,
+    NamedTest,
+    shipped_vocabulary,
+    specimen_in,
+)
+from chartsift.text.lines import Line, Locate, lines_of, with_plain_spaces
 
-_PANEL = re.compile(
-    r"\b(?:[bc]mp|cbc|fbc|metabolic|chem\w*|biochem\w*|ha?ematology|lipids?|hepatic|liver|renal|thyroid|coag\w*"
-    r"|electrolytes|differential|endocrin\w+|immunology|serology|u&es?|lfts?|gas(?:es)?|abg|iron studies|cardiac)\b",
-    re.IGNORECASE,
-)
-_ABOUT_LABS = re.compile(
-    r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|profile|data|tests?)\b", re.IGNORECASE
-)
-_SPECIMEN_LABEL = re.compile(r"\b(?:specimen|sample|source|spec)(?: type| source)?\s*:\s*([^\t:]{1,40})", re.IGNORECASE)
 _DETAIL = re.compile(
     r"\W*(?:(?P<value>(?:your |current )?(?:result|value))|(?P<unit>units?)|(?P<flag>flag)"
     r"|(?P<range>(?:ref(?:erence|\.)?|normal|standard) ?(?:range|interval|values?)?|range))\b",
     re.IGNORECASE,
 )
-_WHEN = re.compile(rf"({DATE})|(?i:\btoday\b)")
 _DOSE = re.compile(r"\d ?(?:mg|mcg|m[eE]q|units|IU|MG|MCG|MEQ)(?!\w| ?[/%])|\b(?i:tablets?|by mouth)\b")
 _NEW_LABEL = re.compile(r"[A-Z][\w /]{1,25}:|(?:[-•*]|\d\d?\)) ")
 _RUNNING_TEXT = re.compile(r"\b[a-z]{2,} [a-z]{2,}\b")
 _THRESHOLD = re.compile(
     r"(?i)\b(?:optimal|desirable|borderline|risk|goal|target|deficien|insufficien|suggest|indicat|consistent)"
 )
-_DIGIT = re.compile(r"\d")
 _ASCII_WORD = re.compile(r"[a-z][a-z\d]*")
+_VALUE_SOON = re.compile(r"(?s).{0,80}?(?:\d|neg|pos|reactive|detect|trace)")
+_VALUE_NEXT = re.compile(r"(?:\W{0,30}+[a-z]{1,10}\b){0,4}?\W{0,40}+(?:\d|neg|pos|(?:non)?reactive)")
 _CONCENTRATION = re.compile(r"/[dmuµμ]?l\b")
-_MAX_HEADING_WORDS = 12
-_MAX_LINE = 600
+_MAX_LINE, _MAX_ROW_WORDS = 600, 14
 _WRAPPED_LENGTH = 55
 _HEADER_LINES = 2
 _MAX_GAP_LINES = 14
@@ -59,9 +56,9 @@ def find_results(
 ) -> list[LabResult]:
     """In the order of the text. `locate` places a value in a table whose cells the text has lost."""
     vocabulary = vocabulary or shipped_vocabulary()
-    lower = text.lower()
-    if not vocabulary.may_be_in(_ASCII_WORD.findall(lower)) and not _CONCENTRATION.search(lower):
+    if not _may_hold_results(text, vocabulary):
         return []
+    text = with_plain_spaces(text)
     reader = _Reader(Record(text, vocabulary, day_first, locate))
     for line in lines_of(text):
         reader.read(line)
@@ -70,23 +67,27 @@ def find_results(
     return sorted(reader.results, key=lambda one: (one.value or one.text or one.test).start)
 
 
+def _may_hold_results(text: str, vocabulary: LabVocabulary) -> bool:
+    """Most texts have neither a concentration nor a test's name before a value, and cost no more than this."""
+    lower = text.lower()
+    names = vocabulary.names_among(_ASCII_WORD.findall(lower))
+    found = (one for one in _ASCII_WORD.finditer(lower) if one[0] in names) if names else ()
+    return bool(_CONCENTRATION.search(lower)) or any(
+        (_VALUE_SOON if len(one[0]) > 3 else _VALUE_NEXT).match(lower, one.end()) for one in found
+    )
+
+
 class _Reader:
     def __init__(self, record: Record) -> None:
-        self.record = record
+        self.record, self.headings = record, Headings(record)
         self.results: list[LabResult] = []
-        self.above: Line | None = None
-        """The last line that was no row."""
         self.table: list[LabResult] = []
         self.paragraph: list[Line] = []
         self.header: Header | None = None
+        self.above: Line | None = None
         self.gap = 0
         """The lines since the last header or row."""
-        self.page = 0
-        self.specimen = self.last_specimen = ""
-        """That of the heading above, and that of the last row."""
-        self.heading_date: Mention | None = None
-        self.heading: Line | None = None
-        """A heading about labs, as long as nothing but results has followed it."""
+        self.last_specimen = ""
         self.waiting: Row | None = None
         """A test's name on a line by itself, whose values follow."""
 
@@ -94,23 +95,39 @@ class _Reader:
         if not line.content.strip("-=_+| \t"):
             self.end_paragraph()
             return
-        if line.page != self.page:
-            self.page, self.heading_date, self.gap = line.page, None, 1
-        is_short = line.end - line.start <= _MAX_LINE
+        if self.above and line.page != self.above.page:
+            self._turn_page(line)
         if not self._wraps_to(line):
             self.end_paragraph()
+        is_short = line.end - line.start <= _MAX_LINE
         if is_short and (self._read_header(line) or self._read_rows(line)):
             self.end_paragraph()
             self.gap = 0
-            return
-        self.gap += 1
-        if self.gap > _MAX_GAP_LINES:
-            self.end_table()
-            self.header, self.specimen, self.last_specimen, self.heading_date, self.waiting = None, "", "", None, None
-        if is_short and not (self.paragraph and line.content[0].islower()):
-            self._read_heading(line)
-        self.paragraph.append(line)
+        else:
+            self.gap += 1
+            if self.gap > _MAX_GAP_LINES:
+                self._end_report()
+            if is_short and not (self.paragraph and line.content[0].islower()):
+                self.headings.read(line, follows_rows=bool(self.table or self.header))
+            self.paragraph.append(line)
         self.above = line
+
+    def _turn_page(self, line: Line) -> None:
+        """A table runs on to the next page, unless it ended well before, or that page is of another collection."""
+        self.end_paragraph()
+        dates = self.record.dates
+        before, now = (
+            (self.above and dates.collected(self.above), dates.collected(line)) if self.table else (None, None)
+        )
+        if self.gap > _MAX_GAP_LINES / 2 or (before and before.value) != (now and now.value):
+            self._end_report()
+        self.headings.turn_page()
+        self.gap = max(self.gap // 2, 1)
+
+    def _end_report(self) -> None:
+        self.end_table()
+        self.header, self.waiting, self.last_specimen, self.headings = None, None, "", Headings(self.record)
+        self.gap = _HEADER_LINES + 1
 
     def _wraps_to(self, line: Line) -> bool:
         last = self.paragraph[-1].content if self.paragraph else ""
@@ -120,28 +137,23 @@ class _Reader:
     def end_paragraph(self) -> None:
         if not self.paragraph:
             return
-        lines, self.paragraph = self.paragraph, []
-        date, specimen = (self.heading_date, self.specimen) if self.heading else (None, "")
+        lines, headings, self.paragraph = self.paragraph, self.headings, []
+        date, specimen = (headings.date, headings.specimen) if headings.open else (None, "")
         found = list(read_paragraph(self.record, lines[0].start, lines[-1].end, date, specimen))
         # A comment such as "potassium 6.8 called to the ward" only repeats a row above it.
-        rows = {(one.test.value, one.value.value) for one in self.table[-3:] if one.value and self.gap < 5}
+        rows = {(one.test.value, one.value.value) for one in self.table[-_MAX_GAP_LINES:] if one.value and self.gap < 5}
         new = (one for one in found if not one.value or (one.test.value, one.value.value) not in rows)
         self.results += [self._with_report_date(one, lines[0]) for one in new]
-        if not found and self.heading not in lines:
-            self.heading = None
+        if not found and headings.open not in lines:
+            headings.open = None
 
     def _with_report_date(self, result: LabResult, line: Line) -> LabResult:
         """A run-in list on a lab report, unlike a sentence of a letter, is of the specimen that the page names."""
-        before = self.record.text[line.start : result.test.start]
-        if result.date or _RUNNING_TEXT.search(before + self.record.text[result.test.end : line.end]):
+        dates = self.record.dates
+        if result.date or _RUNNING_TEXT.search(line.content, 0, _MAX_LINE):
             return result
-        date = self.record.dates.collected(line)
-        is_near = date and "\f" not in self.record.text[min(date.start, line.start) : max(date.start, line.start)]
-        return (
-            replace(result, date=date, is_doubtful=result.is_doubtful or date in self.record.dates.unsure)
-            if is_near
-            else result
-        )
+        date = dates.collected(line, from_earlier_page=False)
+        return replace(result, date=date, is_doubtful=result.is_doubtful or date in dates.unsure)
 
     def end_table(self) -> None:
         header = self.header or Header(())
@@ -151,122 +163,87 @@ class _Reader:
 
     def _read_header(self, line: Line) -> bool:
         is_fresh = self.header and not self.table and self.gap <= _HEADER_LINES
-        if not (header := read_header(self.record, line, self.header if is_fresh else None)):
-            return False
-        self.end_table()
-        self.header = header
-        self._read_specimen(self.record.text[slice(*line.cells[0])])
-        return True
-
-    def _read_heading(self, line: Line) -> None:
-        text, dates = line.content, self.record.dates
-        if stated := _SPECIMEN_LABEL.search(text):
-            self._read_specimen(stated[1])
-        words = _WHEN.sub("", text).split()
-        if len(words) > _MAX_HEADING_WORDS or (text.endswith(".") and len(words) > 3):
-            return
-        is_panel = not stated and self._read_specimen(self.record.text[slice(*line.cells[0])].partition(":")[0])
-        is_about_labs = is_panel or _ABOUT_LABS.search(text)
-        # A date by itself heads a group of results, unless it is a letter's.
-        if is_about_labs or (
-            not re.search("[A-Za-z]{3}", "".join(words)) and (self.table or self.heading or self.header)
-        ):
-            when = _WHEN.search(self.record.text, line.start, line.end)
-            date = when and (dates.read(*when.span()) if when[1] else dates.of_kind(WRITTEN, line.start))
-            if date and not dates.is_about_something_else(date):
-                self.heading_date = date
-            elif not self.heading and not is_panel:
-                self.heading_date = None
-            self.heading = line
-
-    def _read_specimen(self, heading: str) -> bool:
-        words = words_of(heading)
-        specimen = specimen_in(words)
-        if specimen not in ("", BLOOD) and {"serum", "plasma", "blood"}.intersection(words):
-            specimen = BLOOD
-        if specimen := specimen or (BLOOD if _PANEL.search(heading) else ""):
-            self.specimen = self.last_specimen = specimen
-        return bool(specimen)
-
-    def _date(self, line: Line) -> Mention | None:
-        collected = self.record.dates.collected(line)
-        is_later = collected and self.heading_date and self.heading_date.start < collected.start < line.start
-        return collected if is_later else self.heading_date or collected
+        if header := read_header(self.record, line, self.header if is_fresh else None):
+            self.end_table()
+            self.header = header
+            self.headings.read_specimen(self.record.text[slice(*line.cells[0])])
+        return bool(header)
 
     def _read_rows(self, line: Line) -> bool:
-        record, header = self.record, self.header
-        is_prose = not line.separator and len(line.content.split()) > 14
-        if is_prose or not (line.separator or self.waiting or len(line.content) < 60 or _DIGIT.search(line.content)):
+        if not line.separator and (len(line.content.split()) > _MAX_ROW_WORDS or self._is_in_sentence()):
             return False
-        rows = rows_in(record, line, self.specimen)
+        record, header, rows = self.record, self.header, rows_in(self.record, line, self.headings.specimen)
+        first = rows[0]
         if header and any(column.test for column in header.columns):
-            if rows[0].date and not rows[0].named:
-                self.table += (found := list(read_dated_row(record, rows[0], header)))
-                return bool(found)
-            if not self.table and not self.gap:
-                self.header = with_units_or_ranges(record, line, header)
-                if self.header != header:
-                    return True
+            if self._read_dated_row(first, header):
+                return True
             header = None
-        if not rows[0].named and self._read_detail(rows[0]):
+        if not first.named and self._read_detail(first):
             return True
-        if rows[0].named and not any(
-            one.kind in (*VALUES, "word") for one in rows[0].tokens if one.start >= rows[0].label[1]
-        ):
-            is_counted = (
-                any(one.kind in ("range", "normal") for one in rows[0].tokens) and rows[0].named.test.specimen != BLOOD
-            )
-            if len(rows) == 1 and not is_counted:
-                self.waiting = rows[0]
-                return False
-        last = self.paragraph[-1].content if self.paragraph else ":"
-        if (
-            not line.separator
-            and last[-1] not in ".:"
-            and (last[-1] == "," or _RUNNING_TEXT.search(last))
-            and not (self.table and self.gap < 3)
-        ):
+        if first.named and len(rows) == 1 and is_only_name(first):
+            self.waiting = first
             return False
-        if not rows[0].named and self.above and self.gap and line.start - self.above.end < 3:
-            wrapped = f"{self.above.content} {record.text[slice(*rows[0].label)]}"
-            rows[0] = replace(rows[0], named=record.vocabulary.labelled(wrapped[-80:], self.specimen))
-        tests = [self._test(row, header) if is_tabular(row) else None for row in rows]
+        if (
+            not first.named and self.above and self.gap and first.label[0] < first.label[1] and is_tabular(first)
+        ):  # Its name may start on the line above.
+            name = f"{self.above.content[-40:]} {record.text[slice(*first.label)]}"
+            rows[0] = replace(first, named=record.vocabulary.labelled(name, self.headings.specimen))
         if any(row.named and not is_tabular(row) and len(row.tokens) > 1 for row in rows):
             return False
-        for row, test in zip(rows, tests, strict=True):
-            if test:
-                own = header if len(rows) == 1 or not header else _part_of(header, row, rows)
-                self.table += read_row(record, row, test, own, self._date(line))
-                self.last_specimen, self.waiting = test.specimen, None
-        return any(tests)
+        tests = [(row, test) for row in rows if is_tabular(row) and (test := self._test(row, header))]
+        for row, (test, is_sure) in tests:
+            own = header if len(rows) == 1 or not header else _part_of(header, row, rows)
+            found = read_row(record, row, test, own, self.headings.date_of(line))
+            self.table += found if is_sure else [replace(one, is_doubtful=True) for one in found]
+            self.last_specimen, self.waiting, self.headings.is_new = test.specimen, None, False
+        return bool(tests)
 
-    def _test(self, row: Row, header: Header | None) -> LabTest | None:
-        record, named = self.record, row.named
-        label = record.text[slice(*row.label)]
-        unit = next((one.text for one in row.tokens if one.kind == "unit"), "")
-        if _DOSE.search(record.text, row.label[0], row.tokens[-1].end + 1):
-            return None
-        if _THRESHOLD.search(row.line.content) and not any(one.kind == "number" for one in row.tokens):
+    def _is_in_sentence(self) -> bool:
+        last = self.paragraph[-1].content if self.paragraph else ":"
+        is_running = last[-1] == "," or (last[-1] not in ".:" and _RUNNING_TEXT.search(last))
+        return bool(is_running and not (self.table and self.gap < 3))
+
+    def _read_dated_row(self, row: Row, header: Header) -> bool:
+        if row.date and not row.named:
+            self.table += (found := list(read_dated_row(self.record, row, header)))
+            return bool(found)
+        if not self.table and not self.gap:
+            self.header = with_units_or_ranges(self.record, row.line, header)
+        return self.header != header
+
+    def _test(self, row: Row, header: Header | None) -> tuple[LabTest, bool] | None:
+        """The row's test, and whether its specimen is sure. None leaves the line to the rules for prose."""
+        record, named, specimen = self.record, row.named, self.headings.specimen
+        is_threshold = _THRESHOLD.search(row.line.content) and not any(one.kind == "number" for one in row.tokens)
+        if is_threshold or _DOSE.search(record.text, row.label[0], row.tokens[-1].end + 1):
             return None
         if not named:
-            return unknown_test(record, row, header, self.last_specimen)
+            test = unknown_test(record, row, header, specimen if self.headings.is_new else self.last_specimen)
+            return test and (test, True)
+        label, unit = record.text[slice(*row.label)], next((one.text for one in row.tokens if one.kind == "unit"), "")
         if stated := specimen_in(one.text.lower() for one in row.tokens if one.kind == "word"):
-            return (record.vocabulary.labelled(f"{stated} {label}") or named).test
-        is_near_labs = bool(header or (self.table and self.gap < 3) or (self.specimen and self.gap < 6))
-        has_unit = bool(unit) and fits_unit(named.test, unit)
+            return (record.vocabulary.labelled(f"{stated} {label}") or named).test, True
+        is_near_labs = header or (self.table and self.gap < 3) or (specimen and self.gap < 6)
+        has_unit = unit and fits_unit(named.test, unit)
         if not (is_near_labs or has_unit or any(one.kind == "range" for one in row.tokens[1:])):
-            return None  # The rules for prose decide.
+            return None
         if named.is_ambiguous and not has_unit and not fits(row, named.test):
             return None
-        if named.states_specimen:
-            return named.test
-        # The value decides between the heading's specimen, that of the row above, and blood.
-        others = (record.vocabulary.labelled(label, specimen) for specimen in (self.last_specimen, BLOOD))
-        tests = [named.test, *(one.test for one in others if one)]
-        test = next((one for one in tests if fits(row, one) and (not unit or fits_unit(one, unit))), named.test)
-        if test.specimen == BLOOD:
-            self.specimen = BLOOD
-        return test
+        return (named.test, True) if named.states_specimen else self._in_specimen(row, named.test, label, unit)
+
+    def _in_specimen(self, row: Row, test: LabTest, label: str, unit: str) -> tuple[LabTest, bool]:
+        """The value decides between the heading's specimen, that of the row above, and blood."""
+        headings = self.headings
+        last, blood = (self.record.vocabulary.labelled(label, one) for one in (self.last_specimen, BLOOD))
+        options = [*([blood] if headings.may_have_ended else []), NamedTest(test), last, blood]
+        fitting = [
+            one.test for one in options if one and fits(row, one.test) and (not unit or fits_unit(one.test, unit))
+        ]
+        chosen = next(iter(fitting), test)
+        is_sure = chosen == test or test not in fitting
+        if chosen.specimen == BLOOD and is_sure:
+            headings.specimen = BLOOD
+        return chosen, is_sure
 
     def _read_detail(self, row: Row) -> bool:
         """A line with the value of the name above it, or with the range, unit or flag of the result above it."""
@@ -284,7 +261,7 @@ class _Reader:
             test = named.test
             is_row = tokens and is_tabular(replace(joined, label=(tokens[0].start,) * 2, tokens=tokens))
             if is_row and (detail or fits(joined, test)):
-                self.table += (found := read_row(record, joined, test, self.header, self._date(line)))
+                self.table += (found := read_row(record, joined, test, self.header, self.headings.date_of(line)))
                 self.waiting = self.waiting if row.date else None
                 return bool(found)
         if not detail or kind == "value" or not self.table or self.gap > 1:

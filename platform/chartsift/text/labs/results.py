@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from chartsift.text.labs.collection_dates import RecordDates
-from chartsift.text.labs.units import is_possible, usual_spelling
+from chartsift.text.labs.units import fits_unit, is_possible, misread_unit, usual_spelling
 from chartsift.text.labs.values import Token, flag_of, quantity_of, repaired
 from chartsift.text.labs.vocabulary import BLOOD, URINE, LabTest, LabVocabulary, name_in, shipped_tests
 from chartsift.text.lines import Locate
@@ -56,6 +56,8 @@ class Record:
         number = "" if value.kind == "words" else (repaired if value.kind == "misread" else quantity_of)(value.text)
         spelled = usual_spelling(unit.text) if unit else ""
         test = as_measured(test, value.text if not number else "", spelled)
+        if spelled and not fits_unit(test, spelled) and (meant := misread_unit(spelled, test)):
+            spelled, is_doubtful = usual_spelling(meant), True
         found = LabResult(
             Mention(test.name, *name),
             Mention(number, value.start, value.end) if number else None,

@@ -33,7 +33,7 @@ _NOT_A_TEST = re.compile(
     r"|dob|account|accession|room|note|comments?|ref\w*|range|normal|risk|stage|goal|target|optimal|desirable"
     r"|borderline|(?:pre)?diabet\w+|deficien\w+|(?:in)?sufficien\w+|therapeutic|toxic|critical|male|female|adults?"
     r"|high|low|previous|prior|result|value|specimen|fasting|dose|time|date|patient|number|no|id|is|was|of|with|for"
-    r"|the|to)\b",
+    r"|the|to|from)\b",
     re.IGNORECASE,
 )
 
@@ -106,6 +106,13 @@ def _row(record: Record, line: Line, span: Span, context: str, date: Span | None
     ]
     inside = [one._replace(kind="range") if one.kind == "bound" else one for one in inside]
     return Row(line, (start, label_end), named, [*inside, *tokens_in(text, label_end, end)], date)
+
+
+def is_only_name(row: Row) -> bool:
+    """It may have a unit and a range. In a sediment, a range is a result."""
+    kinds = {one.kind for one in row.tokens if one.start >= row.label[1]}
+    is_counted = row.named and row.named.test.specimen != BLOOD and kinds & {"range", "normal"}
+    return not is_counted and kinds.isdisjoint((*VALUES, "word"))
 
 
 def is_tabular(row: Row) -> bool:
@@ -186,6 +193,10 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
 def _repaired(row: Row, test: LabTest, header: Header, tokens: list[Token]) -> tuple[list[Token], bool]:
     """Restore a unit or a flag that OCR has garbled, and say whether anything was."""
     line, kept = row.line, list(tokens)
+    kept = [
+        one._replace(kind="misread", text=one.text.replace(":", ".")) if _is_misread_point(row, one) else one
+        for one in kept
+    ]
     first = next((one for one in tokens if one.kind in VALUES and one.start >= row.label[1]), None)
     if not first:
         return tokens, False
@@ -216,6 +227,12 @@ def _repaired(row: Row, test: LabTest, header: Header, tokens: list[Token]) -> t
             if not limits.low <= amount <= limits.high:
                 kept[kept.index(mark)] = mark._replace(kind="flag", text="H" if amount > limits.high else "L")
     return sorted(kept, key=lambda one: one.start), kept != tokens
+
+
+def _is_misread_point(row: Row, token: Token) -> bool:
+    """A time that neither follows nor replaces a date, such as 5:14."""
+    earlier = [one.kind for one in row.tokens if one.start < token.start]
+    return token.kind == "time" and len(token.text) == 4 and not row.date and "date" not in earlier
 
 
 def _is_ignored(row: Row, token: Token, header: Header) -> bool:

@@ -32,7 +32,7 @@ _PATTERNS = {
     "range": rf"{_SIGNED}%? ?(?:[-–—−~]{{1,2}}|(?i:to)|\.\.) ?[-−+]?{_NUMBER}(?![/.,]?\d)",
     "bound": rf"{_COMPARATOR} ?{_SIGNED}(?!\d|[.,]\d)",
     "misread": r"(?=[\d.]{0,6}[OoIl])(?=[OoIl.]{0,6}\d)[\dOoIl]{1,6}(?:\.[\dOoIl]{1,3})?(?![\w/])",
-    "number": rf"{_SIGNED}(?!\d|[.,]\d)(?=[\W\d]|$|[HLAC]{{1,2}}\b|{UNIT})",
+    "number": rf"{_SIGNED}(?!\d|[.,]\d)(?=[\W\d]|$|(?:[HLAC]{{1,2}}|HI|LO|High|Low)\b|{UNIT})",
     "flag": r"(?:(?i:(?:crit(?:ical(?:ly)?)?|panic|alert)(?:[ -](?:high|low|hi|lo|h|l))?|(?:high|low) (?:critical"
     r"|panic|alert)|(?:above|below)(?: (?:high|low))?(?: normal| range)?|high|low|abn(?:ormal|l)?|hi|lo)|HH?|LL?|AA?"
     r"|C[HL]?|[HL][CP]|P[HL])(?![\w/-])|\*+|!+|[↑↓▲▼]+",

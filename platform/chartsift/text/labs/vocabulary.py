@@ -151,11 +151,16 @@ class LabVocabulary:
             if key == ("k",) or not all(one.is_ambiguous for one in entries.values()):
                 self._by_longest_word.setdefault(max(key, key=len), []).append(key)
 
-    def may_be_in(self, words: Iterable[str]) -> bool:
-        """A quick test of a whole text, given its words in lower case."""
+    def names_among(self, words: Iterable[str]) -> set[str]:
+        """Given a whole text's words in lower case, the longest word of each name that it may hold."""
         present = set(words)
-        keys = (key for word in present & self._by_longest_word.keys() for key in self._by_longest_word[word])
-        return any(all(word in present or not word[0].isalpha() for word in key) for key in keys)
+        return {
+            longest
+            for longest in present & self._by_longest_word.keys()
+            if any(
+                all(word in present or not word[0].isalpha() for word in key) for key in self._by_longest_word[longest]
+            )
+        }
 
     def coded(self, code: str) -> LabTest | None:
         return self._by_code.get(code)
@@ -197,7 +202,8 @@ class LabVocabulary:
         specimen, usual = stated or context, entries.get(BLOOD) or next(iter(entries.values()))
         if own := entries.get(specimen):
             return replace(own, states_specimen=bool(stated))
-        test = shipped_tests().get(name := name_in(usual.test.analyte, specimen))
+        name = name_in(usual.test.analyte, specimen)
+        test = shipped_tests().get(name) if stated or specimen not in ("", BLOOD) else None
         if not test and stated:
             test = LabTest(name, stated)
         return replace(usual, test=test or usual.test, states_specimen=bool(stated))

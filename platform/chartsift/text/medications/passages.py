@@ -87,7 +87,8 @@ class _Divider:
         self.gap = 0 if is_entry else self.gap + 1
         if not is_entry and self._ends_section(line, label, has_drug=drug < line.end):
             self.section = self.header = None
-        is_item = is_entry or (leads and (is_bulleted or bool(line.separator) or len(line.content) < 70))
+        is_short = len(line.content) < 70 and not line.content.endswith(".")
+        is_item = is_entry or (leads and (is_bulleted or bool(line.separator) or is_short))
         self._start(Passage(line, start, line.end, self.section if is_entry else None, self.header, is_item))
 
     def _start(self, passage: Passage) -> None:

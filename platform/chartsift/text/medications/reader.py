@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from chartsift.text.labs.collection_dates import WHOLE_DATE
+from chartsift.text.lines import with_plain_spaces
 from chartsift.text.medications.names import Drug, known_drugs, merged, unknown_drugs
 from chartsift.text.medications.passages import Passage, passages_in
 from chartsift.text.medications.sig import Sig, read_sig
@@ -43,8 +44,8 @@ _SWITCH = re.compile(r"(?is)\b(?:switch|chang|transition|convert|replac).{0,120}
 _PASSIVE = re.compile(r"(?i)\b(?:was|were|is|are|been|be)\b|\(|\s-\s|^\s*\w+$")
 _PLURAL = re.compile(r"(?i)\b(?:were|are|have|both)\b")
 _NEXT_CLAUSE = re.compile(
-    r";|, (?!take|every|then|inject|inhale)(?=[A-Za-z]{4,} \d)|,? (?:and|but|with)\s(?!meals|food|break|dinner|supper"
-    r"|the\seven|at\s|in\sthe|(?:in|de)creas|reduc|as\s)"
+    r";|, (?!take|every|then|inject|inhale)(?=[A-Za-z]{4,} \d)|,? (?:and|but|with|so|while|because|although)\s(?!meals"
+    r"|food|break|dinner|supper|the\seven|at\s|in\sthe|(?:in|de)creas|reduc|as\s)"
 )
 _SIG_BEFORE = re.compile(
     r"(?i)(?:[\d.,]+ ?(?:mg|mcg|g|units?)\s(?:of\s)?)?"
@@ -70,7 +71,7 @@ def find_medications(text: str, site_terms: TermMatcher | None = None) -> list[M
     if all(one.is_allergen for one in drugs) and not _GATE.search(text):
         return []
     # The label of an empty box says nothing.
-    text = _UNTICKED.sub(lambda found: " " * len(found[0]), text)
+    text = _UNTICKED.sub(lambda found: " " * len(found[0]), with_plain_spaces(text))
     drugs = [one for one in drugs if text[one.name.start] != " "]
     starts, found = [one.name.start for one in drugs], list[Medication]()
     for passage in passages_in(text, starts):

@@ -222,7 +222,7 @@ def _sig_word(word: str) -> str:
 
 
 def starts_with_amount(text: str, start: int) -> bool:
-    found = _AMOUNT.match(text, start)
+    found = _AMOUNT.match(_respelled(text[start : start + 30])[0])
     return bool(found and not is_concentration(found))
 
 

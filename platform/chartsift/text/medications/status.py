@@ -41,7 +41,7 @@ _BEFORE = _cues(
 _AFTER = _cues(
     taking=r"(?:not|never) (?:be )?(?:stopped|discontinued|held)|(?:was|were|been|be|is) (?:then )?(?:re)?(?:started"
     r"|added|continued|resumed|initiated|increased|reduced|decreased)",
-    not_taken=r"(?:not|never) (?:been )?(?:started|given|indicated|prescribed)|(?:was|were|is|be) (?:considered"
+    not_taken=r"(?:not|never) (?:been )?(?:started|given|indicated|prescribed)|(?:was|were|is|be|being) (?:considered"
     r"|discussed|declined|avoided|contraindicated|deferred)",
     allergy=r"allerg(?:y|ic)(?! (?:sympt|rhin|relief))(?<!for allergy)|intolerance",
     stopped=rf"{_DISCONTINUED}|not taking|no longer|(?:was|were|been) (?:switched|changed|replaced)(?= (?:to|by"
@@ -117,7 +117,7 @@ def is_conditional(text: str, start: int, end: int) -> bool:
 def status_after(text: str, start: int, end: int, *, in_list: bool) -> Mention | None:
     """In a list, a cell or a last word such as "STOP" counts too."""
     condition = _CONDITION.search(text, start, end)
-    end = condition.start() if condition else end
+    end = max(text.rfind(" ", start, condition.start() - 1), start) if condition else end
     if found := _AFTER.search(text, start, end):
         return _mention(found)
     cues = _IN_LIST.finditer(text, start, end) if in_list else ()

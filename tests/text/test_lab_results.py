@@ -1,0 +1,206 @@
+import random
+import time
+from decimal import Decimal
+
+import pytest
+
+from chartsift.ocr.pages import ReadPage
+from chartsift.text.labs.reader import find_results
+from chartsift.text.labs.units import in_usual_unit
+from chartsift.text.labs.vocabulary import lab_tests, shipped_tests, shipped_vocabulary
+from chartsift.text.medications.reader import find_medications
+from chartsift.text.quantities import Quantity
+from testing.record_scoring import compared, extracted
+from testing.synthetic.outside_fax import PAGES
+from testing.synthetic.outside_records import Record
+
+
+def read(text, **options):
+    """Each result's parts, with a question mark for a doubt. A ¦ stands for a tab."""
+    return [
+        " | ".join(
+            part.value for part in (one.test, one.value or one.text, one.unit, one.range, one.flag, one.date) if part
+        )
+        + " ?" * one.is_doubtful
+        for one in find_results(text.replace("¦", "\t"), **options)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Date Collected¦Date Reported\n03/14/2024 0810¦03/16/2024\nTESTS¦RESULT¦FLAG¦UNITS¦REFERENCE INTERVAL¦LAB\n"
+            "Platelets 01¦1,020¦HH¦x10(3)/mcL¦150 - 450¦01\nLDL <100 Optimal\nTriglycerides¦TNP¦¦mg/dL¦0-149¦01\n"
+            "CA 19-9¦<2¦¦U/mL¦<34¦01\nFructosamine¦250¦¦umol/L¦205-285¦01",
+            [
+                "Platelets | 1020 | 10^3/uL | 150 - 450 | critical_high | 2024-03-14",
+                "CA 19-9 | <2 | U/mL | <34 | 2024-03-14",
+                "Fructosamine | 250 | umol/L | 205-285 | 2024-03-14 ?",
+            ],
+        ),
+        (
+            "            01/19/24   02/13/24   03/14/24   Range\nCr                     1.9 H      1.62 H     0.6-1.2",
+            ["Creatinine | 1.9 | 0.6-1.2 | high | 2024-02-13", "Creatinine | 1.62 | 0.6-1.2 | high | 2024-03-14"],
+        ),
+        ("Test¦01/19/24¦02/13/24¦03/14/24\nSodium¦138¦141", ["Sodium | 138 ?", "Sodium | 141 ?"]),
+        (
+            "Collection date¦01/19/2024¦03/14/2024\nAccession¦1234¦2345\nTest¦Result¦Flag¦Result¦Flag\nK¦4.0¦¦5.6¦H",
+            ["Potassium | 4.0 | 2024-01-19", "Potassium | 5.6 | high | 2024-03-14"],
+        ),
+        (
+            "Admit date: 02/21/2024  Discharge date: 02/25/2024\nLab¦Admission¦Peak¦Discharge\nBUN (mg/dL)¦44¦50¦21",
+            [f"Urea nitrogen | {one}" for one in ("44 | mg/dL | 2024-02-21", "50 | mg/dL", "21 | mg/dL | 2024-02-25")],
+        ),
+        (
+            "Creatinine\nDate¦Value¦Ref Range¦Status\n03/14/2024¦1.62 (H)¦0.6 - 1.2 mg/dL¦Final",
+            ["Creatinine | 1.62 | mg/dL | 0.6 - 1.2 | high | 2024-03-14"],
+        ),
+        ("Date¦INR¦Warfarin dose\n01/19/2024¦2.4¦5 mg daily", ["INR | 2.4 | 2024-01-19"]),
+        (
+            "Potassium\nNormal range: 3.5 - 5.1 mmol/L\nYour value 5.6 High",
+            ["Potassium | 5.6 | mmol/L | 3.5 - 5.1 | high"],
+        ),
+        (
+            "LABS (3/18/24):\nNa 138 | CO2 24\nCa 9.1, Mg 2.0",
+            [f"{one} | 2024-03-18" for one in ("Sodium | 138", "Bicarbonate | 24", "Calcium | 9.1", "Magnesium | 2.0")],
+        ),
+        (
+            "NHS No 123  Collected 04/03/2024\nNeutrophil count 4,2 10*9/L (2 - 7.5)",
+            ["Absolute neutrophils | 4.2 | 10^9/L | 2 - 7.5 | 2024-03-04"],
+        ),
+        (
+            "URINALYSIS\nProtein¦1+¦Negative\nWBC¦0-2¦0-5 /hpf\nTSH¦2.1¦0.4-4.5\nSodium¦138¦135-145",
+            [
+                "Protein, urine | 1+ | Negative",
+                "White blood cells, urine | 0 to 2 | /HPF | 0-5",
+                "TSH | 2.1 | 0.4-4.5",
+                "Sodium | 138 | 135-145",
+            ],
+        ),
+    ],
+)
+def test_a_table_or_list(text, expected):
+    assert read(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Labs from 3/14: K 4.1, Cr 1.62 (up from 1.3 on 1/19/24), eGFR >60.",
+            [
+                "Potassium | 4.1 | 2024-03-14",
+                "Creatinine | 1.62 | 2024-03-14",
+                "Creatinine | 1.3 | 2024-01-19",
+                "eGFR | >60 | 2024-03-14",
+            ],
+        ),
+        (
+            "INR today is 2.4 (goal 2-3). Her LDL is 132 mg/dL.",
+            ["INR | 2.4 | 2024-03-20", "LDL cholesterol | 132 | mg/dL"],
+        ),
+        ("Creatinine improved from 2.1 to 1.4 mg/dL.", ["Creatinine | 2.1 | mg/dL", "Creatinine | 1.4 | mg/dL"]),
+        (
+            "AST and ALT were 40 and 52, and H/H 9.1/28.",
+            ["AST | 40", "ALT | 52", "Hemoglobin | 9.1", "Hematocrit | 28"],
+        ),
+        ("Hemoglobin 10.2 g/dL (L; ref 12-16), as before.", ["Hemoglobin | 10.2 | g/dL | 12-16 | low"]),
+        ("UA showed 2+ protein and glucose 100.", ["Protein, urine | 2+", "Glucose, urine | 100"]),
+        ("Urine sodium 40, creatinine 88.", ["Sodium, urine | 40", "Creatinine, urine | 88"]),
+        ("Urine output fell, and creatinine was 1.9.", ["Creatinine | 1.9"]),
+        ("Goal A1c <7. Hold if K >5.5. Takes potassium 20 mEq and vitamin D 2000 IU. Recheck Cr in 2 weeks.", []),
+        ("BP 130/80, P 72. Calcium score 120. A 4 mm nodule at T4. PT 2 times weekly.\nLVIDd¦4.8 cm¦3.9-5.3", []),
+    ],
+)
+def test_prose(text, expected):
+    assert read(f"Date of visit: 03/20/2024\n\n{text}") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Potassium 41 mmol/L (3.5-5.1)", "Potassium | 41 | mmol/L | 3.5-5.1 ?"),
+        ("Potassium 4.1 H mmol/L (3.5-5.1)", "Potassium | 4.1 | mmol/L | 3.5-5.1 | high ?"),
+        ("Sodium¦13O¦mmol/L", "Sodium | 130 | mmol/L ?"),
+        ("Sodium¦150 (II)¦mmoVL¦135-145", "Sodium | 150 | mmol/L | 135-145 | high ?"),
+        ("Collected 04/03/2024\nSodium 140 mmol/L", "Sodium | 140 | mmol/L | 2024-04-03 ?"),
+    ],
+)
+def test_what_may_be_misread_is_in_doubt(text, expected):
+    assert read(text) == [expected]
+
+
+def test_the_setting_settles_the_order_of_a_date():
+    assert read("Collected 04/03/2024\nSodium 140 mmol/L", day_first=True) == ["Sodium | 140 | mmol/L | 2024-03-04"]
+
+
+def test_a_heading_or_header_does_not_reach_into_another_report():
+    assert [one.partition(" | m")[0] for one in read("\n\f\n".join(PAGES)) if one.startswith("Sodium")] == [
+        "Sodium | 138",
+        "Sodium, urine | 42",
+        "Sodium | 133",
+        "Sodium | 139",
+    ]
+    text = "Test¦01/19/24¦02/13/24\nSodium¦138¦141\n\f\nCollected: 03/14/2024\nK¦4.1¦mmol/L"
+    assert read(text)[-1] == "Potassium | 4.1 | mmol/L | 2024-03-14"
+    assert read("URINE\nCreatinine¦88¦mg/dL\n\f\nSodium¦133¦mmol/L")[-1].endswith("?")
+
+
+@pytest.mark.parametrize(
+    ("test", "given", "expected"),
+    [
+        ("Creatinine", "143 µmol/L", "1.62 mg/dL"),
+        ("Hemoglobin", "118 g/L", "11.8 g/dL"),
+        ("Platelets", "200000 /uL", "200 10^3/uL"),
+        ("Glucose", "<5.5 MMOL/L", "<99.1 mg/dL"),
+        ("Calcium", "4.5 mEq/L", "4.5 mEq/L"),
+        ("Hemoglobin A1c", "53 mmol/mol", "53 mmol/mol"),
+        ("Creatinine", "143 ", "143 "),
+    ],
+)
+def test_units_convert_only_where_that_is_certain(test, given, expected):
+    number, unit = given.split(" ")
+    assert "{} {}".format(*in_usual_unit(test, Quantity.load(number), unit)) == expected
+
+
+def test_every_name_in_the_vocabulary_means_its_own_test():
+    for term in lab_tests():
+        for name in (term.name, *term.synonyms):
+            assert shipped_vocabulary().labelled(name).test.name == term.name
+    assert all(size > Decimal() for test in shipped_tests().values() for _, size in test.units)
+
+
+@pytest.mark.parametrize("seed", range(0, 140, 5))
+def test_a_synthetic_record_is_read_wholly_right(seed):
+    record = Record(seed + seed // 35)
+    for kind, found in extracted([ReadPage(1, record.text)]).items():
+        assert [pair for pair in compared(getattr(record, kind), found) if pair[2]] == []
+
+
+def test_a_damaged_text_gives_only_values_that_can_be_stored_and_spans_inside_it():
+    rng = random.Random(0)
+    for seed in range(150):
+        pieces = list(Record(seed).text)
+        for _ in range(60):
+            pieces[rng.randrange(len(pieces))] = rng.choice([*"\t\n\f .,:/-<>()*|%01OlHµ²½İß☐", "", "  ", "1e9", "٣"])
+        text = "".join(pieces)
+        for found in (*find_results(text), *find_medications(text)):
+            parts = [part for part in vars(found).values() if isinstance(part, tuple)]
+            assert all(part.value and 0 <= part.start < part.end <= len(text) for part in parts), found
+            assert not getattr(found, "value", None) or str(Quantity.load(found.value.value))
+
+
+@pytest.mark.parametrize(
+    "piece", ["Cr 1.2 on 3/14/24, ", "K\t4.1\t", "aspirin and ", "Allergies: a, ", "Sodium (", "1 "]
+)
+def test_time_grows_no_faster_than_the_text(piece):
+    def seconds(count):
+        start = time.process_time()
+        for text in (f"Sodium 138, aspirin {piece * count}", f"{piece}\n" * count):
+            find_results(text)
+            find_medications(text)
+        return time.process_time() - start
+
+    seconds(1)
+    assert seconds(400) < 16 * seconds(50) + 0.1

@@ -1,0 +1,88 @@
+import pytest
+
+from chartsift.parsers.vocabularies import read_vocabulary
+from chartsift.text.medications.reader import find_medications
+from chartsift.text.term_matcher import TermMatcher
+
+
+def read(text, site_terms=None):
+    return [
+        " | ".join(part.value for part in (one.drug, one.dose, one.route, one.frequency, one.status) if part)
+        + " ?" * one.is_doubtful
+        for one in find_medications(text.replace("¦", "\t"), site_terms)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("item", "expected"),
+    [
+        (
+            "furosemide (LASIX) 40 MG tablet\nTake 1 tablet (40 mg total) PO 2 (two) times daily.",
+            "Furosemide | 40 mg | oral | twice daily",
+        ),
+        (
+            "Tylenol 500 mg\nTake 2 tablets every 6 hours prn. Max 3 g/day.",
+            "Acetaminophen | 1000 mg | every 6 hours as needed",
+        ),
+        ("ATORVASTATIN CALCIUM 80MG TAB TAKE ONE-HALF TABLET AT\n   BEDTIME", "Atorvastatin | 40 mg | at bedtime"),
+        (
+            "Lantus 100 unit/mL\nInject 20 Units under the skin nightly",
+            "Insulin glargine | 20 units | subcutaneous | at bedtime",
+        ),
+        ("albuterol 90 mcg/actuation  Inhale 2 puffs q4-6h", "Albuterol | 2 puffs | inhaled | every 4-6 hours"),
+        ("sacubitril-valsartan 49-51 mg b.i.d.", "Sacubitril/valsartan | 49-51 mg | twice daily"),
+        ("Lasix 40 mg BD (increased from 20 mg daily)", "Furosemide | 40 mg | twice daily"),
+        ("Vitamin D3 1,000 IU  Qty: 90\nSig: one tablet daily", "Cholecalciferol | 1000 units | daily"),
+        ("Metformin 500 mg daily. Hold if fasting.", "Metformin | 500 mg | daily"),
+    ],
+)
+def test_an_item_of_a_list(item, expected):
+    assert read(f"Current medications\n{item}") == [f"{expected} | taking"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Medicines that you should stop\nibuprofen\n\nAllergies\nSulfa (rash)\nStrawberries - itching",
+            ["Ibuprofen | stopped", "Sulfonamides | allergy", "Strawberries | allergy ?"],
+        ),
+        ("All: PCN, morphine. Tolerates cephalexin.", ["Penicillin | allergy", "Morphine | allergy"]),
+        ("Medication: Lisinopril\nDose: 10 mg\nStatus: Discontinued", ["Lisinopril | 10 mg | stopped"]),
+        ("Drug¦Dose¦Continue¦Stop\nWarfarin¦5 mg¦¦X\nDigoxin¦¦X¦", ["Warfarin | 5 mg | stopped", "Digoxin | taking"]),
+        ("Medications¦Allergies\nAspirin 81 mg¦Codeine", ["Aspirin | 81 mg | taking", "Codeine | allergy"]),
+        ("Medications:\n☐ Aspirin\n☒ Warfarin", ["Warfarin | taking"]),
+        ("She stopped taking ibuprofen and uses Tylenol.", ["Ibuprofen | stopped", "Acetaminophen | taking"]),
+        ("HCTZ and losartan were held.", ["Hydrochlorothiazide | stopped", "Losartan | stopped"]),
+        ("We switched from Zocor to Crestor 20 mg.", ["Simvastatin | stopped", "Rosuvastatin | 20 mg | taking"]),
+        ("Increase amlodipine from 5 mg to 10 mg daily.", ["Amlodipine | 10 mg | daily | taking"]),
+        ("Do not stop Plavix. She is allergic to latex.", ["Clopidogrel | taking", "Latex | allergy"]),
+        ("Consider spironolactone. Avoid NSAIDs. Not on warfarin. If it recurs, start colchicine.", []),
+        ("No known allergy to penicillin. Her mother takes warfarin. Allergies: NKDA", []),
+        ("Digoxin level 1.2 ng/mL. Vitamin D 22 ng/mL. CT with contrast. Iron deposition.\nCeftriaxone¦<=1¦S", []),
+    ],
+)
+def test_status(text, expected):
+    assert read(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("item", "expected"),
+    [
+        ("Zorbitrex 15 mg daily", "Zorbitrex | 15 mg | daily"),
+        ("Metormin 500 ing by moth daly", "Metformin | 500 mg | oral | daily"),
+        ("Prednisone 40 mg daily for 3 days, then 20 mg daily", "Prednisone | 40 mg | daily"),
+        ("Lasix 20 mg QUS", "Furosemide | 20 mg"),
+    ],
+)
+def test_what_is_unknown_misread_or_only_partly_held_is_in_doubt(item, expected):
+    assert read(f"Medications\n{item}") == [f"{expected} | taking ?"]
+
+
+def test_rxnorm_adds_its_ingredients_and_brands(tmp_path):
+    names = [("1", "IN", "zorbitrex"), ("2", "IN", "water"), ("3", "SCD", "zorbitrex 15 MG Oral Tablet")]
+    path = tmp_path / "RXNCONSO.RRF"
+    path.write_text("".join(f"{code}|ENG||||||||||RXNORM|{kind}|{code}|{name}||N||\n" for code, kind, name in names))
+    terms = read_vocabulary(path)
+    assert [(term.code, term.name) for term in terms] == [("1", "zorbitrex"), ("2", "water")]
+    assert read("The water was cold. Start zorbitrex 15 mg.", TermMatcher(terms)) == ["zorbitrex | 15 mg | taking"]
