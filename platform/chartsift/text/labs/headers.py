@@ -40,7 +40,7 @@ _ROLE = re.compile("|".join(rf"(?<!\w)(?P<{role}>{words})(?!\w)" for role, words
 _FILLER = re.compile(r"\b(?:and|of|latest|on|[ap]m)\b|\d\d?:\d\d|[\W_]", re.IGNORECASE)
 _NOT_COLLECTION = re.compile(r"\W*(?:date )?(?:re(?:ceiv|port|sult)ed|printed|verified|ordered)", re.IGNORECASE)
 VALUE_ROLES = ("value", "earlier", "abnormal", "dated", "admitted", "discharged")
-_MAX_LENGTH = 600
+_MAX_WORDS = 16
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def place(line: Line, token: Token, columns: Sequence[Column], locate: Locate | 
 
 def read_header(record: Record, line: Line, above: Header | None) -> Header | None:
     """`above` is a header on the line before, which this line may complete with dates."""
-    if len(line.content) > _MAX_LENGTH:
+    if not line.separator and (line.content[0].islower() or line.content.count(" ") > _MAX_WORDS):
         return None
     found = list(_ROLE.finditer(record.text, line.start, line.end))
     columns = _columns(record, line, found) if len(found) > 1 or (found and above) else []

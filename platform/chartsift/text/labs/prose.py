@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from itertools import pairwise
+from functools import lru_cache
+from itertools import pairwise, takewhile
 
 from chartsift.text.labs.collection_dates import ADMITTED, DATE, DISCHARGED, TIME, WRITTEN
 from chartsift.text.labs.results import LabResult, Record, as_measured, is_possible_value
@@ -86,6 +87,8 @@ _LAB_WORDS = _pattern(
 _DIPSTICK_BEFORE = _pattern(r"(?<![\w-])([1-4]\+|trace|small|moderate|large|positive|negative)(?: for)? $")
 _ENDS = _pattern(r" *(?:$|[;.)]|,(?! ?\d)|and\b)")
 _UNREAD_UNIT = _pattern(r" ?(?:[x×] ?10|[a-zµμ]*/[a-zµμ])")
+_JOINING_WORDS = ("and", "to", "h", "u", "24", "hr", "hour")
+_ANY_VALUE = re.compile(r"\d|[Nn]eg|[Pp]os|NEG|POS|react|detect|[Tt]race|UA|[Uu]rin")
 _PAIRS = {("h", "/", "h"): ("hgb", "hct"), ("h", "h"): ("hgb", "hct")}
 
 
@@ -113,7 +116,8 @@ def read_paragraph(record: Record, start: int, end: int, date: Mention | None, s
     """`date` and `specimen` are those of a heading above it."""
     edges = [start, *(found.end() for found in _SENTENCE_END.finditer(record.text, start, end)), end]
     for first, last in pairwise(edges):
-        statements = _accepted(record, list(_statements(record, first, last, specimen)))
+        has_value = _ANY_VALUE.search(record.text, first, last)
+        statements = _accepted(record, list(_statements(record, first, last, specimen))) if has_value else []
         if not statements:
             is_about_labs = _LAB_WORDS.search(record.text, first, last)
             when = _WHEN.search(record.text, first, last) if is_about_labs else None
@@ -171,16 +175,23 @@ def _date_of(record: Record, when: re.Match[str]) -> Mention | None:
 def _statements(record: Record, start: int, end: int, heading_specimen: str) -> Iterator[_Statement]:
     text, vocabulary = record.text, record.vocabulary
     matches = list(_WORD.finditer(text, start, end))
-    words = [next(iter(words_of(one[0])), "") for one in matches]
+    words = [_folded(one[0]) for one in matches]
     covered, last = start, None
+
+    def may_be_in_name(word: str) -> bool:
+        return word in vocabulary.words or word in QUALIFIERS or word in SPECIMEN_WORDS or word in _JOINING_WORDS
+
     for at, word in enumerate(words):
         is_modifier = word in SPECIMEN_WORDS or word in ("random", "spot", "fasting", "estimated", "poc", "h")
         if matches[at].start() < covered or not (word in vocabulary.words or is_modifier) or word == "/":
             continue
         first = matches[at].start()
+        reach = len(list(takewhile(may_be_in_name, words[at : at + _MAX_NAME_WORDS])))
+        if reach == 1 and word != "h" and not vocabulary.named((word,)):
+            continue
         cue = list(_SPECIMEN.finditer(text, max(start, first - 300), first))[-1:]
         context = _specimen_of(cue[0][0]) if cue else heading_specimen
-        for count in range(min(_MAX_NAME_WORDS, len(words) - at), 0, -1):
+        for count in range(reach, 0, -1):
             key, name = tuple(words[at : at + count]), (first, matches[at + count - 1].end())
             if key[-1] in ("of", "in", "or", "with", "/") or not _is_one_name(record, name):
                 continue
@@ -204,6 +215,11 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
                 covered = values[-1].end if values else name[1]
                 if values or not any(map(str.isdigit, key)):
                     break
+
+
+@lru_cache(20_000)
+def _folded(word: str) -> str:
+    return "".join(words_of(word))
 
 
 def _specimen_of(cue: str) -> str:
@@ -308,7 +324,9 @@ def _value(text: str, start: int, end: int, *, may_lead_on: bool = False) -> _Va
     value = _Value(token, token.end)
     for one in tokens:
         gap = text[value.end : one.start]
-        if one.kind == "word" and one.text.lower().startswith(("ref", "range", "nl", "nr", "interval", "value", "normal")):
+        if one.kind == "word" and one.text.lower().startswith(
+            ("ref", "range", "nl", "nr", "interval", "value", "normal")
+        ):
             continue
         if one.kind == "normal":
             continue
