@@ -264,7 +264,7 @@ def _pair(record: Record, key: tuple[str, ...], name: Span, end: int) -> Iterato
                 token,
                 last.end if last else token.end,
                 unit if unit and fits_unit(named.test, unit.text) else None,
-                when=last and last.when,
+                when=last.when if last else None,
             )
             yield _Statement(replace(named, is_ambiguous=False), name, [value])
 

@@ -190,7 +190,7 @@ class _Reader:
             rows[0] = replace(first, named=record.vocabulary.labelled(name, self.headings.specimen))
         if any(row.named and not is_tabular(row) and len(row.tokens) > 1 for row in rows):
             return False
-        tests = [(row, test) for row in rows if is_tabular(row) and (test := self._test(row, header))]
+        tests = [(row, one) for row in rows if is_tabular(row) and (one := self._test(row, header))]
         for row, (test, is_sure) in tests:
             own = header if len(rows) == 1 or not header else _part_of(header, row, rows)
             found = read_row(record, row, test, own, self.headings.date_of(line))
@@ -219,7 +219,7 @@ class _Reader:
             return None
         if not named:
             test = unknown_test(record, row, header, specimen if self.headings.is_new else self.last_specimen)
-            return test and (test, True)
+            return (test, True) if test else None
         label, unit = record.text[slice(*row.label)], next((one.text for one in row.tokens if one.kind == "unit"), "")
         if stated := specimen_in(one.text.lower() for one in row.tokens if one.kind == "word"):
             return (record.vocabulary.labelled(f"{stated} {label}") or named).test, True

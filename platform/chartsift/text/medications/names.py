@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
@@ -93,10 +93,10 @@ def unknown_drugs(text: str, span: Span, known: list[Drug], section: str, *, is_
             names.append(Mention(name[0].capitalize(), *name.span()))
     dosed = (Mention(one[0], *one.span()) for one in _BEFORE_DOSE.finditer(text, *span))
     names += [one for one in dosed if _misspelt(one.value)]
-    taken = [one.name for one in known]
+    taken = {at for one in known for at in range(*one.name[1:])}
     for one in names:
-        if not any(other.start < one.end and one.start < other.end for other in taken):
-            taken.append(one)
+        if taken.isdisjoint(range(*one[1:])):
+            taken.update(range(*one[1:]))
             yield Drug(one._replace(value=_misspelt(one.value) or one.value), is_unknown=True)
 
 
@@ -109,6 +109,7 @@ def _shape(name: str) -> str:
     return lookalike_key(fold(name).replace(" ", ""))
 
 
+@lru_cache(4096)
 def _misspelt(name: str) -> str:
     """The one known drug whose name is much like it."""
     names = _generic_names()

@@ -163,8 +163,8 @@ def _continues(passage: Passage, line: Line, start: int, *, leads: bool) -> bool
         is_new = "\t" in line.content or _NEW_LABEL.match(line.content)
         return not is_new and (is_wrapped or is_detail or last.endswith((",", ";", " and")))
     is_row = passage.header and line.aligns_with(passage.header) and text[slice(*line.cells[0])].strip()
-    is_row = is_row or (len(line.cells) > 2 and not is_detail and not text[line.start].isspace())
-    if leads or is_row or passage.line_count >= _MAX_ITEM_LINES or name_with_amount(text, start, line.end):
+    has_cells = len(line.cells) > 2 and not is_detail and not text[line.start].isspace()
+    if leads or is_row or has_cells or passage.line_count >= _MAX_ITEM_LINES or name_with_amount(text, start, line.end):
         return False
     is_indented = text[line.start].isspace() and not text[passage.line.start].isspace()
     is_sentence = is_wrapped and not line.separator and not last.endswith(".") and ":" not in line.content
