@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
+from PIL import UnidentifiedImageError
 from rapidfuzz import fuzz
 
 from chartsift.linkage.splitting.cover_sheets import COVER_WEIGHTS
@@ -32,7 +33,11 @@ def fax_features(inputs: Iterable[FaxPageInput]) -> list[dict[str, float]]:
 
 
 def _ink(page_input: FaxPageInput) -> np.ndarray | None:
-    return ink_map(page_input.image()) if page_input.image else None
+    """A page whose image is damaged is judged by its text."""
+    try:
+        return ink_map(page_input.image()) if page_input.image else None
+    except UnidentifiedImageError:
+        return None
 
 
 def compare_pages(pages: Sequence[PageFeatures]) -> list[dict[str, float]]:
