@@ -17,6 +17,7 @@ MAX_EVIDENCE = 12
 LIKELY = 0.5
 MIN_CONFIDENCE = 0.2
 """A calculation that rests on weaker suggestions than this fills nothing in."""
+SIDES = frozenset({"left", "right"})
 
 KeyedValue = tuple[str, FieldValue]
 
@@ -60,6 +61,12 @@ class FormRules:
     def calculated_groups(self) -> set[str]:
         """The repeating groups that a formula reads."""
         return {self.fields[key].group for formula in self.formulas.values() for key in formula.inputs} - {""}
+
+    @cached_property
+    def side_question(self) -> Field | None:
+        """The question that says which side the form is about, if just one offers Left and Right."""
+        asking = [one for one in self._order if SIDES.issubset(option.name.casefold() for option in one.options)]
+        return asking[0] if len(asking) == 1 and not asking[0].group and not asking[0].many else None
 
     def inputs_of(self, key: str) -> list[str]:
         """The fields that its formula reads, also through other formulas."""
@@ -140,6 +147,8 @@ class FormRules:
         def is_suggested(key: str) -> bool:
             return key not in settled and self.fields[key].is_asked
 
+        if self.side_question:
+            yield {keyed: self.side_question.key for keyed in self._of_the_other_side(form) if is_suggested(keyed[0])}
         for one in self._order:
             values = form.values[one.key]
             for value in values if is_suggested(one.key) else ():
@@ -160,6 +169,16 @@ class FormRules:
                 rival = 0 if self.fields[source].group else prod(_confidence(value) for _, value in deciding)
                 is_stronger = deciding and is_suggested(source) and _confidence(stated) >= min(rival, LIKELY)
                 yield dict.fromkeys(deciding, key) if is_stronger else {(key, stated): source}
+
+    def _of_the_other_side(self, form: ConsistentForm) -> Iterator[KeyedValue]:
+        """The values that the text gives only for the side that the form is not about."""
+        if not (asking := self.side_question):
+            return
+        answers = (load_value(asking, value) for value in form.values[asking.key])
+        others = SIDES - {option.name.casefold() for option in answers if option}
+        for one in self._order if len(others) == 1 else ():
+            if one is not asking and not one.group and not one.many:
+                yield from ((one.key, value) for value in form.values[one.key] if value.subject.casefold() in others)
 
     def _beyond_limit(self, form: ConsistentForm, one: Field) -> Iterator[tuple[KeyedValue, KeyedValue]]:
         if other := self.fields.get(one.at_most):

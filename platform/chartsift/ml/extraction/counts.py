@@ -10,6 +10,7 @@ import numpy as np
 from chartsift.ml.extraction.mentions import ValueMention
 from chartsift.ml.extraction.name_features import Name, tokens_of_word
 from chartsift.ml.extraction.numbers import quantities_in
+from chartsift.ml.extraction.subjects import headed_sides, of_the_other_side
 from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, stem_of
 from chartsift.ml.protocol import Span
 
@@ -122,9 +123,10 @@ def find_totals(words: TokenisedText, counts: Sequence[Count]) -> Iterator[Value
     """Each total of a series, as a mention of every number that went into it."""
     series = [_most_alike(run) for run in series_of(words, counts)]
     # Fractions are results. Plain counts are as often a list of what was put on which slide.
+    series.sort(key=lambda run: bool(of_the_other_side(words)[run[0].first]))
     best = next((run for run in series if any(count.part for count in run)), series[0] if series else None)
     # A heading may also fall in the middle of a series.
-    across = [count for count in counts if count.has_slash]
+    across = [count for count in counts if count.has_slash and not of_the_other_side(words)[count.first]]
     for run in series if across in series else [*series, across]:
         for role, numbers in (
             (NUMERATOR, [count.part for count in run if count.part]),
@@ -143,7 +145,7 @@ def _most_alike(run: list[Count]) -> list[Count]:
 
 def series_of(words: TokenisedText, counts: Sequence[Count]) -> Iterator[list[Count]]:
     """Runs of counts that add up. Reports repeat their counts, in another section or as a total."""
-    for _, in_section in groupby(_without_repeats(words, counts), lambda count: words.section[count.first]):
+    for _, in_section in groupby(_without_repeats(words, counts), lambda count: _passage(words, count)):
         run: list[Count] = []
         for count in in_section:
             is_total = len(run) > 1 and count.whole.value == sum(one.whole.value for one in run) > 2
@@ -157,6 +159,10 @@ def series_of(words: TokenisedText, counts: Sequence[Count]) -> Iterator[list[Co
             else:
                 run.append(count)
         yield from filter(None, [run])
+
+
+def _passage(words: TokenisedText, count: Count) -> tuple[int, int]:
+    return words.section[count.first], headed_sides(words)[count.first]
 
 
 def _agree(one: Count, other: Count) -> bool:

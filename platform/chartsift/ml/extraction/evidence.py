@@ -12,7 +12,7 @@ from chartsift.ml.extraction.mentions import MentionTable, is_denied
 from chartsift.ml.extraction.model import FieldModel
 from chartsift.ml.extraction.priors import DENSE_COLUMN, NAME_COLUMNS, PRIOR_MEAN
 from chartsift.ml.extraction.statements import statements_of
-from chartsift.ml.extraction.subjects import side_in, sides_of, subject_at
+from chartsift.ml.extraction.subjects import SIDES, headed_sides, side_in, sides_of, subject_at
 from chartsift.ml.extraction.tick_boxes import EMPTY, ticks_of
 from chartsift.ml.extraction.tokens import Array, TokenisedText, is_among
 from chartsift.ml.protocol import Candidate, Span
@@ -88,6 +88,12 @@ def implied_evidence(model: FieldModel, words: TokenisedText, key: str) -> tuple
         return (span,)
     spans = model.similarity.evidence(words, answer)[:_MAX_IMPLYING_WORDS]
     return tuple(span for span in spans if not is_denied(words, *span))
+
+
+def side_of(field: ExtractionField, words: TokenisedText, starts: Array) -> str:
+    """Where both sides have their passages, the one that holds all these mentions. A form then keeps to one side."""
+    sides = set(headed_sides(words)[words.covering(starts, 0)[0]].tolist())
+    return SIDES[sides.pop()] if len(sides) == 1 and not side_in(field.task.name) else ""
 
 
 def with_subjects(

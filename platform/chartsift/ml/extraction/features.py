@@ -13,6 +13,7 @@ from chartsift.ml.extraction.mentions import MentionTable
 from chartsift.ml.extraction.name_features import Name, name_features
 from chartsift.ml.extraction.numbers import date_spans
 from chartsift.ml.extraction.priors import DENSE_COLUMN
+from chartsift.ml.extraction.series import follow_series
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tick_boxes import TICKED, ticks_of
 from chartsift.ml.extraction.tokens import (
@@ -24,7 +25,13 @@ from chartsift.ml.extraction.tokens import (
     is_among,
     take_or_zero,
 )
-from chartsift.ml.extraction.value_features import midpoint_of, number_features, option_features, statement_features
+from chartsift.ml.extraction.value_features import (
+    mark_other_subjects,
+    midpoint_of,
+    number_features,
+    option_features,
+    statement_features,
+)
 from chartsift.ml.extraction.word_embeddings import DIMENSIONS, word_embeddings, word_ids
 from chartsift.ml.protocol import Task
 
@@ -137,6 +144,10 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
         found |= _phrase_features(words, first, last)
     for feature_name, values in found.items():
         dense[:, DENSE_COLUMN[feature_name]] = values
+    if task.kind == "number":
+        follow_series(words, mentions, dense)
+    if not phrases:
+        mark_other_subjects(words, mentions, task, names, dense)
     names_hashed, scales, codes = map(np.hstack, zip(*_surroundings(words, first, last), _stacked(sparse), strict=True))
     scales *= _SCALES.get(task.kind, _DEFAULT_SCALE)
     # Near the field's name, a word can favour one option over another, so its feature is specific to the option.

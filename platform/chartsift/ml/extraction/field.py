@@ -8,6 +8,7 @@ from chartsift.ml.extraction.counts import counts_in, counts_of, find_totals
 from chartsift.ml.extraction.features import FeatureRows, mention_rows
 from chartsift.ml.extraction.mentions import NO_MENTIONS, MentionTable, ValueMention
 from chartsift.ml.extraction.name_features import named_tokens, parse_names
+from chartsift.ml.extraction.number_names import names_of_number
 from chartsift.ml.extraction.numbers import find_date_mentions, find_negations, find_numbers
 from chartsift.ml.extraction.options import OptionFinder
 from chartsift.ml.extraction.phrases import find_phrases, phrase_key
@@ -42,6 +43,8 @@ class ExtractionField:
         self.seeded = {option.key: option for option in task.options}
         self._options = OptionFinder(task) if task.kind == "choice" else None
         self.names = self._options.names if self._options else parse_names((task.name, *task.terms))
+        if task.kind == "number":
+            self.names = names_of_number(task)
         self._terms = TermMatcher(
             VocabularyEntry(o.key, o.name, o.examples) for o in task.options if self.takes_phrases
         )

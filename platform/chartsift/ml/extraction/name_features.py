@@ -9,7 +9,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from chartsift.ml.extraction.layout import layout_of
-from chartsift.ml.extraction.numbers import in_reference_range
+from chartsift.ml.extraction.numbers import in_reference_range, units_of
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tokens import (
     Array,
@@ -25,11 +25,11 @@ from chartsift.text.tokens import LETTERS, STOP_WORDS
 _REACH = 7
 _MIN_FUZZY_LENGTH = 5
 _ACROSS_STATEMENTS = 0.4
-_NAME_WORD = re.compile(rf"({LETTERS.pattern})(?:[- ]?(\d+))?")
+_NAME_WORD = re.compile(rf"({LETTERS.pattern})(?:[- ]?(\d+)(?:[a-z]\b)?)?")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 NameWord = tuple[str, str]
-"""A stem, and the digits that follow it in a name such as HER2 or CA 125."""
+"""A stem, and the digits that follow it in a name such as HER2 or CA 125. Initials are in capitals."""
 Name = tuple[NameWord, ...]
 
 
@@ -51,6 +51,9 @@ def _name_words(name: str) -> Name:
 def tokens_of_word(words: TokenisedText, word: NameWord) -> Array:
     """Which tokens spell the word, with its digits."""
     (stem, digits), named = word, np.zeros(len(words.tokens), bool)
+    if stem.isupper():
+        named[[at for at in np.flatnonzero(words.is_one_of([stem.lower()])) if words.tokens[at] == stem]] = True
+        return named
     max_edits = int(len(stem) >= _MIN_FUZZY_LENGTH)
     for spelling, *_ in process.extract(stem, words.stems, scorer=OSA.distance, score_cutoff=max_edits, limit=None):
         named |= words.stem == hash_of(spelling)
@@ -58,7 +61,9 @@ def tokens_of_word(words: TokenisedText, word: NameWord) -> Array:
         if not digits:
             named[place] = words.tokens[place].isupper()
         elif digits in (following := words.tokens[place + 1 : place + 3]) and following[0] in (digits, "-"):
-            named[place : place + 2 + following.index(digits)] = True
+            end = place + 2 + following.index(digits)
+            has_letter = words.no_space_before[end] and words.is_word[end] and len(words.tokens[end]) == 1  # HbA1c
+            named[place : end + has_letter] = True
         else:
             named[place] = False
     return named
@@ -114,7 +119,7 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
         named = tokens_of_word(words, word)
         if not named.any():
             return np.zeros((9, len(first)), np.float32)
-        before, after = take_or_zero(named, left), take_or_zero(named & ~statements.is_label, right)
+        before, after = take_or_zero(named & ~units_of(words), left), take_or_zero(named & ~statements.is_label, right)
         total = np.concatenate([[0], np.cumsum(named)])
         columns = [
             before[:, 0] * unspent * near_left[:, 0],

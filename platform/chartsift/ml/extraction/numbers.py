@@ -8,6 +8,7 @@ import numpy as np
 
 from chartsift.ml.extraction.mentions import ValueMention, token_mention
 from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text, with_zeros
+from chartsift.ml.protocol import Span
 from chartsift.text.date_finder import find_dates
 from chartsift.text.field_values import normalise
 from chartsift.text.folding import unaccent
@@ -16,6 +17,7 @@ from chartsift.text.quantities import UnclearValueError, is_unit
 from chartsift.text.quantity_parser import QuantityMention, find_quantities
 
 _COMPACT_DATE = re.compile(r"(?<!\d)(?:19|20)\d{6}(?!\d)")
+_YEAR = re.compile(r"\b(?:in|since) ((?:19|20)\d\d)\b")
 NEGATIONS, _NEGATION_REACH = ("no", "none", "nil", "negative", "free", "without", "absent"), 6
 _NOTATIONS = {"digits": "number", "spelled": "spelled number", "roman": "roman numeral", "misread": "misread number"}
 
@@ -43,9 +45,9 @@ def _number_mentions(words: TokenisedText, wanted: str, dimensions: str) -> Iter
         match_type, detail = _NOTATIONS[found.notation], f"{unit} {len(found.parts)} {value.exact is None}"
         if found.is_reference:
             match_type = "reference range"
-        elif found.is_ambiguous:
+        elif found.is_ambiguous and (unit or not wanted):
             match_type, detail = "either notation", f"{value.midpoint < 0} {value.midpoint < 1000}"
-        elif wanted and (not unit or text.startswith(", ", found.end)):
+        elif wanted and (not unit or (text.startswith(", ", found.end) and found.parts[-1].unit_end == found.end)):
             # In "grade 2, 1.9 cm" the unit need not be shared.
             match_type = "unit left out"
         yield ValueMention(found.start, found.end, str(value), match_type, detail)
@@ -58,11 +60,25 @@ def ends_of_measurements(words: TokenisedText) -> list[int]:
 
 @cached_per_text
 def in_reference_range(words: TokenisedText) -> Array:
+    return _inside(words, [(found.start, found.end) for found in quantities_in(words) if found.is_reference])
+
+
+@cached_per_text
+def units_of(words: TokenisedText) -> Array:
+    """Which tokens are a number's unit."""
+    return _inside(words, [(found.end, found.parts[-1].unit_end) for found in quantities_in(words)])
+
+
+@cached_per_text
+def in_date(words: TokenisedText) -> Array:
+    years = [found.span(1) for found in _YEAR.finditer(words.item.text)]
+    return _inside(words, [*years, *((mention.start, mention.end) for mention in find_date_mentions(words, None))])
+
+
+def _inside(words: TokenisedText, spans: list[Span]) -> Array:
     inside = np.zeros(len(words.tokens), bool)
-    for found in quantities_in(words):
-        if found.is_reference:
-            first, last = words.covering(found.start, found.end)
-            inside[first : last + 1] = True
+    for first, last in zip(*words.covering(*np.array(spans, np.int64).reshape(-1, 2).T), strict=True):
+        inside[first : last + 1] = True
     return inside
 
 

@@ -7,6 +7,7 @@ from itertools import product
 
 import numpy as np
 
+from chartsift.ml.extraction.in_situ import names_disease_in_situ
 from chartsift.ml.extraction.mentions import NOT_STATED, ValueMention, is_denied, token_mention
 from chartsift.ml.extraction.name_features import find_names, named_tokens, parse_names
 from chartsift.ml.extraction.results import ResultFinder, takes_results
@@ -32,8 +33,7 @@ _CODE_PREFIX = re.compile("[ary]?[pc]")
 _GOES_ON = re.compile(r"\s+[^\W\d]")
 _MORE_STROKES = re.compile(r"(?<=[Il1]) ?(?:[!\\]|[Il]\b)")
 """What is left of a Roman numeral that OCR has broken up."""
-_IN_SITU = re.compile(r"(?i:,?\s+in[-\s]situ\b(?! hybrid))")
-"""These words make a name that of another disease."""
+_SCALE = re.compile(r" ?(?:/|(?:out )?of) ?(\d\d?|[IVX]{1,4})\b")
 _RANGE_MARKS = frozenset({"-", "–", "to"})
 _MAX_SHORT = 2
 _FEW = 8
@@ -81,6 +81,9 @@ class OptionFinder:
                     self._tokens[numeral].append((key, "numeral" if len(rest) == 1 else "numeral of a finer option"))
             elif key not in coded:
                 self._index_words(key, rest)
+        steps = [number for number in range(len(_ROMAN)) if str(number) in self._tokens]
+        self._highest = max(steps, default=0)
+        """Of options that are numbered."""
 
     def _is_code(self, name: str) -> bool:
         short = 0 < len(self._prefix) < 3 and len(name) <= len(self._prefix) + 2
@@ -115,6 +118,8 @@ class OptionFinder:
         if self._results:
             yield from self._results.find(words, names)
         for mention in () if self._results else self._find_options(words):
+            if self._is_on_another_scale(words, mention):
+                continue
             if not is_denied(words, mention.start, mention.end):
                 yield mention
             elif mention.match_type == "option":
@@ -124,9 +129,16 @@ class OptionFinder:
             label = words.assertions.assertion_at((int(words.start[first]), int(words.end[last]))).label
             yield from (token_mention(words, first, last, key, "field named", f"{label} {key}") for key in self._keys)
 
+    def _is_on_another_scale(self, words: TokenisedText, mention: ValueMention) -> bool:
+        """A murmur's "grade 2/6" is no grade from 1 to 4."""
+        scale = _SCALE.match(words.item.text, mention.end) if self._highest else None
+        return scale is not None and any(
+            scale[1].lower() in _numerals(str(top)) for top in range(self._highest + 2, 11)
+        )
+
     def _find_options(self, words: TokenisedText) -> Iterator[ValueMention]:
         for match in self._names.find(words.item.text):
-            if not match.name.isdigit() and not _IN_SITU.match(words.item.text, match.end):
+            if not match.name.isdigit() and not names_disease_in_situ(words.item.text, match.start, match.end):
                 is_short = len(match.name) <= _MAX_SHORT and match.name.isascii() and match.name.isalpha()
                 match_type = "short option" if is_short or match.name.casefold() in _ROMAN else "option"
                 yield ValueMention(match.start, match.end, match.term.code, match_type, match.term.code)

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from chartsift.ml.extraction.evidence import implied_evidence, is_about_another, is_evidence, with_subjects
+from chartsift.ml.extraction.evidence import implied_evidence, is_about_another, is_evidence, side_of, with_subjects
 from chartsift.ml.extraction.features import add_embeddings, embedding_reach
 from chartsift.ml.extraction.field import is_seeded
 from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE, MentionTable, is_denied
@@ -91,6 +91,7 @@ def score_candidates(
         if key in (NOT_STATED, SOMETHING_ELSE) or not _may_offer(model, key):
             continue
         places = usable[mentions.value[usable] == value]
+        side = "" if many or not len(places) else side_of(field, words, mentions.start[places])
         places = places[odds[places] > odds[places[:1]] / 20]
         probability = float(probabilities[value])
         if many and field.takes_phrases and len(places):
@@ -105,7 +106,9 @@ def score_candidates(
         doubtful = len(places) > 0 and (hedged or mentions.match_type[places[0]] in _GUESSED)
         if spans:
             best[key] = int(places[0])
-        ranked[key] = Candidate(_value(model, key, words, spans), probability, spans or implied(key), bool(doubtful))
+        ranked[key] = Candidate(
+            _value(model, key, words, spans), probability, spans or implied(key), bool(doubtful), subject=side
+        )
     if not many:
         ranked = with_subjects(model, words, mentions, candidates.rows, ranked, best)
     by_key = dict(zip(candidates.keys, probabilities.tolist(), strict=True)) if not field.takes_phrases else {}

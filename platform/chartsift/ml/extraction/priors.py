@@ -52,6 +52,7 @@ PRIORS: dict[str, tuple[float, float]] = {
     "name above on the page": (1.5, 1),
     "name in the label": (1.5, 0.7),
     "name heads the column": (4, 1),
+    "has the unit, near the name": (1.5, 0.7),
     # What the mention belongs to.
     "under another label": (-0.7, 0.7),
     "label says more": (-0.8, 0.7),
@@ -65,6 +66,11 @@ PRIORS: dict[str, tuple[float, float]] = {
     "in the past": (-1.5, 1),
     "conditional": (-8, 2.5),
     "said to be current": (1.5, 0.7),
+    "superseded": (-4, 1.5),
+    "another measure": (-4, 1.5),
+    "in a date": (-3, 1),
+    "about disease in situ": (-9, 3),
+    "of the other side": (-3, 1),
     "negation follows": (0, 1),
     # The mention among the others.
     "repeated": (0, 0.8),

@@ -11,7 +11,7 @@ from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text
 _MAX_LABEL = 16
 _MAX_LONE_VALUE = 4
 """Both in tokens."""
-_CELL_BORDER = re.compile(r"\t|\|")
+_CELL_BORDER = re.compile(r"\t|\||(?<=[^\s.:]) {2,}(?=[^\s|])")
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,13 @@ from functools import lru_cache
 import numpy as np
 
 from chartsift.ml.extraction.counts import DENOMINATOR, NUMERATOR, counts_of, fraction_roles, role_asked
+from chartsift.ml.extraction.in_situ import about_disease_in_situ
 from chartsift.ml.extraction.mentions import MentionTable
-from chartsift.ml.extraction.name_features import Name
-from chartsift.ml.extraction.numbers import NEGATIONS, ends_of_measurements
-from chartsift.ml.extraction.priors import DENSE_COLUMN
+from chartsift.ml.extraction.name_features import Name, find_names, named_tokens
+from chartsift.ml.extraction.numbers import NEGATIONS, ends_of_measurements, in_date, units_of
+from chartsift.ml.extraction.priors import DENSE_COLUMN, NAME_COLUMNS, PRIOR_MEAN
 from chartsift.ml.extraction.statements import statements_of
+from chartsift.ml.extraction.subjects import of_the_other_side, side_in
 from chartsift.ml.extraction.tokens import (
     Array,
     TokenisedText,
@@ -26,6 +28,11 @@ _ADDEND_REACH, _ADDENDUM_REACH = 6, 50
 _STATED = [
     DENSE_COLUMN[way] for way in ("option", "lone code", "numeral", "result of the name", "result near the name")
 ]
+_QUALIFIER_REACH, _UNIT_REACH = 5, 12
+_QUALIFIERS = ["target", "goal", "ideal", "desired", "expected", "predicted", "free", "loss", "lost", "gain", "gained"]
+_QUALIFIERS += ["clearance", "ratio", "density", "velocity"]
+_IN_THE_UNIT = [DENSE_COLUMN[way] for way in ("number", "spelled number", "misread number", "either notation")]
+_IN_SITU_STEMS = {stem_of(word) for word in ("situ", "DCIS", "LCIS", "intraductal")}
 _AFTER_AN_ASIDE_IF = ("applicable", "known", "any", "available", "present", "so", "yes")
 _DISTANCE_STEMS = {stem_of(word) for word in ("distance", "margin", "clearance", "depth")}
 _HISTORY_STEMS = {stem_of(word) for word in ("family", "history", "mother", "father", "relative", "prior", "previous")}
@@ -39,7 +46,9 @@ def number_features(
     return {
         **_rank_among_alike(amounts),
         **_arithmetic(amounts, mentions),
-        **({} if task.unit else _count_features(words, mentions, names, first)),
+        **(_unit_features if task.unit else _count_features)(words, mentions, names, first),
+        "in a date": in_date(words)[first],
+        "another measure": _after_a_qualifier(words, names)[first],
         # Small whole numbers are all over any text.
         "small and repeated": repeated * is_among(amounts, range(1, 10)),
         "distance": _is_distance(words, first, last) & (not asks_distance),
@@ -52,16 +61,10 @@ def statement_features(
 ) -> dict[str, Array]:
     """Whether a mention is the patient's result now, and not a rule such as "negative if under 1%"."""
     is_conditional, is_added, is_earlier, is_current = _statement_flags(words)[:, first]
-    stated = np.flatnonzero(is_among(mentions.match_type, _STATED))
-    contexts = np.zeros((2, len(mentions)), bool)
-    for row in stated:
-        assertion = words.assertions.assertion_at((int(mentions.start[row]), int(mentions.end[row])))
-        contexts[:, row] = assertion.relative, assertion.past
     asks_history = any(stem in _HISTORY_STEMS for name in names for stem, _ in name)
     return {
         "conditional": is_conditional,
-        "about a relative": contexts[0] & (not asks_history),
-        "in the past": (contexts[1] | is_earlier) & (not asks_history),
+        "in the past": is_earlier & (not asks_history),
         "said to be current": is_current,
         "in an addendum": is_among(mentions.match_type, _STATED) & is_added,
     }
@@ -90,15 +93,68 @@ def option_features(words: TokenisedText, mentions: MentionTable, task: Task, la
     places = {option.key: place for place, option in enumerate(task.options)}
     place = np.array([places.get(key, -1) for key in mentions.keys], np.int64)[mentions.value]
     stated = is_among(mentions.match_type, [DENSE_COLUMN[way] for way in ("option", "numeral", "result of the name")])
-    is_numbered = 2 * sum(any(map(str.isdigit, option.name)) for option in task.options) > len(places)
     negations = np.append(0, np.cumsum(words.is_one_of(NEGATIONS)))
     return {
         "highest option": stated
-        & is_numbered
+        & _is_numbered(task)
         & (place == place[stated].max(initial=-1))
         & (place > place[stated].min(initial=0xFFFF)),
         "negation follows": negations.take(last + 16, mode="clip") > negations[last + 1],
     }
+
+
+def mark_other_subjects(
+    words: TokenisedText, mentions: MentionTable, task: Task, names: tuple[Name, ...], dense: Array
+) -> None:
+    """Fill in the features of the mentions that are about a relative, the other side, or disease in situ."""
+    first = words.covering(mentions.start, mentions.end)[0]
+    is_named = dense[:, NAME_COLUMNS] @ PRIOR_MEAN[NAME_COLUMNS] + dense[:, DENSE_COLUMN["counts what is named"]] >= 1
+    is_stated = is_among(mentions.match_type, _STATED) if task.kind == "choice" else is_named
+    stems = {stem for name in names for stem, _ in name}
+    for row in () if stems & _HISTORY_STEMS else np.flatnonzero(is_stated):
+        assertion = words.assertions.assertion_at((int(mentions.start[row]), int(mentions.end[row])))
+        dense[row, DENSE_COLUMN["about a relative"]] = assertion.relative
+        if assertion.past and task.kind == "choice":
+            dense[row, DENSE_COLUMN["in the past"]] = 1
+    is_other = of_the_other_side(words)[first]
+    if (is_stated & ~is_other).any() and not side_in(task.name):
+        dense[:, DENSE_COLUMN["of the other side"]] = is_other
+    if not stems & _IN_SITU_STEMS and (is_stated.any() or task.unit):
+        # Its side and its stage are the patient's all the same, and so is a result unless the text has another.
+        is_result = is_among(mentions.match_type, _STATED[-2:])
+        is_graded = bool(task.unit) or (_is_numbered(task) and "grade" in stems)
+        dense[:, DENSE_COLUMN["about disease in situ"]] = about_disease_in_situ(words)[first] * (
+            is_graded + is_result / 3
+        )
+
+
+def _is_numbered(task: Task) -> bool:
+    return 2 * sum(any(map(str.isdigit, option.name)) for option in task.options) > len(task.options)
+
+
+def _after_a_qualifier(words: TokenisedText, names: tuple[Name, ...]) -> Array:
+    """For each token, whether it closely follows a word like "target", which makes a number another measure."""
+    is_qualifier = words.is_one_of(_QUALIFIERS) & ~named_tokens(words, names)
+    statement, follows = statements_of(words).number, np.zeros(len(words.tokens), bool)
+    for at in np.flatnonzero(is_qualifier).tolist():
+        near = slice(at + 1, at + 1 + _QUALIFIER_REACH)
+        is_value = words.is_number[near] & ~named_tokens(words, names)[near]
+        follows[near] |= (np.cumsum(is_value) - is_value == 0) & (statement[near] == statement[at])
+    return follows
+
+
+def _unit_features(
+    words: TokenisedText, mentions: MentionTable, names: tuple[Name, ...], first: Array
+) -> dict[str, Array]:
+    """For each place where the field is named, the nearest number of that statement that is in the field's unit."""
+    statement, is_nearest = statements_of(words).number, np.zeros(len(mentions), bool)
+    last = words.covering(mentions.start, mentions.end)[1]
+    fits = is_among(mentions.match_type, _IN_THE_UNIT) & ~_is_distance(words, first, last)
+    for start, end in find_names(words, names):
+        gaps = np.where(fits & (statement[first] == statement[start]), np.maximum(first - end, start - last), np.inf)
+        if gaps.min(initial=np.inf) <= _UNIT_REACH:
+            is_nearest[gaps == gaps.min()] = True
+    return {"has the unit, near the name": is_nearest}
 
 
 def _count_features(
@@ -130,7 +186,9 @@ def _count_features(
     is_wrong_side |= is_among(mentions.end, ends_of_measurements(words))
     if asked == DENOMINATOR:
         is_wrong_side |= is_negation
+    is_named_unit = take_or_zero(named_tokens(words, names) & units_of(words), first[:, None] + [1, 2]).any(1)
     return {
+        "has the unit, near the name": is_named_unit,  # 67 years old
         "wrong side of a fraction": is_wrong_side & bool(asked),
         "counts what is named": is_counted * (1 + is_negation),
         "numerator": (role if counts else fraction_roles(words)[first]) == NUMERATOR,
@@ -142,8 +200,10 @@ def _count_features(
 
 def _is_distance(words: TokenisedText, first: Array, last: Array) -> Array:
     """As in "2 mm from the edge"."""
-    return take_or_zero(words.is_one_of(("from", "away")), last + 2) & ~take_or_zero(
-        words.is_one_of(("to",)), first - 1
+    return (
+        take_or_zero(words.is_one_of(("from", "away")), last + 2)
+        & ~take_or_zero(words.is_number, last + 3)
+        & ~take_or_zero(words.is_one_of(("to",)), first - 1)
     )
 
 
