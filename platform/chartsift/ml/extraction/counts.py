@@ -16,7 +16,7 @@ from chartsift.ml.protocol import Span
 
 NUMERATOR, DENOMINATOR = 1, 2
 _MAX_COUNT, _MAX_SUMMED = 200, 30
-_OUT_OF = re.compile(r"\)?\s{0,3}(?:(?P<slash>/)|[-.(]?\s{0,3}(?:out\W{1,3})?of(?: the| a total of)?\.?)\s{0,3}", re.I)
+_OUT_OF = re.compile(r"\)?\s{0,3}(?:(?P<slash>/)|[-.]?\s{0,3}\(?(?:out\W{1,3})?of(?: the| a total of)?\.?)\s{0,3}", re.I)
 _IN_BRACKETS = re.compile(r"\s{0,2}\(")
 _JOINED_BEFORE = re.compile(r"(?:[\w/#]|\d[-.,:] ?|#\s|\b(?i:page|level|part|no\.?|nos\.?|and|grade):? )\Z")
 _NO_FRACTION_BEFORE = re.compile(r"(?:[\w/]|\b(?i:page|p)\.? ?)\Z")
@@ -116,7 +116,7 @@ def _goes_with(words: TokenisedText, count: Count, noun: Array) -> bool:
     # A word straight before a fraction says what it is, as in "grade 2/3".
     label = words.around(np.array([count.first]), np.array([count.last]), 1, 0)[0][0, 0]
     has_label = words.tokens[count.first - 1] != "(" and count.first - label <= 2 and not before[-4:].any()
-    return bool(count.part and before.any() and not has_label)
+    return bool(count.part and before.any() and (not has_label or words.lower[label] == "no"))
 
 
 def find_totals(words: TokenisedText, counts: Sequence[Count]) -> Iterator[ValueMention]:

@@ -23,7 +23,7 @@ def _columns(match_types: str) -> list[int]:
 
 
 _SELF_EVIDENT = _columns(
-    """term, misread term, option, lone code, narrower than the option, numeral, result of the name,
+    """term, misread term, option, lone code, narrower than the option, numeral, misread numeral, result of the name,
     result near the name, name asserted"""
 )
 _NEVER_EVIDENCE = _columns("broader than the option, numeral of a finer option, shared word, denied option")
@@ -54,6 +54,8 @@ def is_evidence(model: FieldModel, mentions: MentionTable, rows: FeatureRows) ->
         is_known = rows.dense[:, DENSE_COLUMN["accepted before"]] > 0
         return supports | is_known | (model.field.task.many or not model.needs_context or has_context(model, rows))
     supports |= has_context(model, rows)
+    if role_asked(model.field.names) and model.answered:
+        supports |= rows.dense[:, _FRACTION] @ model.ranker.weights[_FRACTION] >= _MIN_WORD_SCORE
     if not model.needs_context and model.field.task.kind != "choice":
         # A single digit is in any text. A count of parts or wholes needs at least its fraction.
         is_digit = np.array([len(key) == 1 for key in mentions.keys], bool)[mentions.value]

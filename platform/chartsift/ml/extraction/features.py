@@ -134,7 +134,7 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
     if not phrases:
         found |= statement_features(words, mentions, names, first)
     if task.kind == "choice":
-        found |= option_features(words, mentions, task, last)
+        found |= option_features(words, mentions, task, first, last)
     if task.kind == "number":
         amounts = np.array([midpoint_of(key) for key in mentions.keys])
         size = np.log2(1 + abs(amounts))[mentions.value]
@@ -310,7 +310,7 @@ def _token_edges(words: TokenisedText) -> tuple[Array, Array]:
     opens = (
         words.opens_line[:-1] | (before == hash_of(".")) | (words.section != take_or_zero(words.section, places - 1))
     )
-    listed = opens & take_or_zero(words.is_one_of(".):-"), places + 1) & ~words.opens_line.take(places + 2, mode="clip")
+    listed = opens & take_or_zero(words.is_one_of(".):-"), places + 1) & ~words.opens_line[1:] & ~words.opens_line.take(places + 2, mode="clip")
     starts = [
         tight[:-1] & solid_1,
         tight[:-1] & take_or_zero(tight, places - 1) & solid_2 & ~solid_1,

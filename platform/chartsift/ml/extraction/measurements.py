@@ -32,7 +32,7 @@ _ITERATIONS, _PRECISION, _SMOOTHING = 6, 0.35, 1.0
 _MIN_WORD_SHARE = 0.12
 _MIN_GAIN, _MIN_GAIN_EACH = 1.0, 0.16
 """In nats, with each document left out in turn. Below it, the numbers are taken to say nothing."""
-_MIN_WEIGHT, _MIN_RATIO = 0.3, 1.1
+_MIN_WEIGHT, _MIN_RATIO = 0.3, 1.0
 _SIZE_WORDS = ("size", "sized", "diameter", "dimension", "greatest", "maximum", "maximal", "largest")
 _DISTANCE_WORDS = ("from", "within", "distance", "away", "ranging", "length")
 _CONCLUSIONS = [hash_of("diagnosis"), hash_of("impression")]
@@ -139,8 +139,8 @@ class MeasurementModel:
         best = (weight * ratios).argmax()
         start, end = found.spans[best].tolist()
         # A number without a unit could be anything, so the words around it must be those that were learned.
-        least = self.usual_score * (0.25 if found.form[best] >= _NUMERATOR else 0.75)
-        is_known = self.kind != _PLAIN or self.weights[found.slots[best]].sum() >= max(least, 0.3)
+        least = 0 if found.form[best] >= _NUMERATOR else max(0.75 * self.usual_score, 0.3)
+        is_known = self.kind != _PLAIN or self.weights[found.slots[best]].sum() >= least
         is_decisive = ratios[best] > _MIN_RATIO and weight[ratios > 1].sum() >= _MIN_WEIGHT
         return (start, end) if is_known and is_decisive else None
 

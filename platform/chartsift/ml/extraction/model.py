@@ -22,6 +22,7 @@ from chartsift.text.quantities import Quantity
 _SIZES = 96
 _PATIENCE = 3
 _MAX_IMPLIED = 40
+_MOST_AGAINST_STATED = -1.0
 _COMMON_SHARE = 0.1
 _FROM_ANSWERS = {name: column for column, name in enumerate(list(DENSE_COLUMN)[FROM_ANSWERS])}
 _VIEW_COLUMNS = [_FROM_ANSWERS[view] for view in (*VIEWS, "similar measurements")]
@@ -193,6 +194,9 @@ class FieldModel:
         blanks = (np.zeros((len(extra), part.shape[1]), part.dtype) for part in (rows.slots, rows.scales, rows.words))
         rows = FeatureRows.joined([rows, FeatureRows(dense, *blanks)])
         rows.dense[:, FROM_ANSWERS] += by_value[value]
+        # What answers imply is weak evidence against a value that the text states, however rare that is.
+        stated = np.flatnonzero(rows.dense[:, DENSE_COLUMN["option"]])
+        rows.dense[stated, FROM_ANSWERS] = rows.dense[stated, FROM_ANSWERS].clip(_MOST_AGAINST_STATED)
         return Candidates(list(keys), value, rows)
 
     def _typicality(self, keys: list[str], own: Collection[str]) -> Array:

@@ -17,6 +17,7 @@ from chartsift.text.quantities import UnclearValueError, is_unit
 from chartsift.text.quantity_parser import QuantityMention, find_quantities
 
 _COMPACT_DATE = re.compile(r"(?<!\d)(?:19|20)\d{6}(?!\d)")
+_NUMBER_SIGN = re.compile(r"(?i:no)(?:\. ?\d|\.? [IVXL]+\b)")
 _YEAR = re.compile(r"\b(?:in|since) ((?:19|20)\d\d)\b")
 NEGATIONS, _NEGATION_REACH = ("no", "none", "nil", "negative", "free", "without", "absent"), 6
 _NOTATIONS = {"digits": "number", "spelled": "spelled number", "roman": "roman numeral", "misread": "misread number"}
@@ -43,6 +44,8 @@ def _number_mentions(words: TokenisedText, wanted: str, dimensions: str) -> Iter
         if not unit and text[found.start - 1 : found.start].isalpha() and text[found.end : found.end + 2].isalnum():
             continue  # It is part of an identifier.
         match_type, detail = _NOTATIONS[found.notation], f"{unit} {len(found.parts)} {value.exact is None}"
+        if found.notation == "roman" and "/" in text[found.start - 1 : found.end + 1]:
+            match_type = "spelled number"
         if found.is_reference:
             match_type = "reference range"
         elif found.is_ambiguous and (unit or not wanted):
@@ -86,7 +89,7 @@ def find_negations(words: TokenisedText, named: Array) -> Iterator[ValueMention]
     """A negation near the field's name may mean a count of 0, as in "the nodes are free of tumour"."""
     for place in np.flatnonzero(words.is_one_of(NEGATIONS)).tolist():
         near = named[max(0, place - _NEGATION_REACH) : place + _NEGATION_REACH + 1]
-        is_abbreviation = words.lower[place : place + 2] == ["no", "."] and words.is_number[place + 2 : place + 3].any()
+        is_abbreviation = _NUMBER_SIGN.match(words.item.text, words.start[place])
         if (
             near.any()
             and not is_abbreviation

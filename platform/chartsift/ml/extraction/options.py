@@ -34,6 +34,9 @@ _GOES_ON = re.compile(r"\s+[^\W\d]")
 _MORE_STROKES = re.compile(r"(?<=[Il1]) ?(?:[!\\]|[Il]\b)")
 """What is left of a Roman numeral that OCR has broken up."""
 _SCALE = re.compile(r" ?(?:/|(?:out )?of) ?(\d\d?|[IVX]{1,4})\b")
+_STROKES = re.compile(r"(?: is)?[\s:.]{1,3}([1-9]1[2-9]|[IiJl1!|/VvY](?: ?[IiJl1!|/VvY]){2,7})(?![\w/]|[.,]\d)")
+_CLEAN_FRACTION = re.compile(r"[IVl1]+ ?/ ?[IVl1]+|III|lll|111", re.IGNORECASE)
+_AS_ROMAN = str.maketrans("IJl1!|/VY", "iiiiiiivv", " ")
 _RANGE_MARKS = frozenset({"-", "–", "to"})
 _MAX_SHORT = 2
 _FEW = 8
@@ -151,6 +154,11 @@ class OptionFinder:
         name_ends = np.zeros(len(words.tokens), bool)
         name_ends[[last for _, last in find_names(words, self._numeral_names)]] = True
         takes_numeral = name_ends if self._forms else named
+        for place in np.flatnonzero(takes_numeral).tolist() if self._highest else ():
+            if found := self._misread_fraction(words, place):
+                first, last = words.covering(found.start, found.end)
+                in_code[first : last + 1] = True
+                yield found
         telling = {lower for lower in words.vocabulary if lower in self._tokens or stem_of(lower) in self._stems}
         for place in np.flatnonzero(words.is_one_of(telling)).tolist():
             lower = words.lower[place]
@@ -165,6 +173,19 @@ class OptionFinder:
                     yield token_mention(
                         words, place, place, key, match_type if len(sharing) == 1 else "shared word", f"{lower} {key}"
                     )
+
+    def _misread_fraction(self, words: TokenisedText, name: int) -> ValueMention | None:
+        """OCR reads the slash of 3/4 or III/IV as one more stroke, and any stroke as another."""
+        if not (found := _STROKES.match(words.item.text, words.end[name])):
+            return None
+        strokes = found[1].translate(_AS_ROMAN)
+        for top in (self._highest, self._highest - 1):
+            for number in range(1, top + 1):
+                if found[1] == f"{number}1{top}" or strokes == f"{_ROMAN[number]}i{_ROMAN[top]}":
+                    keys = [key for key, way in self._tokens.get(str(number), ()) if way == "numeral"]
+                    if keys and not _CLEAN_FRACTION.fullmatch(found[1]):
+                        return ValueMention(*found.span(1), keys[0], "misread numeral")
+        return None
 
     def _find_codes(self, words: TokenisedText, named: Array) -> Iterator[ValueMention]:
         """Codes are often run together, as in pT2N1MX, so a letter may stand next to one."""
@@ -188,6 +209,8 @@ class OptionFinder:
                 is_word = bool(before or after) or (_GOES_ON.match(text, end) and not _BEFORE_A_CODE.match(text, end))
                 if written.casefold() != "".join(parts) and (is_word or not (is_placed or is_labelled)):
                     continue
+            if written[0].islower() and not (before or is_labelled or is_placed):
+                continue
             is_other_kind = self._code_prefix and _CODE_PREFIX.fullmatch(before) and self._code_prefix not in before
             is_lone = is_other_kind or not (is_placed or is_labelled)
             for key, match_type in meanings:

@@ -43,14 +43,19 @@ def number_features(
 ) -> dict[str, Array]:
     first, last = words.covering(mentions.start, mentions.end)
     asks_distance = any(stem in _DISTANCE_STEMS for name in names for stem, _ in name)
+    found = (_unit_features if task.unit else _count_features)(words, mentions, names, first)
+    # Small whole numbers are all over any text, so only a count repeats a count.
+    is_small, is_counted = is_among(amounts, range(1, 10)), found.get("counts what is named", np.zeros(len(first))) > 0
+    recounted = np.bincount(mentions.value, is_counted)[mentions.value].clip(1)
+    repeated = np.where(is_counted & is_small, np.log(recounted), repeated)
     return {
         **_rank_among_alike(amounts),
         **_arithmetic(amounts, mentions),
-        **(_unit_features if task.unit else _count_features)(words, mentions, names, first),
+        **found,
         "in a date": in_date(words)[first],
         "another measure": _after_a_qualifier(words, names)[first],
-        # Small whole numbers are all over any text.
-        "small and repeated": repeated * is_among(amounts, range(1, 10)),
+        "repeated": repeated,
+        "small and repeated": repeated * (is_small & ~is_counted),
         "distance": _is_distance(words, first, last) & (not asks_distance),
         "measurement": is_among(mentions.end, ends_of_measurements(words)),
     }
@@ -88,7 +93,7 @@ def _statement_flags(words: TokenisedText) -> Array:
     return np.array(flags)
 
 
-def option_features(words: TokenisedText, mentions: MentionTable, task: Task, last: Array) -> dict[str, Array]:
+def option_features(words: TokenisedText, mentions: MentionTable, task: Task, first: Array, last: Array) -> dict[str, Array]:
     """Of several grades the highest may count, and of two sides the one that is not followed by "no tumour"."""
     places = {option.key: place for place, option in enumerate(task.options)}
     place = np.array([places.get(key, -1) for key in mentions.keys], np.int64)[mentions.value]
@@ -99,6 +104,7 @@ def option_features(words: TokenisedText, mentions: MentionTable, task: Task, la
         & _is_numbered(task)
         & (place == place[stated].max(initial=-1))
         & (place > place[stated].min(initial=0xFFFF)),
+        "ends a range": stated & take_or_zero(words.is_one_of(("-", "–", "to")), first - 1) & is_among(first - 2, last[stated]),
         "negation follows": negations.take(last + 16, mode="clip") > negations[last + 1],
     }
 
@@ -194,7 +200,7 @@ def _count_features(
         "numerator": (role if counts else fraction_roles(words)[first]) == NUMERATOR,
         "denominator": (role if counts else fraction_roles(words)[first]) == DENOMINATOR,
         "below another count": is_part & (part < max((count.part.value for count in counts if count.part), default=0)),
-        "part of a sum": is_among(mentions.end, mentions.end[is_total]) & ~is_its_total,
+        "part of a sum": is_among(mentions.end, mentions.end[mentions.match_type == DENSE_COLUMN["sum"]]) & ~is_its_total,
     }
 
 
