@@ -16,7 +16,9 @@ from chartsift.ml.protocol import Span
 
 NUMERATOR, DENOMINATOR = 1, 2
 _MAX_COUNT, _MAX_SUMMED = 200, 30
-_OUT_OF = re.compile(r"\)?\s{0,3}(?:(?P<slash>/)|[-.]?\s{0,3}\(?(?:out\W{1,3})?of(?: the| a total of)?\.?)\s{0,3}", re.I)
+_OUT_OF = re.compile(
+    r"\)?\s{0,3}(?:(?P<slash>/)|[-.]?\s{0,3}\(?(?:out\W{1,3})?of(?: the| a total of)?\.?)\s{0,3}", re.I
+)
 _IN_BRACKETS = re.compile(r"\s{0,2}\(")
 _JOINED_BEFORE = re.compile(r"(?:[\w/#]|\d[-.,:] ?|#\s|\b(?i:page|level|part|no\.?|nos\.?|and|grade):? )\Z")
 _NO_FRACTION_BEFORE = re.compile(r"(?:[\w/]|\b(?i:page|p)\.? ?)\Z")

@@ -45,7 +45,7 @@ _ROLE_SCALES = np.array([3.2, 1.6, 1.6, 4.8], np.float32)
 _BEFORE = np.array([0.6, 0.6, 0.5, 0.4, 0.3, 0.3, 0.2, 0.2])
 _AFTER = np.array([0.5, 0.5, 0.4, 0.3, 0.2, 0.2])
 _SCALES = {"choice": 0.85, "text": 1.5, "code": 1.5}
-_DEFAULT_SCALE = 1.2
+_DEFAULT_SCALE = 1.5
 _INSIDE = 5
 _LABEL_WORDS = 4
 _NEAR_WORDS = slice(len(_BEFORE) + len(_AFTER) + _LABEL_WORDS + 9)
@@ -214,7 +214,10 @@ def _surroundings(words: TokenisedText, first: Array, last: Array) -> tuple[_Col
 
 
 def _words_nearby(words: TokenisedText, places: Array) -> Iterator[SparseFeature]:
-    left, right = (take_or_zero(words.stem, side) for side in words.around(places, places, len(_BEFORE), len(_AFTER)))
+    left, right = (
+        take_or_zero(words.stem, side)
+        for side in words.around(*statements_of(words).read_at(places, places), len(_BEFORE), len(_AFTER))
+    )
     start, end = statements_of(words).label[places].T
     label = words.around(end, end - 1, _LABEL_WORDS, 0)[0]
     layout = layout_of(words)
@@ -236,8 +239,9 @@ def _words_nearby(words: TokenisedText, places: Array) -> Iterator[SparseFeature
 
 
 def _context(words: TokenisedText, places: Array) -> Iterator[SparseFeature]:
-    l1, l2, l3 = take_or_zero(words.stem, places[:, None] - [1, 2, 3]).T
-    r1, r2, r3 = take_or_zero(words.stem, places[:, None] + [1, 2, 3]).T
+    first, last = statements_of(words).read_at(places, places)
+    l1, l2, l3 = take_or_zero(words.stem, first[:, None] - [1, 2, 3]).T
+    r1, r2, r3 = take_or_zero(words.stem, last[:, None] + [1, 2, 3]).T
     kinds_before, kinds_after = (
         take_or_zero(words.char_class, places[:, None] - [1, 2]).T,
         take_or_zero(words.char_class, places[:, None] + [1, 2]).T,
@@ -310,7 +314,12 @@ def _token_edges(words: TokenisedText) -> tuple[Array, Array]:
     opens = (
         words.opens_line[:-1] | (before == hash_of(".")) | (words.section != take_or_zero(words.section, places - 1))
     )
-    listed = opens & take_or_zero(words.is_one_of(".):-"), places + 1) & ~words.opens_line[1:] & ~words.opens_line.take(places + 2, mode="clip")
+    listed = (
+        opens
+        & take_or_zero(words.is_one_of(".):-"), places + 1)
+        & ~words.opens_line[1:]
+        & ~words.opens_line.take(places + 2, mode="clip")
+    )
     starts = [
         tight[:-1] & solid_1,
         tight[:-1] & take_or_zero(tight, places - 1) & solid_2 & ~solid_1,

@@ -103,15 +103,14 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
     is_labelled = (label[1] > label[0]) & is_next
     if not in_name.any():
         return {"under another label": is_labelled}
-    left, right = words.around(first, last, _REACH, _REACH)
+    left, right = words.around(*statements.read_at(first, last), _REACH, _REACH)
     own = statements.number[first][:, None]
     near_left, near_right = (
         0.7 ** np.arange(_REACH) * np.where(statements.number[side] == own, 1, _ACROSS_STATEMENTS)
         for side in (left, right)
     )
     # A label applies only to the first number after it.
-    unspent = numbers[first] == numbers[left[:, 0] + 1]
-    near_left *= np.where(is_stacked, _ACROSS_STATEMENTS, 1)[:, None]
+    unspent = (numbers[first] == numbers[left[:, 0] + 1]) | is_stacked
     on_page = (layout.beside[first], layout.above[first]) if layout else (np.full((len(first), 1), -1),) * 2
 
     @cache

@@ -28,6 +28,11 @@ class Statements:
     is_stacked: Array
     """It is in a column of values that follows a column of labels, so the words just before it are not its own."""
 
+    def read_at(self, first: Array, last: Array) -> tuple[Array, Array]:
+        """Where these spans stand in reading order: a stacked value is read straight after its label."""
+        is_stacked, end = self.is_stacked[first], self.label[first, 1]
+        return np.where(is_stacked, end, first), np.where(is_stacked, end - 1, last)
+
 
 @cached_per_text
 def statements_of(words: TokenisedText) -> Statements:

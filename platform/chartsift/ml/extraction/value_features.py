@@ -93,7 +93,9 @@ def _statement_flags(words: TokenisedText) -> Array:
     return np.array(flags)
 
 
-def option_features(words: TokenisedText, mentions: MentionTable, task: Task, first: Array, last: Array) -> dict[str, Array]:
+def option_features(
+    words: TokenisedText, mentions: MentionTable, task: Task, first: Array, last: Array
+) -> dict[str, Array]:
     """Of several grades the highest may count, and of two sides the one that is not followed by "no tumour"."""
     places = {option.key: place for place, option in enumerate(task.options)}
     place = np.array([places.get(key, -1) for key in mentions.keys], np.int64)[mentions.value]
@@ -104,7 +106,9 @@ def option_features(words: TokenisedText, mentions: MentionTable, task: Task, fi
         & _is_numbered(task)
         & (place == place[stated].max(initial=-1))
         & (place > place[stated].min(initial=0xFFFF)),
-        "ends a range": stated & take_or_zero(words.is_one_of(("-", "–", "to")), first - 1) & is_among(first - 2, last[stated]),
+        "ends a range": stated
+        & take_or_zero(words.is_one_of(("-", "–", "to")), first - 1)
+        & is_among(first - 2, last[stated]),
         "negation follows": negations.take(last + 16, mode="clip") > negations[last + 1],
     }
 
@@ -200,7 +204,8 @@ def _count_features(
         "numerator": (role if counts else fraction_roles(words)[first]) == NUMERATOR,
         "denominator": (role if counts else fraction_roles(words)[first]) == DENOMINATOR,
         "below another count": is_part & (part < max((count.part.value for count in counts if count.part), default=0)),
-        "part of a sum": is_among(mentions.end, mentions.end[mentions.match_type == DENSE_COLUMN["sum"]]) & ~is_its_total,
+        "part of a sum": is_among(mentions.end, mentions.end[mentions.match_type == DENSE_COLUMN["sum"]])
+        & ~is_its_total,
     }
 
 
