@@ -45,9 +45,14 @@ class Reconciled:
         }
 
 
+def needs_reconciling(form: Form, suggestions: Iterable[Suggestion]) -> bool:
+    """Without formulas and limits, values can still be of two sides."""
+    return form.has_rules or any("subject" in value for one in suggestions for value in one.values)
+
+
 def reconcile(form: Form, settled: Mapping[int, Reply], suggestions: Mapping[int, Suggestion]) -> Reconciled:
     """`settled` replies never change, and take the place of their questions' suggestions."""
-    if not form.has_rules:
+    if not needs_reconciling(form, suggestions.values()):
         return Reconciled(form, ConsistentForm(), {})
     suggestions = {pk: one for pk, one in suggestions.items() if pk not in settled}
     replies = {pk: suggested_reply(form, one) for pk, one in suggestions.items()} | dict(settled)

@@ -6,7 +6,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 
 from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, Reply, default_reply, distinct_values
-from chartsift.apps.annotation.calculations import reconcile
+from chartsift.apps.annotation.calculations import needs_reconciling, reconcile
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Suggestion
 from chartsift.apps.annotation.repeating_groups import match_rows, renumbered, row_count
@@ -56,14 +56,14 @@ def resolve_questions(form: Form, subject: Subject, responses: Mapping[int, Resp
     """Resolve each question that is asked at the subject's level."""
     responses = with_rows_matched(form, responses)
     resolutions = _resolve_each(form, subject, responses)
-    if not form.has_rules:
+    suggestions = {pk: suggestion for pk in resolutions if (suggestion := responses[pk].suggestion)}
+    if not needs_reconciling(form, suggestions.values()):
         return resolutions
     settled = {
         pk: one.reply
         for pk, one in resolutions.items()
         if one.state not in (None, *Fact.BY_MODEL) or (one.state is None and (one.counted or pk in subject.sent_back))
     }
-    suggestions = {pk: suggestion for pk in resolutions if (suggestion := responses[pk].suggestion)}
     revised = {
         pk: replace(responses[pk], suggestion=s) for pk, s in reconcile(form, settled, suggestions).revised.items()
     }

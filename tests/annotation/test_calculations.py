@@ -4,7 +4,7 @@ import pytest
 
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.labelling import assignments, queue
-from chartsift.apps.annotation.models import Exposure, Fact, Question
+from chartsift.apps.annotation.models import Exposure, Fact, Question, Suggestion
 from chartsift.apps.annotation.questions import files
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.text import ReadingSpan
@@ -104,6 +104,17 @@ def test_neither_side_of_a_contradiction_is_accepted_without_a_person(document):
     suggest(document, "category", "T1", confidence=0.9, is_accepted=True)
     found = facts_of(document)
     assert ("size" in found, found["category"]) == (False, ("suggested", ["t1"]))
+
+
+def test_a_form_keeps_to_the_side_that_it_is_about(project, manager):
+    load(manager, "- {name: Side, options: [Left, Right]}\n- {name: Length, kind: number}")
+    document = add_document(project, "Left: a cyst. Right: a mass of 25 mm.")
+    suggest(document, "length", "25")
+    Suggestion.objects.update(values=[Suggestion.objects.get().values[0] | {"subject": "Right"}])
+    suggest(document, "side", "right")
+    assert facts_of(document)["length"] == ("suggested", ["25"])
+    suggest(document, "side", "left")
+    assert "length" not in facts_of(document)
 
 
 def test_a_blind_annotators_calculations_rest_only_on_their_own_answers(document, project, annotator, api_as):

@@ -24,6 +24,10 @@ EXAMINED, INVOLVED = Task("Nodes examined", "number"), Task("Nodes positive", "n
 SIDE = Task("Side", options=options("Left", "Right"))
 DRUGS = Task("Drugs", many=True, options=options("Insulin", "Statin", "Aspirin"))
 SODIUM = Task("Sodium", "number")
+PULSE, FRACTION = Task("Heart rate", "number"), Task("Ejection fraction", "number", unit="%")
+WEIGHT, NODULE = Task("Weight", "number", unit="kg"), Task("Nodule size", "number", unit="mm")
+GRADE = Task("Grade", options=options("G1", "G2", "G3", "G4"))
+TYPE = Task("Histology", options=options("Ductal carcinoma", "Lobular carcinoma"))
 LENGTH = Task("Tumour size", "number", unit="mm")
 
 
@@ -89,6 +93,34 @@ LENGTH = Task("Tumour size", "number", unit="mm")
         (LENGTH, "Tumour size: 8-12 mm", "8 to 12"),
         (Task("Left kidney", "number", unit="cm"), "Right kidney: 10.2 cm. Left kidney: 11.4 cm.", "11.4"),
         (Task("Left kidney", "number", unit="cm"), "Right kidney: 10.2 cm.", None),
+        (NODULE, "A 4 mm solid nodule, 2 cm from the pleura.", "4"),
+        (NODULE, "The nodule in the upper lobe measures 1.9 x 2.3 cm. Aorta 3 cm.", "23"),
+        (NODULE, "The nodule, previously 6 mm, now measures 9 mm.", "9"),
+        (NODULE, "Nodule seen in 2019.", None),
+        (FRACTION, "EF 35%. FS 20%.", "35"),
+        (FRACTION, "The ejection fraction rose from 25% to 45%.", "45"),
+        (FRACTION, "Ejection fraction 45%, up from 25%.", "45"),
+        (WEIGHT, "Weight 80 kg (03/14/2024), 78 kg (05/20/2024).", "78"),
+        (WEIGHT, "Date        Weight\n2024-06-01  71\n2023-06-03  75", "71"),
+        (WEIGHT, "Weight 92 kg, target weight 85 kg.", "92"),
+        (WEIGHT, "Weight loss of 6 kg.", None),
+        (Task("Age", "number"), "A 67-year-old man with 3 days of cough. His father died at age 60.", "67"),
+        (GRADE, "Grade 2/6 systolic murmur.", None),
+        (GRADE, "Grade II of VI murmur.", None),
+        (GRADE, "Grade 2 of 3.", "G2"),
+        (GRADE, "Nuclear grade 314", "G3"),
+        (GRADE, "Nuclear grade IIIIV", "G2"),
+        (GRADE, "Grade 2-3.", "G3"),
+        (GRADE, "Ductal carcinoma in situ, grade 3.", None),
+        (GRADE, "Invasive carcinoma, grade 1. DCIS, grade 3.", "G1"),
+        (LENGTH, "Size of DCIS: 18 mm", None),
+        (TYPE, "In situ ductal carcinoma.", None),
+        (TYPE, "Non-invasive ductal carcinoma.", None),
+        (TYPE, "Ductal carcinoma, in situ and invasive.", "Ductal carcinoma"),
+        (SIDE, "DCIS of the left breast.", "Left"),
+        (STAGE, "Blocks t1 to t6 hold the rest.", None),
+        (INVOLVED, "Metastases in lymph nodes (No II/XXII).", "2"),
+        (EXAMINED, "A single (of 12) lymph node is positive.", "12"),
     ],
 )
 def test_before_any_answer_a_field_takes_only_what_the_text_says_of_it(task, text, wanted):
@@ -142,7 +174,7 @@ def test_counts_are_added_once_and_only_for_what_the_field_counts():
     [
         (LENGTH, "Left breast\nTumour size: 12 mm\nRight breast\nTumour size: 30 mm", {"Left": "12", "Right": "30"}),
         (ER, "Tumour 1: ER positive.\nTumour 2: ER negative.", {"Tumour 1": "Positive", "Tumour 2": "Negative"}),
-        (SODIUM, "Test\t2024-05-01\t2024-05-03\nSodium\t131\t138", {"2024-05-01": "131", "2024-05-03": "138"}),
+        (PULSE, "Test\t2024-05-01\t2024-05-03\nHeart rate\t131\t138", {"2024-05-01": "131", "2024-05-03": "138"}),
     ],
 )
 def test_with_two_subjects_each_value_is_offered_with_its_own(task, text, wanted):
@@ -150,6 +182,22 @@ def test_with_two_subjects_each_value_is_offered_with_its_own(task, text, wanted
     offered = [found for found in prediction.chosen + prediction.runners_up if found.subject]
     assert {found.subject: found.value for found in offered} == wanted
     assert [found.uncertain for found in prediction.chosen] == [True]
+
+
+def test_with_both_sides_every_field_prefers_the_same_one():
+    text = (
+        "A. Left breast, excision: Grade 3. ER negative. No tumour in 2 nodes (0/2).\n"
+        "B. Right breast, mastectomy: Invasive carcinoma with necrosis, grade 1. ER positive. Tumour in 9 nodes (1/9)."
+    )
+    found = [suggestion(taught(task, []), text).chosen[0] for task in (SIDE, GRADE, ER, EXAMINED)]
+    assert [(one.value, one.subject) for one in found] == [(one, "Right") for one in ("Right", "G1", "Positive", "9")]
+
+
+def test_a_value_in_a_column_of_values_is_read_with_its_label():
+    learner = taught(
+        Task("Fee", "number"), [(f"Booking fee: {n}\nFee due: {n + 40}\nPaid: 90", str(n + 40)) for n in range(11, 19)]
+    )
+    assert values(learner, "Booking fee\nFee due\nPaid\n21\n61\n90") == ["61"]
 
 
 def test_a_model_saved_with_the_first_features_still_predicts(tmp_path):

@@ -9,7 +9,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
 from chartsift.ml.extraction.layout import layout_of
-from chartsift.ml.extraction.numbers import in_reference_range, units_of
+from chartsift.ml.extraction.numbers import in_date, in_reference_range, units_of
 from chartsift.ml.extraction.statements import statements_of
 from chartsift.ml.extraction.tokens import (
     Array,
@@ -99,7 +99,8 @@ def name_features(words: TokenisedText, first: Array, last: Array, names: Sequen
     label, heading = statements.label[first].T, statements.heading[first].T
     is_stacked, in_name = statements.is_stacked[first], named_tokens(words, names)
     numbers = np.concatenate([[0], np.cumsum(words.is_number & ~in_name & ~in_reference_range(words))])
-    is_next = (numbers[first] == numbers[label[1]]) | is_stacked
+    # A row's label also applies to each column that a date heads.
+    is_next = (numbers[first] == numbers[label[1]]) | is_stacked | take_or_zero(in_date(words), heading[1] - 1)
     is_labelled = (label[1] > label[0]) & is_next
     if not in_name.any():
         return {"under another label": is_labelled}

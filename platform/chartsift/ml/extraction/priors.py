@@ -72,7 +72,7 @@ PRIORS: dict[str, tuple[float, float]] = {
     "in a date": (-3, 1),
     "about disease in situ": (-9, 3),
     "of the other side": (-3, 1),
-    "ends a range": (1, 1),
+    "starts a range": (-3, 1.5),
     "negation follows": (0, 1),
     # The mention among the others.
     "repeated": (0, 0.8),

@@ -66,13 +66,12 @@ def headed_sides(words: TokenisedText) -> Array:
     sides = np.zeros(len(words.tokens), np.int64)
     said = sum(side * words.is_one_of(spellings) for side, spellings in enumerate(_SIDE_WORDS, 1))
     statement, colons = statements_of(words).number, np.flatnonzero(words.is_one_of(":"))
-    headings = {}
+    headings: dict[int, int] = {}
     for at in np.flatnonzero(said).tolist() if len(colons) else ():
         colon = colons[min(colons.searchsorted(at), len(colons) - 1)]
         if 0 < colon - at <= _MAX_HEADING and statement[colon] == statement[at] and words.line[colon] == words.line[at]:
-            headings[max(statement.searchsorted(statement[at]), words.line.searchsorted(words.line[at]))] = np.asarray(
-                said
-            )[at]
+            starts = statement.searchsorted(statement[at]), words.line.searchsorted(words.line[at])
+            headings[int(max(starts))] = np.asarray(said)[at]
     if len(set(headings.values())) < len(_SIDE_WORDS):
         return sides
     specimens = words.covering([start for start, _ in _specimens(words)], 0)[0].tolist()

@@ -106,9 +106,9 @@ def option_features(
         & _is_numbered(task)
         & (place == place[stated].max(initial=-1))
         & (place > place[stated].min(initial=0xFFFF)),
-        "ends a range": stated
-        & take_or_zero(words.is_one_of(("-", "–", "to")), first - 1)
-        & is_among(first - 2, last[stated]),
+        "starts a range": take_or_zero(words.is_one_of(("-", "–", "to")), last + 1)
+        & is_among(last + 2, first[stated])
+        & _is_numbered(task),
         "negation follows": negations.take(last + 16, mode="clip") > negations[last + 1],
     }
 
