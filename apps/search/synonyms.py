@@ -156,7 +156,7 @@ def _thesaurus() -> tuple[dict[tuple[str, ...], list[str]], frozenset[str]]:
     data = tomllib.loads((files(__package__) / "synonyms.toml").read_text(encoding="utf-8"))
     groups = [[part.split(", ") for part in line.split(" > ")] for line in data["names"]]
     groups += [[[entry.name, *entry.synonyms]] for entry in (*lab_tests(), *drugs())]
-    names = defaultdict(list)
+    names: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for same, *kinds in groups:
         for key in dict.fromkeys(map(_key, same)):
             names[key] += [name for part in (same, *kinds) for name in part]

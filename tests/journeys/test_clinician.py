@@ -73,8 +73,8 @@ def test_a_clinician_undoes_moves_and_dates_on_a_phone(project, manager, clinici
         project, "Exam date: 12 June 2025\nNew pneumonia.", title="outside_chest_xray.pdf", patient=wrong
     )
     older = add_document(project, "No pneumonia.", patient=right, clinical_date=date(2025, 1, 1))
-    add_suggestion(scan, finding, "positive", 0.95)
-    add_suggestion(older, finding, "negative", 0.95)
+    add_suggestion(scan, finding, "positive", 0.95, has_evidence=True)
+    add_suggestion(older, finding, "negative", 0.95, has_evidence=True)
     indexing.index_slice(project.pk)
 
     tab = visit(clinician, "inbox/", viewport={"width": 390, "height": 800})

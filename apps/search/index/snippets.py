@@ -47,7 +47,7 @@ def snippets(search: Search, document_ids: Iterable[int], *, most: int = 2) -> d
 def hits(search: Search, texts: dict[int, JoinedText], most: int | None = MAX_HITS) -> dict[int, list[list[Offsets]]]:
     """For each document, the offsets in its text of each word or phrase that it has."""
     # A word's synonyms have its place in the query, and count as the same word.
-    by_place = defaultdict(list)
+    by_place: dict[Offsets, list[str]] = defaultdict(list)
     for term in search.words:
         by_place[term.at] += search.compiler.expand(term).patterns()
     patterns = [re.compile("|".join(each)) for each in by_place.values() if each]
