@@ -58,7 +58,7 @@ class StatementSerializer(serializers.Serializer[Any]):
     date = serializers.DateField(
         source="source.date",
         allow_null=True,
-        help_text="Of the report that gives it, which may be part of the document.",
+        help_text="When it was collected, or else that of the report within the document.",
     )
 
 

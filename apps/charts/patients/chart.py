@@ -149,15 +149,17 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
 
     excluded = Subject.objects.filter(document__in=documents, state=Subject.State.EXCLUDED).values_list("pk", flat=True)
     left_out = set(excluded)
-    counted = sorted((f for f in facts if f.subject_id not in left_out), key=lambda f: sources(f).date or date.max)
+    counted = [fact for fact in facts if fact.subject_id not in left_out]
     results, drugs = flowsheet(form, counted, sources), mentioned_drugs(form, counted, sources)
+    for row in (result.row for test in results for result in test.results if result.collected):
+        sources.add_collection_date(row.fact, row.cells["lab_date"])
     tabled = {question.pk for key in (TEST, DRUG) for question in questions_of_group(form, key)}
     by_question: dict[Question, list[Fact]] = {
         question: [] for question in form.live() if question.level != Level.PATIENT and question.pk not in tabled
     }
-    for fact in counted:
-        if form.questions[fact.question_id] in by_question:
-            by_question[form.questions[fact.question_id]].append(fact)
+    asked = (fact for fact in counted if form.questions[fact.question_id] in by_question)
+    for fact in sorted(asked, key=lambda fact: sources(fact).date or date.max):
+        by_question[form.questions[fact.question_id]].append(fact)
     values = {question: found for question, found in by_question.items() if not _DOCUMENT_TYPE.fullmatch(question.key)}
     latest = _latest(form, values, sources)
     listed = [fact for fact in facts if fact.question_id not in tabled or fact.state == Fact.State.DISPUTED]

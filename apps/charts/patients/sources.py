@@ -1,7 +1,8 @@
 """Where on a patient's documents a value or a word stands, and the date of the report there."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 from chartsift.apps.annotation.models import Fact, Subject
@@ -38,10 +39,21 @@ class FactSources:
         self._of_reading = dict(readings.values_list("pk", "page__number"))
         self._of_subject = dict(subjects.values_list("pk", "page__number"))
         self._sources: dict[tuple[int, int | None], Source] = {}
+        self._dates: dict[int, list[tuple[int, int, Fact]]] = defaultdict(list)
+
+    def add_collection_date(self, value: Fact, collected: Fact) -> None:
+        """From now on, a fact that has this lab value as its evidence has its date, and not its report's."""
+        for span in value.spans[:1]:
+            self._dates[span["reading"]].append((span["start"], span["end"], collected))
 
     def __call__(self, fact: Fact) -> Source:
         page = self._of_reading.get(fact.spans[0]["reading"]) if fact.spans else self._of_subject.get(fact.subject_id)
         place = fact.document_id or 0, page
         if place not in self._sources:
             self._sources[place] = source_at(self._contents[place[0]], page)
+        for span in fact.spans[:1] if (fact.number, fact.low, fact.high) != (None, None, None) else ():
+            for start, end, collected in self._dates.get(span["reading"], ()):
+                if start < span["end"] and span["start"] < end:
+                    is_proposed = collected.state in Fact.BY_MODEL
+                    return replace(self._sources[place], date=collected.date, is_date_proposed=is_proposed)
         return self._sources[place]

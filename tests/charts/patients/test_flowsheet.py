@@ -98,6 +98,16 @@ def test_a_value_that_a_later_report_quotes_gets_no_column(report, patient, clin
     assert page.context["flowsheet"]["dates"] == [date(2026, 6, 24), *(date(2025, 6, day) for day in (30, 18, 1))]
 
 
+def test_a_number_question_about_a_result_takes_its_collection_date(project, report, patient, clinician, api_as):
+    question = add_question(project, "creatinine", kind="number")
+    for reported, collected, value in ((7, "2025-06-18", "1.62"), (8, "2025-03-19", "1.3"), (None, "2024-01-01", "1")):
+        document = report(reported and date(2025, reported, 1), ("Creatinine", value, "", collected))
+        add_suggestion(document, question, value, has_evidence=True)
+    chart = api_as(clinician).get(f"{API}/{patient.pk}/").json()
+    assert [(one["fact"]["values"][0]["value"], one["date"]) for one in chart["latest"]] == [("1.62", "2025-06-18")]
+    assert chart["undated"] == []
+
+
 def test_doubt_stays_visible_and_another_patients_page_gives_no_latest(report, patient, clinician, tests_of, pages_as):
     report(None, ("Sodium", "138", "", "2025-01-14"), marks={"is_doubtful": True})
     stray = report(None, *[("Sodium", "120", "", "2025-02-01")] * 4)
