@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from PIL import ImageDraw
+from PIL import ImageDraw, ImageFont
 
 from chartsift.ocr.layout import in_reading_order
 from chartsift.ocr.lines import Box, RecognisedWord
@@ -197,3 +197,13 @@ def test_letters_bullets_and_entries_are_no_boxes(read_page, tmp_path):
     text = read_page(saved(image, tmp_path)).text
     assert "positive" in text
     assert not {"☐", "☒"} & set(text)
+
+
+def test_a_struck_word_in_a_scan_is_left_out_with_a_warning(read_page, tmp_path):
+    image = printed(["There is no free air", "Potassium 44 is underlined"])
+    pen, width = ImageDraw.Draw(image), ImageFont.load_default(28).getlength
+    pen.line((50 + width("There is "), 80, 50 + width("There is no"), 80), 0, 2)
+    pen.line((50, 140, 50 + width("Potassium 44"), 140), 0, 2)
+    page = read_page(saved(image, tmp_path))
+    assert page.text == "There is free air\nPotassium 44 is underlined"
+    assert "struck out" in page.not_read[0]

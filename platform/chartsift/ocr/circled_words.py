@@ -1,5 +1,6 @@
 """Options that were chosen by circling them, which read as ☑ before the circled one and ☐ before the others."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -23,28 +24,25 @@ class Ring(NamedTuple):
 
 def find_rings(ink: np.ndarray, outlines: Outlines) -> list[Ring]:
     """Thin, roughly oval strokes that enclose print."""
-    _, contours, scale, line_height = outlines
+    _, contours, rectangles, scale, line_height = outlines
+    width, height = rectangles[:, 2:].T / line_height
+    sized = np.flatnonzero((height > 1.3) & (height < 5) & (width > 0.7 * height) & (width < 30))
     rings: list[Ring] = []
-    for contour in sorted(contours, key=len, reverse=True):
-        left, top, width, height = cv2.boundingRect(contour)
-        if 1.2 * line_height < height < 5 * line_height and 0.7 * height < width < 30 * line_height:
-            hull, box = (
-                cv2.convexHull(contour) * scale + scale // 2,
-                Box(left, top, left + width, top + height).scaled(scale),
-            )
-            is_new = _is_oval(hull) and not any(ring.box.contains_centre_of(box) for ring in rings)
-            if is_new and _is_drawn_round_print(
-                hull - (left * scale, top * scale), ink[box.window(0)], line_height * scale
-            ):
-                rings.append(Ring(hull, box))
+    for at in sorted(sized, key=lambda at: -width[at]):
+        corner, size = rectangles[at, :2] * scale, rectangles[at, 2:] * scale
+        hull, box = cv2.convexHull(contours[at]) * scale + scale // 2, Box(*corner.tolist(), *(corner + size).tolist())
+        is_new = _is_oval(hull) and not any(ring.box.contains_centre_of(box) for ring in rings)
+        if is_new and _is_drawn_round_print(hull - corner, ink[box.window(0)], line_height * scale):
+            rings.append(Ring(hull, box))
     return rings
 
 
 def _is_oval(hull: np.ndarray) -> bool:
     """An ellipse fills .79 of its rectangle. The hull of a word or a picture has long straight sides."""
+    if len(hull) <= 10 or not 0.7 < cv2.contourArea(hull) / math.prod(cv2.minAreaRect(hull)[1]) < 0.89:
+        return False
     sides = np.linalg.norm((hull - np.roll(hull, 1, 0))[:, 0], axis=1)
-    is_curved = len(hull) > 10 and np.sort(sides)[-2:].sum() < 0.55 * sides.sum()
-    return bool(is_curved and 0.7 < cv2.contourArea(hull) / np.prod(cv2.minAreaRect(hull)[1]) < 0.89)
+    return bool(np.sort(sides)[-2:].sum() < 0.55 * sides.sum())
 
 
 def _is_drawn_round_print(hull: np.ndarray, ink: np.ndarray, line_height: float) -> bool:

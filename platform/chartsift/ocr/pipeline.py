@@ -17,6 +17,7 @@ from chartsift.ocr.geometry import PageGeometry, Rotation
 from chartsift.ocr.layout import in_reading_order
 from chartsift.ocr.lines import Box, Line, bounding_box, mean_confidence, text_of
 from chartsift.ocr.pages import ReadPage, WordBox
+from chartsift.ocr.struck_words import without_struck
 from chartsift.ocr.structure import Structure, find_structure, find_structure_around
 from chartsift.ocr.unread_ink import find_unread_ink
 from chartsift.text.folding import replace_unstorable
@@ -45,6 +46,7 @@ def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: 
         for part in (own, overlays)
     )
     method = "pdf" if overlays and not lines else engine.name
+    lines, struck = without_struck(lines, structure.ruling.page_ink)
     if own:
         # What is left of a letter that stuck out of its box is no word.
         lines = [line for line in lines if mean_confidence([line]) > 0.5]
@@ -53,7 +55,7 @@ def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: 
         lines = [line for line in lines if line not in overlays] + own
     skew = 0 if own or rotation.skew else measured.skew
     page = _assemble(number, lines, structure, rotation.size(grey.shape), skew, measured, method, overlays)
-    page = replace(page, not_read=decoded.not_read + (engine.warnings if method != "pdf" else ()))
+    page = replace(page, not_read=decoded.not_read + struck + (engine.warnings if method != "pdf" else ()))
     if not keep_image:
         return page
     image, image_type = images.encode(images.straighten(decoded.pixels, rotation))
@@ -68,6 +70,7 @@ def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
     rotation, lines, structure = Rotation(), list[Line](), Structure(grey)
     if measured.has_marks:
         rotation, lines, structure = _read_upright(grey, replace(measured, skew=0), engine)
+    lines, struck = without_struck(lines, structure.ruling.page_ink)
     page = _assemble(1, lines, structure, rotation.size(grey.shape), measured.skew, measured, engine.name)
     words, back = [], Rotation(-rotation.quarters)
     for word in page.words:
@@ -75,7 +78,7 @@ def read_stored_image(image: bytes, engine: Engine) -> ReadPage:
         words.append(replace(word, **box._asdict()))
     media_type = Image.MIME[str(stored.format)]
     unread_ink = tuple(back.move(Box(*box), (1, 1)) for box in page.unread_ink)
-    page = replace(page, words=tuple(words), unread_ink=unread_ink, not_read=engine.warnings)
+    page = replace(page, words=tuple(words), unread_ink=unread_ink, not_read=struck + engine.warnings)
     return replace(page, width=stored.width, height=stored.height, image_type=media_type)
 
 

@@ -1,5 +1,6 @@
 """A page's ink, and the ruled lines in it that part a table's cells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -24,7 +25,8 @@ class Outlines(NamedTuple):
     """The ink at a coarser scale, at which letters run together and broken strokes close, and its contours."""
 
     ink: np.ndarray
-    contours: list[np.ndarray]
+    contours: Sequence[np.ndarray]
+    rectangles: np.ndarray  # the left, top, width and height of each
     scale: int  # pixels of the page to each of its own
     line_height: float
 
@@ -33,7 +35,8 @@ def find_outlines(ink: np.ndarray, line_height: float) -> Outlines:
     scale = max(1, int(line_height / 9.5))
     coarse = np.ascontiguousarray(cv2.dilate(ink, np.ones((scale, scale), np.uint8), anchor=(0, 0))[::scale, ::scale])
     contours = cv2.findContours(coarse, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return Outlines(coarse, [one for one in contours if len(one) > 7], scale, line_height / scale)
+    rectangles = np.array(list(map(cv2.boundingRect, contours)), int).reshape(-1, 4)
+    return Outlines(coarse, contours, rectangles, scale, line_height / scale)
 
 
 def ink_mask(grey: np.ndarray) -> np.ndarray:
@@ -55,17 +58,25 @@ def find_vertical_rules(ink: np.ndarray, line_height: float) -> list[VerticalRul
     rules = []
     for outline in cv2.findContours(bars, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         left, top, width, height = cv2.boundingRect(outline)
-        rows, columns = np.nonzero(
-            bars[top : top + height, left : left + width] & ink[::4][top:, left:][:height, :width]
-        )
+        window = np.s_[top : top + height, left : left + width]
+        rows, columns = np.nonzero(bars[window] & ink[::4][window])
         thickness = len(rows) / height
         if 0.8 < thickness < 0.3 * line_height and height > 2:
             lean, start = np.polyfit(rows, columns + left, 1)
-            # Letters that stand above each other in close lines wander about their common line.
-            if np.std(columns + left - start - lean * rows) < 0.3 * thickness + 0.5:
-                ends = complex(start, 4 * top - 2), complex(start + lean * height, 4 * (top + height))
-                rules.append(VerticalRule(*ends, thickness))
+            rule = VerticalRule(
+                complex(start, 4 * top - 2), complex(start + lean * height, 4 * (top + height)), thickness
+            )
+            rules += [rule] if _is_unbroken_and_bare(rule, ink) else []
     return rules
+
+
+def _is_unbroken_and_bare(rule: VerticalRule, ink: np.ndarray) -> bool:
+    """Letters that stand above each other in close lines have gaps between them, and strokes to their sides."""
+    top, bottom, thickness = rule
+    rows, reach = np.arange(max(0, round(top.imag) + 4), min(len(ink), round(bottom.imag) - 4)), int(thickness / 2) + 3
+    middle = np.interp(rows, (top.imag, bottom.imag), (top.real, bottom.real)).round().astype(int)
+    across = ink[rows[:, None], (middle[:, None] + np.arange(-reach, reach + 1)).clip(0, ink.shape[1] - 1)]
+    return bool(across[:, 2:-2].any(1).mean() > 0.9 and across[:, [0, 1, -2, -1]].any(1).mean() < 0.3)
 
 
 @dataclass(frozen=True)

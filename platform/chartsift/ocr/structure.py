@@ -36,7 +36,7 @@ def find_structure_around(own: Sequence[Line], grey: np.ndarray, unread: np.ndar
     if unread.min() > 200 and not any("☐" in word.text for word in words):
         return Structure(unread)
     found = find_structure(grey, 0.8 * float(np.median([word.box.height for word in words])), own)
-    return replace(found, print_only=np.maximum(found.print_only, unread))
+    return replace(found, print_only=np.where(found.print_only == grey, unread, found.print_only))
 
 
 def find_structure(grey: np.ndarray, line_height: float, own: Sequence[Line] = ()) -> Structure:

@@ -33,24 +33,7 @@ class TickBox(NamedTuple):
 
 
 def find_tick_boxes(grey: np.ndarray, ink: np.ndarray, outlines: Outlines) -> list[TickBox]:
-    least, most = max(MIN_PIXELS, SIZES[0] * outlines.line_height), SIZES[1] * outlines.line_height
-    sums = cv2.integral(outlines.ink // 255)
-    # Only level and upright strokes are kept for squares, which leaves out a tick's.
-    strokes = cv2.bitwise_or(straight_runs(outlines.ink, 1, 0.7 * least), straight_runs(outlines.ink, 0.7 * least, 1))
-    frames = cv2.findContours(strokes, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-    shapes = {
-        *(
-            box
-            for box, area in _standing_apart(frames, sums, least, most)
-            if area > 0.75 and box.width < 1.6 * box.height
-        ),
-        *(
-            box
-            for box, area in _standing_apart(outlines.contours, sums, least, most)
-            if area > 0.65 and box.width < 1.2 * box.height
-        ),
-    }
-    candidates = [box.scaled(outlines.scale) for box in sorted(shapes)]
+    candidates = [box.scaled(outlines.scale) for box in _candidates(outlines)]
     # A solid shape is a bullet, unless it is in line with boxes.
     hollow = [box for box in candidates if ink[box.window(-0.2 * box.height)].mean() < 240]
     certain, found = _judged(hollow, grey, CERTAIN, []), list[TickBox]()
@@ -61,25 +44,41 @@ def find_tick_boxes(grey: np.ndarray, ink: np.ndarray, outlines: Outlines) -> li
     return found
 
 
-def _standing_apart(
-    contours: Sequence[np.ndarray], sums: np.ndarray, least: float, most: float
-) -> Iterator[tuple[Box, float]]:
-    """The shapes that have more room beside them than letters have, and the share of its rectangle that each fills.
-
-    `sums` is the integral image of the ink.
-    """
-    left, top, width, height = np.array(list(map(cv2.boundingRect, contours)), int).reshape(-1, 4).T
-    right, bottom = left + width, top + height
+def _candidates(outlines: Outlines) -> Iterator[Box]:
+    """Closed square or round shapes with more room beside them than letters have, and squares within tall shapes."""
+    ink, contours, rectangles, _, line_height = outlines
+    least, most = max(MIN_PIXELS, SIZES[0] * line_height), SIZES[1] * line_height
+    left, top, width, height = rectangles.T
+    right, bottom, sums = left + width, top + height, cv2.integral(ink & 1)
 
     def inked(near: np.ndarray, reach: float) -> np.ndarray:
         far = np.clip(near + np.round(reach * height).astype(int), 0, sums.shape[1] - 1)
         return abs(sums[bottom, far] - sums[top, far] - sums[bottom, near] + sums[top, near]) / abs(reach * height**2)
 
-    is_apart = np.maximum(inked(left, -0.3), inked(right, 0.3)) < 0.22
-    is_apart &= np.minimum(inked(left, -0.7), inked(right, 0.7)) < 0.1
-    for at in np.flatnonzero(is_apart & (least <= height) & (height < most) & (width > 0.8 * height)).tolist():
-        area = cv2.contourArea(contours[at]) / ((width[at] - 1) * (height[at] - 1))
-        yield Box(*map(float, (left[at], top[at], right[at], bottom[at]))), area
+    has_room = (np.minimum(inked(left, -0.7), inked(right, 0.7)) < 0.1) & (least <= height) & (width > 0.6 * height)
+    is_apart = (np.maximum(inked(left, -0.3), inked(right, 0.3)) < 0.22) & (width < 1.6 * height) & (height < most)
+    is_tall = (height > 1.3 * line_height) & (height < 1.5 * most) & (width < 8 * height)
+    for at in np.flatnonzero(has_room & (is_apart | is_tall)):
+        box = Box(*map(int, (left[at], top[at], right[at], bottom[at])))
+        if (
+            is_apart[at]
+            and box.width > 0.8 * box.height
+            and _fills(contours[at], 0.68 if box.width < 1.2 * box.height else 0.85)
+        ):
+            yield box
+        if box.height > line_height and not _fills(contours[at], 0.85):
+            # Level and upright strokes leave out a tick that runs over the edge.
+            part = ink[box.window(0)]
+            strokes = straight_runs(part, 1, 0.7 * least) | straight_runs(part, 0.7 * least, 1)
+            for frame in cv2.findContours(strokes, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=box[:2])[0]:
+                x, y, across, down = cv2.boundingRect(frame)
+                if least <= down < most and 0.8 < across / down < 1.3 and _fills(frame, 0.8):
+                    yield Box(x, y, x + across, y + down)
+
+
+def _fills(contour: np.ndarray, share: float) -> bool:
+    _, _, width, height = cv2.boundingRect(contour)
+    return cv2.contourArea(contour) > share * (width - 1) * (height - 1)
 
 
 def _judged(candidates: Sequence[Box], grey: np.ndarray, needed: float, known: Iterable[TickBox]) -> list[TickBox]:
@@ -110,10 +109,8 @@ def _matches(found: list[TickBox], ink: np.ndarray) -> list[Box]:
     corners = np.array([one.box for one in found]).reshape(-1, 2, 2)
     centres, size = corners.mean(1), np.median(corners[:, 1] - corners[:, 0], axis=0)
     top, zoom = max(0, round(centres[:, 1].min() - 14 * size[1])), TEMPLATE_SIDE / size
-    band = cv2.dilate(
-        ink[top : round(centres[:, 1].max() + 14 * size[1])],
-        np.ones((3, 3), np.uint8) if size[1] > 18 else np.ones((1, 1)),
-    )
+    band = ink[top : round(centres[:, 1].max() + 14 * size[1])]
+    band = cv2.dilate(band, np.ones((3, 3), np.uint8)) if size[1] > 18 else band
     y, x = np.mgrid[-9:9, -9:9] + 0.5
     distance = np.hypot(x, y) if found[0].is_round else np.maximum(abs(x), abs(y))
     on, around = abs(distance - 5.4) < 0.6, abs(distance - 8) < 1

@@ -43,7 +43,7 @@ export class TextSheet {
     this.blocks = cuts.map(({ start, end, table }) => {
       const lines = reading.text.slice(start, end).split("\n").reduce((sum, line) => sum + Math.ceil((line.length + 1) / LINE_UNITS), 0);
       const style = isLong && `content-visibility: auto; contain-intrinsic-block-size: auto ${lines * 1.6}em`;
-      return { start, end, table, node: element("div", { dir: "auto", style, ...(table && { class: "cells", tabindex: 0 }) }) };
+      return { start, end, table, node: element("div", { dir: "auto", style, ...(table && { class: "scroll", tabindex: 0 }) }) };
     });
     this.body.replaceChildren(...this.blocks.map((block) => block.node));
   }
