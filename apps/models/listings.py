@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet, Subquery, Value
+from django.db.models.functions import Coalesce
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
@@ -49,7 +50,10 @@ def suggestions(member: Member, *, key: str = "", document: int | None = None) -
     scopes = [get_model(member.project_id, key)] if key else project_models(member.project_id)
     asked = [q for scope, _ in scopes for q in scope.questions if key.casefold() in ("", q.key.casefold())]
     decided = Fact.objects.filter(subject=OuterRef("subject"), question=OuterRef("question"))
-    found = Suggestion.objects.filter(~Exists(decided.exclude(state__in=Fact.BY_MODEL)), question__in=asked)
+    # As NOT EXISTS, the planner would expect no row, and sort every suggestion for each page.
+    by_people = decided.exclude(state__in=Fact.BY_MODEL).values_list(Value(False))
+    is_open = Coalesce(Subquery(by_people[:1]), Value(True))
+    found = Suggestion.objects.filter(is_open, question__in=asked)
     found = found.exclude(subject__state=Subject.State.SUPERSEDED).select_related("subject__page", "source")
     return found.filter(subject__document=document) if document else found
 

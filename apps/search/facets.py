@@ -6,11 +6,13 @@ A field's own condition is left out of its counts, so each says what choosing th
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from django.contrib.postgres.aggregates import ArrayAgg
 from django.contrib.postgres.fields import ArrayField
-from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet
+from django.db.models import BooleanField, Count, F, Func, Min, Q, QuerySet, Window
+from django.db.models.functions import RowNumber
 
 from chartsift.accounts import audit
 from chartsift.accounts.roles import Right
@@ -110,6 +112,7 @@ class _FacetCounter:
         self.has_patient_ids = of_patients and not search.is_same_document
         self.qualifiers = search.compiler.qualifiers_among(conjuncts(search.tree))
         self.known: dict[Node, list[int]] = {}
+        self._counted: dict[int, list[Any]] = {}
 
     def ids(self, tree: Node) -> list[int]:
         if tree not in self.known:
@@ -137,11 +140,11 @@ class _FacetCounter:
                 self.known[self._others(part)] = (matches + by_miss.get(number, []))[: MAX_COUNT + 1]
 
     def question_facet(self, question: Question) -> Facet:
-        facet, rest = Facet(question.key, question.name), self._others(filters.filter_condition(self.search, question))
+        facet = Facet(question.key, question.name)
         if question.kind in _RANGED:
             return self._ranged(facet, question, question.unit if question.kind == Kind.NUMBER else "YYYY-MM-DD")
         count = self._count_options if question.has_options else self._count_texts
-        return self._choosing(facet, question, rest, list(count(question, rest)))
+        return self._choosing(facet, question, self._rests[question], list(count(question)))
 
     def column_facets(self) -> Iterator[Facet]:
         for name, example in (("date", "YYYY-MM-DD"), ("age", "years")):
@@ -174,13 +177,33 @@ class _FacetCounter:
         rest = self._without(*dropped)
         return rest if self.search.compiler.asks_for_values(rest) else self._without(*dropped, *self.qualifiers)
 
-    def _facts(self, question: Question, rest: Node) -> QuerySet[Fact]:
+    @cached_property
+    def _rests(self) -> dict[Question, And]:
+        listing = (question for question in _filtered_questions(self.search) if question.kind not in _RANGED)
+        return {question: self._others(filters.filter_condition(self.search, question)) for question in listing}
+
+    def _rows_of(self, question: Question) -> list[Any]:
+        """One statement counts all the questions of its sort that share the rest of the query."""
+
+        def sort_of(one: Question) -> tuple[object, ...]:
+            return self._rests[one], one.level == Level.PATIENT, one.has_options
+
+        if question.pk not in self._counted:
+            alike = [other.pk for other in self._rests if sort_of(other) == sort_of(question)]
+            facts = self._facts(alike, self._rests[question], is_personal=question.level == Level.PATIENT)
+            self._counted |= {pk: [] for pk in alike}
+            for pk, *row in _owners_by_option(facts) if question.has_options else _commonest_texts(facts):
+                self._counted[pk].append(row)
+        return self._counted[question.pk]
+
+    def _facts(self, question_ids: list[int], rest: Node, *, is_personal: bool) -> QuerySet[Fact]:
         ids, member = self.ids(rest), self.search.member
-        is_personal = question.level == Level.PATIENT
         facts = Fact.objects.annotate(
             found=F(_OWNERS[self.has_patient_ids, is_personal]), owner=F(_OWNERS[self.of_patients, is_personal])
         )
-        facts = facts.filter(among("found", ids), self.search.compiler.on_fact(And(self.qualifiers)), question=question)
+        facts = facts.filter(
+            among("found", ids), self.search.compiler.on_fact(And(self.qualifiers)), question__in=question_ids
+        )
         if member.may(Right.LABEL) and self._are_few(ids):
             origins = {origin or subject for origin, subject in facts.values_list("origin", "subject")}
             blind = blind_subject_ids(member, origins)
@@ -192,10 +215,9 @@ class _FacetCounter:
             return len(ids) <= SMALL_RESULT
         return Document.objects.filter(among("pk", ids)).values("patient").distinct().count() <= SMALL_RESULT
 
-    def _count_options(self, question: Question, rest: Node) -> Iterator[_ValueCount]:
+    def _count_options(self, question: Question) -> Iterator[_ValueCount]:
         form, owners, confirmed = self.search.form, defaultdict[int, set[int]](set), defaultdict[int, set[int]](set)
-        facts = self._facts(question, rest).filter(option__isnull=False)
-        for option_id, state, ids in facts.values_list("option", "state").annotate(owners=ArrayAgg("owner")):
+        for option_id, state, ids in self._rows_of(question):
             for option in form.lineage(option_id) if option_id in form.options else ():
                 owners[option.pk].update(ids)
                 confirmed[option.pk].update(() if state in Fact.BY_MODEL else ids)
@@ -203,15 +225,9 @@ class _FacetCounter:
             total, depth = len(owners[option.pk]), len(form.lineage(option.pk)) - 1
             yield _ValueCount(option.name, option.key, total, total - len(confirmed[option.pk]), depth)
 
-    def _count_texts(self, question: Question, rest: Node) -> Iterator[_ValueCount]:
-        facts = self._facts(question, rest).filter(status=Status.GIVEN)
-        counted = facts.values("key").annotate(
-            spelling=Min("text"),
-            total=Count("owner", distinct=True),
-            confirmed=Count("owner", distinct=True, filter=~Q(state__in=Fact.BY_MODEL)),
-        )
-        commonest = counted.order_by("-total", "key").values_list("spelling", "total", "confirmed")[:MAX_VALUES]
-        yield from (_ValueCount(text, text, total, total - confirmed) for text, total, confirmed in commonest)
+    def _count_texts(self, question: Question) -> Iterator[_ValueCount]:
+        for text, total, confirmed in self._rows_of(question):
+            yield _ValueCount(text, text, total, total - confirmed)
 
     def _choosing(self, facet: Facet, field: Question | BuiltinField, rest: Node, counted: list[_ValueCount]) -> Facet:
         chosen, is_capped = filters.chosen_values(self.search, field), len(self.ids(rest)) > MAX_COUNT
@@ -232,6 +248,25 @@ class _FacetCounter:
 
     def _ranged(self, facet: Facet, field: Question | BuiltinField, example: str) -> Facet:
         return replace(facet, limits=filters.shown_ends(self.search, field), example=example)
+
+
+def _owners_by_option(facts: QuerySet[Fact]) -> QuerySet[Any, Any]:
+    chosen = facts.filter(option__isnull=False).values_list("question", "option", "state")
+    return chosen.annotate(owners=ArrayAgg("owner"))
+
+
+def _commonest_texts(facts: QuerySet[Fact]) -> QuerySet[Any, Any]:
+    counted = (
+        facts.filter(status=Status.GIVEN)
+        .values("question", "key")
+        .annotate(
+            spelling=Min("text"),
+            total=Count("owner", distinct=True),
+            confirmed=Count("owner", distinct=True, filter=~Q(state__in=Fact.BY_MODEL)),
+        )
+    )
+    placed = counted.annotate(place=Window(RowNumber(), "question", ["-total", "key"])).filter(place__lte=MAX_VALUES)
+    return placed.order_by("place").values_list("question", "spelling", "total", "confirmed")
 
 
 def _spells(typed: str, label: str, value: str) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from django.db import transaction
+from django.db.models import prefetch_related_objects
 from django.shortcuts import get_object_or_404
 
 from chartsift.accounts import audit
@@ -65,6 +66,7 @@ def open_case(member: Member, subject_id: int, *, reveal: bool = False) -> Revie
     audit.record(member, "answers.viewed", subject.patient or subject.document)
     history = list(subject.answers.filter(question__is_built_in=False).select_related("source").order_by("-pk"))
     responses = facts.load_responses([subject.pk])[subject.pk]
+    prefetch_related_objects([answer for part in responses.values() for answer in part.answers], "source")
     resolutions, matched = resolve_questions(form, subject, responses), with_rows_matched(form, responses)
     questions = [
         _reviewed_question(form, subject, form.questions[pk], resolution, matched[pk])
