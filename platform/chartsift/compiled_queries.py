@@ -21,6 +21,7 @@ import psycopg
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import BooleanField, Expression, F, Func, QuerySet, Value
 from django.db.models.query import FlatValuesListIterable, get_related_populators
+from django.db.transaction import TransactionManagementError
 
 Arguments = ParamSpec("Arguments")
 Row = TypeVar("Row")
@@ -89,6 +90,8 @@ class _Statement:
         self.is_of_models = queryset._fields is None  # type: ignore[attr-defined]
 
     def run(self, values: list[Any]) -> list[Any]:
+        if self.compiler.query.select_for_update and not connection.in_atomic_block:
+            raise TransactionManagementError("A lock outside a transaction would hold nothing.")
         rows: Iterable[Any] = run_prepared(self.sql, *values)
         if self.converters:
             rows = map(tuple, self.compiler.apply_converters(rows, self.converters))
