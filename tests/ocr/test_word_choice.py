@@ -60,6 +60,11 @@ def test_only_the_pixels_choose_between_two_words_drugs_or_numbers(pair):
         assert (word.text, word.confidence) == (seen, pytest.approx(0.52, abs=0.01))
 
 
+def test_a_broken_l_is_mended_but_a_ratio_is_not():
+    texts = ["mmol/1.", "mg/dt.", "1.ow", "1/1.", "mg/1.73", "1.Aspirin"]
+    assert [chosen(text, text, 1)[0].text for text in texts] == ["mmol/L", "mg/dL", "Low", *texts[3:]]
+
+
 def test_a_clear_unlisted_name_or_sign_and_another_language_are_left_alone():
     assert chosen("Metoprotol", "Metoprolol", odds=5000)[0].text == "Metoprotol"
     assert chosen("5.9 ↑", "5.9 1", odds=100)[1].text == "↑"

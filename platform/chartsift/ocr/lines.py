@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+# It counts as a number, since mg for mcg is a dose that is wrong by a thousand times.
+DOSE_UNIT = r"(?<![^\W\d])(?i:mc?g|[µμu]g)\b(?!/)"
+
 
 class Box(NamedTuple):
     left: float

@@ -15,7 +15,7 @@ from chartsift.ocr.engines import Engine
 from chartsift.ocr.formats import DecodedPage
 from chartsift.ocr.geometry import PageGeometry, Rotation
 from chartsift.ocr.layout import in_reading_order
-from chartsift.ocr.lines import Box, Line, bounding_box, mean_confidence, text_of
+from chartsift.ocr.lines import DOSE_UNIT, Box, Line, bounding_box, mean_confidence, text_of
 from chartsift.ocr.pages import ReadPage, WordBox
 from chartsift.ocr.struck_words import without_struck
 from chartsift.ocr.structure import Structure, find_structure, find_structure_around
@@ -26,7 +26,7 @@ MIN_UPRIGHT_SCORE = 0.5  # a page that reads worse than this may be lying anothe
 SURE_NUMBER = 0.97  # a number whose confidence is lower is marked as doubtful
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
 
-_VALUE = re.compile(r"[\d☐☑☒]")
+_VALUE = re.compile(rf"[\d☐☑☒]|{DOSE_UNIT}")
 
 
 def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: bool) -> ReadPage:

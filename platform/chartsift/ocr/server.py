@@ -1,6 +1,7 @@
 """The sandboxed process behind an `OcrClient`."""
 
 import contextlib
+import gc
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -110,4 +111,5 @@ class OcrServer:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # Libraries quote the file in their warnings.
+    gc.set_threshold(50_000)  # A page makes that many small objects, and hardly any cycles.
     serve(OcrServer().answer)

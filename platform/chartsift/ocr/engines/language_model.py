@@ -24,16 +24,23 @@ RARE_NAME_SHARE = 0.5  # of an unlisted word's cost
 SWITCH_COST = 1.5  # from letters to figures or back, and from small letters to capitals
 SIGN_COST = 3.0
 ODD_COST = 2.0
+FAINT_SIGN_GAIN = 1.0  # the recogniser misses a decimal point or a comparator more often than it invents one
+BROKEN_LETTER_ODDS = 0.3
 
 _WORD = re.compile(r"[^\W_⁰¹²³⁴-⁹]+")
+_SEPARATOR = re.compile(r"(?<=\d)[.,/:-](?=\d)")
+_FAINT_SIGN = re.compile(r"\d\.\d|[<>]\d")
 # Not in units, such as mL and mEq.
 _SWITCH = re.compile(r"(?<=\d)[OoIlSBZ]|(?<=[^\W\d])\d|(?<=[a-z])(?!(?<=^.)(?:L|I?U|H|Eq)$)[A-Z]|(?<=[A-Z]{2})[a-z]")
 _RARE_SIGN = re.compile(r"[^\w\s.,:;'\"()/%$#&@*+=<>?\-–—‘’“”≤≥°±×]|(?<=[^\W\d])[$]|[$](?=[^\W\d])")
 # 8,77 and 1,488.126 and 090 and 3 -5, and the signs that a speck makes of < and >.
 _ODD_NUMBER = re.compile(r"\d,(?!\d{3}\b)\d|\d\.\d{3}[.,]\d|,\d{3}\.\d{3}\b|^0\d\d?$|\d( -|- )\d|[≤≥]")
+_BROKEN_L = re.compile(r"(?:(?<=\w/)|(?<=\w/[dmuµμ])|(?<=\bm))[1It]\.(?!\d)|[1I]\.(?=[a-z]{2})")  # mmol/1. and 1.ow
 _LOST_EXPONENT = re.compile(r"(?:^|[x×])10[^/^⁰¹²³⁴-⁹eE*]{0,2}/[uµμm]?[Ll]\b")  # x10°/L
 # Punctuation where it is more often a speck.
-_SPECK = re.compile(r"^[.,;'‘’](?!\d)|[,;](?=[^\W\d])|(?<=[A-Z]);$|(?<=\d\.\d)\d*[.,]$")
+_SPECK = re.compile(
+    r"^[.,;'‘’](?!\d)|[,;](?=[^\W\d])|(?<=[A-Z]);$|(?<=\d\.\d)\d*[.,]$|[^\W\d]/[dmuµμ]?[1It]\.$|^[1I]\.[a-z]"
+)
 _MORE_WORDS = "a i x mcg meq miu prn o2 spo2 sao2 fio2 iia iib iiia iiib iiic"
 _CLINICAL_LISTS = "labs/tests.txt", "medications/drugs.txt"
 
@@ -47,10 +54,18 @@ class LanguageModel:
         words = (word.strip(".,:;()") for word in text.split(" "))
         return self.is_english and all(word.isalpha() and _word_cost(word, True) == WORD_COST for word in words)
 
+    def with_broken_letters(self, texts: dict[str, float]) -> dict[str, float]:
+        """A fax breaks off the thin foot of an L, and the recogniser then sees only a stem and a full stop."""
+        for text, probability in list(texts.items()):
+            if "." in text and (mended := _BROKEN_L.sub("L", text)) != text:
+                texts[mended] = texts.get(mended, 0) + probability * BROKEN_LETTER_ODDS
+        return texts
+
     def prior(self, text: str) -> float:
         if text.isalpha():
             return math.exp(-_word_cost(text, self.is_english))
-        cost = sum(_word_cost(word, self.is_english) for word in _WORD.findall(text))
+        cost = sum(_word_cost(word, self.is_english) for word in _WORD.findall(_SEPARATOR.sub("", text)))
+        cost -= FAINT_SIGN_GAIN * bool(_FAINT_SIGN.search(text))
         if self.is_english:
             cost += ODD_COST * (len(_ODD_NUMBER.findall(text)) + len(_SPECK.findall(text)))
             cost += MAX_UNLISTED_COST * bool(_LOST_EXPONENT.search(text))

@@ -16,6 +16,7 @@ from chartsift.ocr.lines import Line, RecognisedWord
 from chartsift.ocr.pages import ReadOptions
 
 MIN_LINE_CONFIDENCE = 0.76  # mean confidence of a line's letters, below which it is a signature, a stamp or dirt
+MIN_CELL_CONFIDENCE = 0.4
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ class ProfileSettings:
 
 SMOOTHED = CropSettings(margin=0.12, stretch=1.35, smooth=True)  # for a line that could not be read as it is
 PROFILE_SETTINGS = {
-    "fast": ProfileSettings(9, 32, CropSettings(stretch=0.95), (Look(CropSettings(0.07, 1.35), 0.9, 0.99),)),
+    "fast": ProfileSettings(
+        9, 32, CropSettings(stretch=0.95, prose_stretch=0.85), (Look(CropSettings(0.07, 1.35), 0.8, 0.99),)
+    ),
     "careful": ProfileSettings(
         12,
         48,
@@ -61,8 +64,10 @@ class PpOcr:
             return [_as_first_read(line) for line in lines if line.tokens]
         lines = self._retry(grey, lines)
         legible = [line for line in lines if line.letter_confidence > MIN_LINE_CONFIDENCE]
-        illegible = [_as_first_read(line) for line in lines if line.letter_confidence <= MIN_LINE_CONFIDENCE]
-        return list(filter(None, settle(grey, legible, self.recogniser, profile.looks, self.language) + illegible))
+        rest = [line for line in lines if line.letter_confidence <= MIN_LINE_CONFIDENCE]
+        cells = [line for line in rest if _is_short_cell(line, legible)]
+        settled = settle(grey, legible + cells, self.recogniser, profile.looks, self.language)
+        return list(filter(None, settled + [_as_first_read(line) for line in rest if line not in cells]))
 
     def _retry(self, grey: np.ndarray, lines: list[RecognisedLine]) -> list[RecognisedLine]:
         # A small mark that gave no letter at all is dirt.
@@ -105,6 +110,15 @@ def _candidate_orientations(region: Region, grey: np.ndarray) -> list[list[Regio
         return [[region.fitted(grey)]]
     candidates = [region.stacked(grey), *([region.rotated(quarters).fitted(grey)] for quarters in (1, 3))]
     return [[region], *candidates] if region.height < 2.5 * region.length else candidates
+
+
+def _is_short_cell(line: RecognisedLine, legible: list[RecognisedLine]) -> bool:
+    """One unsure letter sinks a short value. It is print all the same if it has the level and size of other print."""
+    own, letters = line.region, "".join(token.text for token in line.tokens)
+    if line.letter_confidence < MIN_CELL_CONFIDENCE or len(letters) > 5 or not any(map(str.isalnum, letters)):
+        return False
+    offsets = ((other.region, (own.corner - other.region.corner) / other.region.down) for other in legible)
+    return any(abs(offset.real) < 0.5 and abs(own.down / other.down - 1) < 0.25 for other, offset in offsets)
 
 
 def _as_first_read(line: RecognisedLine) -> Line:

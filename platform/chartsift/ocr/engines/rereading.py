@@ -13,7 +13,7 @@ import numpy as np
 from chartsift.ocr.engines.ctc import Step, Token, likeliest_texts
 from chartsift.ocr.engines.language_model import LanguageModel
 from chartsift.ocr.engines.recogniser import CropSettings, RecognisedLine, Recogniser
-from chartsift.ocr.lines import Line, RecognisedWord
+from chartsift.ocr.lines import DOSE_UNIT, Line, RecognisedWord
 from chartsift.text.ocr_confusions import Resemblance, as_digits
 
 SURE_LISTED = 0.9  # a listed word that reads this well is not looked at again
@@ -25,7 +25,7 @@ WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of loo
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 # A decimal point needs a step too, or 5.5 is read as 55. Squeezing also makes O like 0, and l like 1.
 CROWDED = re.compile(r"11|II|(\d)\1\1|(?<![\w.,/:-])\d{2,4}(?![.,/:-]?\d)|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d")
-_NUMBER = re.compile(r"[<>≤≥]|(?:(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*[⁰¹²³⁴-⁹]*")
+_NUMBER = re.compile(rf"{DOSE_UNIT}|[<>≤≥]|(?:(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*[⁰¹²³⁴-⁹]*")
 _LETTERS = re.compile(r"[^\W_]+")
 _RANGE_DASH = re.compile(r"(?<=\d) ?[-–—~]+ ?(?=\d)")
 
@@ -49,7 +49,7 @@ class _Word:
     looks: list[dict[str, float]] = field(default_factory=list)
 
     def add_look(self, steps: Sequence[Step], language: LanguageModel) -> None:
-        self.looks.append(likeliest_texts(steps))
+        self.looks.append(language.with_broken_letters(likeliest_texts(steps)))
         # A weighted geometric mean. Looks at the same pixels are far from independent.
         scores = {text: language.prior(text) for look in self.looks for text in look}
         for look, weight in zip(self.looks, WEIGHTS[len(self.looks)], strict=True):
@@ -132,7 +132,7 @@ def _first_look(line: RecognisedLine, language: LanguageModel) -> Iterator[_Word
     cuts = [0, *((before.last + after.first + 1) // 2 for before, after in pairwise(line.tokens)), len(line.steps)]
     for token, (start, end) in zip(line.tokens, pairwise(cuts), strict=True):
         word = _Word(token, token.text)
-        if token.confidence < SURE_LISTED or not language.is_listed(token.text):
+        if token.confidence < SURE_LISTED or not language.is_listed(token.text) or _NUMBER.search(token.text):
             word.add_look(line.steps[start:end], language)
         yield word
 
