@@ -21,6 +21,7 @@ UNLIKELY = 1e-3  # a text whose prior is lower, such as a long unlisted word, is
 CONTEXT_STEPS = 3
 NEAR_STEPS = 5  # a neighbour further away than this is no context
 UNSEEN = 1e-4  # the probability of a text that a look did not find
+UNSEEN_IF_CROWDED = 0.02  # the same for a first look that may have had no room for it
 WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of looks
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 # A decimal point needs a step too, or 5.5 is read as 55. Squeezing also makes O like 0, and l like 1.
@@ -52,8 +53,10 @@ class _Word:
         self.looks.append(language.with_broken_letters(likeliest_texts(steps)))
         # A weighted geometric mean. Looks at the same pixels are far from independent.
         scores = {text: language.prior(text) for look in self.looks for text in look}
+        unseen = UNSEEN_IF_CROWDED if len(self.looks) > 1 and CROWDED.search(self.token.text) else UNSEEN
         for look, weight in zip(self.looks, WEIGHTS[len(self.looks)], strict=True):
-            scores = {text: score * (look.get(text, 0) + UNSEEN) ** weight for text, score in scores.items()}
+            scores = {text: score * (look.get(text, 0) + unseen) ** weight for text, score in scores.items()}
+            unseen = UNSEEN
         self.text, total = max(scores, key=scores.__getitem__), sum(scores.values())
         rivals = [(text, score / total) for text, score in scores.items() if text != self.text and score > 1e-3 * total]
         self.prior = language.prior(self.text)
