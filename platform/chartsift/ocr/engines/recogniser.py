@@ -20,8 +20,6 @@ STEP = 8  # pixels of a line for each of the network's outputs
 STRIP_WIDTH = 1024
 STRIP_STEPS = STRIP_WIDTH // STEP
 CONTEXT_STEPS = 6  # steps that the pieces of a long line see beyond their own
-PROSE_STEPS = 60
-SHARP_HEIGHT = 22  # pixels
 MIN_PROBABILITY = 1e-3  # of a letter at a step, below which it is not considered
 
 
@@ -31,7 +29,6 @@ class CropSettings:
 
     margin: float = 0  # added above and below, in line heights
     stretch: float = 1
-    prose_stretch: float = 1  # on top of that for a long line of sharp print, where the lexicon catches errors
     smooth: bool = False  # blurs away a fax's dots and shading, and makes light print dark
 
 
@@ -88,8 +85,6 @@ class Recogniser:
         light = cv2.threshold(middle, 0, 1, cv2.THRESH_OTSU)[1]
         strokes = np.count_nonzero(light[:, 1:] > light[:, :-1]) / len(middle)
         steps = min(max(0.9 * strokes + 0.25 * natural + 1, 0.6 * natural, 3), 1.5 * natural)
-        if natural > PROSE_STEPS and region.height >= SHARP_HEIGHT:
-            steps *= settings.prose_stretch
         shown = region.expanded(0, settings.margin * region.height)
         crop = shown.crop(grey, round(steps * settings.stretch) * STEP, self.height)
         if not settings.smooth:
