@@ -1,6 +1,6 @@
 """How likely a text is before its pixels are seen, to choose among the texts that the recogniser finds possible.
 
-Every listed word of one length is equally likely, so the choice between two words or two drugs is the pixels' alone.
+Every listed word is equally likely, so the choice between two words or two drugs is the pixels' alone.
 """
 
 import math

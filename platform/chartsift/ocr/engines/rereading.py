@@ -21,7 +21,8 @@ UNLIKELY = 1e-3  # a text whose prior is lower, such as a long unlisted word, is
 CONTEXT_STEPS = 3
 NEAR_STEPS = 5  # a neighbour further away than this is no context
 UNSEEN = 1e-4  # the probability of a text that a look did not find
-UNSEEN_IF_CROWDED = 0.02  # the same for a first look that may have had no room for it
+NO_ROOM = 0.02
+OVERRULED = 0.05  # the lexicon may choose a text that reads worse than this only after another look
 WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of looks
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 # A decimal point needs a step too, or 5.5 is read as 55. Squeezing also makes O like 0, and l like 1.
@@ -53,10 +54,15 @@ class _Word:
         self.looks.append(language.with_broken_letters(likeliest_texts(steps)))
         # A weighted geometric mean. Looks at the same pixels are far from independent.
         scores = {text: language.prior(text) for look in self.looks for text in look}
-        unseen = UNSEEN_IF_CROWDED if len(self.looks) > 1 and CROWDED.search(self.token.text) else UNSEEN
-        for look, weight in zip(self.looks, WEIGHTS[len(self.looks)], strict=True):
-            scores = {text: score * (look.get(text, 0) + unseen) ** weight for text, score in scores.items()}
-            unseen = UNSEEN
+        first, *later = self.looks
+        if later:
+            # The first look is squeezed, and may have had no room for a space, a point or a repeated figure.
+            floor = NO_ROOM if CROWDED.search(self.token.text) else 0
+            first = {
+                text: max(first.get(text, floor), NO_ROOM * first.get(text.replace(" ", ""), 0)) for text in scores
+            }
+        for look, weight in zip([first, *later], WEIGHTS[len(self.looks)], strict=True):
+            scores = {text: score * (look.get(text, 0) + UNSEEN) ** weight for text, score in scores.items()}
         self.text, total = max(scores, key=scores.__getitem__), sum(scores.values())
         rivals = [(text, score / total) for text, score in scores.items() if text != self.text and score > 1e-3 * total]
         self.prior = language.prior(self.text)
@@ -70,7 +76,9 @@ class _Word:
         )
 
     def needs(self, look: Look) -> bool:
-        if len(self.looks) == 1 and (self.prior < UNLIKELY or CROWDED.search(self.text)):
+        if len(self.looks) == 1 and (
+            self.prior < UNLIKELY or self.looks[0][self.text] < OVERRULED or CROWDED.search(self.text)
+        ):
             return True
         return self.probability < look.words_below or self.number_probability < look.numbers_below
 
