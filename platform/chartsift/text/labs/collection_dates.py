@@ -20,7 +20,7 @@ WHOLE_DATE = (
     rf"(?<![\w./])(?:{_YEAR}[-/.][01]?\d[-/.][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}"
     rf"|[0-3]?\d/[0-3]?\d/\d\d|[0-3]?\d-[0-3]?\d-\d\d|[0-3]\d\.[01]\d\.\d\d|{_YEAR}[-/ ]{_MONTH}[-/ ]{_DAY}"
     rf"|{_DAY}(?: of)?[-/. \n]?{_MONTH}\.?(?:[-/., \n]{{0,2}}{_YEAR}|[-/. ]?'?\d\d(?![:.]\d|,? {_YEAR}))"
-    rf"|{_MONTH}[-/. \n]{{0,2}}{_DAY}(?:[-/, \n]{{1,2}}{_YEAR}|[-/]\d\d))(?![\d/])"
+    rf"|{_MONTH}[-/. \n]{{0,2}}{_DAY}(?:[-/,. \n]{{1,3}}{_YEAR}|[-/]\d\d))(?![\d/])"
 )
 SHORT_DATE = rf"(?<![\w./])(?:[0-3]?\d/[0-3]?\d|{_DAY}[- \n]{_MONTH}|{_MONTH}\.?[- \n]{_DAY})(?![\w/]|\.\d)"
 """Without a year."""
@@ -51,6 +51,7 @@ _AFTER_LABEL = re.compile(
     re.IGNORECASE,
 )
 _BARE_LABEL = re.compile(r"(?:^|\t|  )\s*(?:(?:today's )?dated?\s*:?\s*)?$", re.IGNORECASE)
+_COLLECTED_ON = re.compile(r"(?i)\b(?:collect|drawn)[^\t\d]{0,20}\d")
 _WHOLE_DATE = re.compile(WHOLE_DATE)
 _MONTH_FIRST_COUNTRY = re.compile(r"\b[A-Z]{2},? +\d{5}\b|\(\d{3}\) ?\d{3}-\d{4}|\bm[gG]/d[lL]")
 _DAY_FIRST_COUNTRY = re.compile(
@@ -68,7 +69,7 @@ class RecordDates:
 
     def read(self, start: int, end: int) -> Mention | None:
         """A date without a year takes it from the whole date before it."""
-        written = " ".join(self.text[start:end].replace(" of ", " ").split())
+        written = " ".join(re.sub(r" of |[,.]+(?=\s)", " ", self.text[start:end]).split())
         if _WHOLE_DATE.fullmatch(written):
             return self._parse(written, start, end)
         if not (near := _closest(self._recent, start)):
@@ -96,6 +97,15 @@ class RecordDates:
             for one in begun
         )
         return above if from_earlier_page and not is_other_document else None
+
+    def lost_one_on(self, page: int) -> bool:
+        """Whether the page says when a specimen was collected, in a date that cannot be read."""
+        return page in self._pages_with_lost_date
+
+    @cached_property
+    def _pages_with_lost_date(self) -> set[int]:
+        labelled = {line.page for line in lines_of(self.text) if _COLLECTED_ON.search(line.content)}
+        return labelled - {self._pages[one] for one in self._by_kind[COLLECTED]}
 
     def _parse(self, written: str, start: int, end: int) -> Mention | None:
         with suppress(DateError):

@@ -13,14 +13,14 @@ from chartsift.text.lines import Line, Locate, nearest
 from chartsift.text.tokens import Mention
 
 _ROLES = {
-    "dated": f"(?-i:{DATE}){TIME}?",
+    "dated": rf"(?-i:{DATE}|\w{{2,4}} \d\d?[,.] ?20\d\d){TIME}?",
     "abnormal": r"out(?:side)?[ -](?:of[ -])?range|abnormal(?: results?| values?)?(?! flag)",
     "earlier": r"(?:previous|prior|prev\.?|last|baseline|peak|nadir|day \d+)(?! updated)"
     r"(?: (?:results?|values?))?(?! date)",
     "other": r"(?:result|report)(?:ed)? (?:date|time|status)|resulted|reported|received|status|goal|target"
     r"|(?:perf\w+ )?(?:site|lab|loc)|comments?|notes?|method|trend|change|delta|time|loinc|code|accession"
     r"|perform\w+(?: at| by)?",
-    "range": r"(?:(?:bio\w*\.? )?ref(?:erence)?\.?|normal|standard|expected|therapeutic)[ .]?(?:ranges?|intervals?"
+    "range": r"(?:(?:bio\w*\.? )?re[flt](?:erence)?\.?|normal|standard|expected|therapeutic)[ .]?(?:ranges?|intervals?"
     r"|values?|limits?|rng|int\.?)|ref(?:erence)?|ranges?|intervals?|limits|normals|expected",
     "value": r"(?:with)?in[ -]range|(?:(?:current|your|latest|observed|patient|test|most recent) )?(?:results?|values?)"
     r"|current|latest|today|most recent|findings?|observed",

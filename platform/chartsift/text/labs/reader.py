@@ -194,6 +194,7 @@ class _Reader:
         for row, (test, is_sure) in tests:
             own = header if len(rows) == 1 or not header else _part_of(header, row, rows)
             found = read_row(record, row, test, own, self.headings.date_of(line))
+            is_sure &= all(one.date for one in found) or not record.dates.lost_one_on(line.page)
             self.table += found if is_sure else [replace(one, is_doubtful=True) for one in found]
             self.last_specimen, self.waiting, self.headings.is_new = test.specimen, None, False
         return bool(tests)

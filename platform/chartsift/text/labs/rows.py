@@ -193,10 +193,7 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
 def _repaired(row: Row, test: LabTest, header: Header, tokens: list[Token]) -> tuple[list[Token], bool]:
     """Restore a unit or a flag that OCR has garbled, and say whether anything was."""
     line, kept = row.line, list(tokens)
-    kept = [
-        one._replace(kind="misread", text=one.text.replace(":", ".")) if _is_misread_point(row, one) else one
-        for one in kept
-    ]
+    kept = [one._replace(kind="misread") if _is_misread_point(row, one) else one for one in kept]
     first = next((one for one in tokens if one.kind in VALUES and one.start >= row.label[1]), None)
     if not first:
         return tokens, False
@@ -211,6 +208,8 @@ def _repaired(row: Row, test: LabTest, header: Header, tokens: list[Token]) -> t
         words = [
             one for one in words if not one[0].isdigit() or any(start <= one.start() < end for start, end in cells)
         ]
+        others = [one for one in tokens if one.kind in ("date", "flag", "words")]
+        words = [one for one in words if not any(other.start <= one.start() < other.end for other in others)]
         if word := next((one for one in words if misread_unit(one[0], test)), None):
             kept = [one for one in kept if not word.start() <= one.start < word.end()]
             kept.append(Token("unit", misread_unit(word[0], test), *word.span()))
@@ -297,7 +296,8 @@ def _without_glosses(record: Record, row: Row, values: list[Token]) -> list[Toke
     for last, value in pairwise(values):
         gap = record.text[last.end : value.start]
         is_same_cell = row.line.separator and row.line.cell_at(last.start) == row.line.cell_at(value.start)
-        if not gap.endswith("(") and not (is_same_cell and "words" in (last.kind, value.kind)):
+        is_gloss = gap.endswith("(") or (is_same_cell and "words" in (last.kind, value.kind))
+        if last.kind == "blank" or not is_gloss:
             kept.append(value)
     return kept
 
@@ -312,6 +312,12 @@ def _in_columns(
     stated = [(value, some) for value, some in zip(values, above, strict=True) if value.kind != "blank"]
     if all(len(some) == 1 for _, some in stated) and len({some[0].start for _, some in stated}) == len(stated):
         return [(value, some[0]) for value, some in stated], True
+    if (
+        len(header.having("dated")) > 1
+        and all(one.line.aligns_with(line) for one in columns)
+        and not all(some for _, some in stated)
+    ):
+        return [(value, next(iter(some), None)) for value, some in stated], False  # A column's heading was not read.
     if len(values) == len(columns):
         return list(zip(values, columns, strict=True)), True
     values = [value for value, _ in stated]

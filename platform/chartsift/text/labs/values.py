@@ -26,12 +26,14 @@ _WORDS = (
 )
 _PATTERNS = {
     "date": f"{WHOLE_DATE}{TIME}?",
-    "words": rf"(?i:{_WORDS})(?![\w-])|(?:[1-4]\+|\+{{1,4}}|[<>]? ?1:\d?[02468]\d?0?(?<!:\d)(?<!:0\d))(?![\w+:])",
+    "words": rf"(?i:{_WORDS})(?![\w-])|(?:[1-4]\+|\+{{1,4}}|[<>]? ?1:(?:[1248]0?|160?|320?|640?|1280?|2560?|5120?"
+    r"|1024))(?![\w+:])",
     "time": r"[0-2]?\d:\d\d(?::\d\d)?(?: ?(?i:[ap]m))?",
     "unit": UNIT,
     "range": rf"{_SIGNED}%? ?(?:[-–—−~]{{1,2}}|(?i:to)|\.\.) ?[-−+]?{_NUMBER}(?![/.,]?\d)",
     "bound": rf"{_COMPARATOR} ?{_SIGNED}(?!\d|[.,]\d)",
-    "misread": r"(?=[\d.]{0,6}[OoIl])(?=[OoIl.]{0,6}\d)[\dOoIl]{1,6}(?:\.[\dOoIl]{1,3})?(?![\w/])",
+    "misread": r"\d{1,3}:\d{1,3}(?!\d)"
+    r"|(?=[\d.]{0,6}[OoIl])(?=[OoIl.]{0,6}\d)[\dOoIl]{1,6}(?:\.[\dOoIl]{1,3})?(?![\w/])",
     "number": rf"{_SIGNED}(?!\d|[.,]\d)(?=[\W\d]|$|(?:[HLAC]{{1,2}}|HI|LO|High|Low)\b|{UNIT})",
     "flag": r"(?:(?i:(?:crit(?:ical(?:ly)?)?|panic|alert)(?:[ -](?:high|low|hi|lo|h|l))?|(?:high|low) (?:critical"
     r"|panic|alert)|(?:above|below)(?: (?:high|low))?(?: normal| range)?|high|low|abn(?:ormal|l)?|hi|lo)|HH?|LL?|AA?"
@@ -82,7 +84,7 @@ def quantity_of(written: str) -> str:
 
 
 def repaired(written: str) -> str:
-    return quantity_of(as_digits(written))
+    return quantity_of(as_digits(written.replace(":", ".")))
 
 
 def _plain(number: str) -> str:

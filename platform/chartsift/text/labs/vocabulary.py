@@ -33,6 +33,7 @@ QUALIFIERS = frozenset(_QUALIFIERS.split())
 _ABSOLUTE = dict.fromkeys(("#", "abs", "absol"), "absolute")
 _WORD = re.compile(r"[^\W_]+|[/%#]")
 _A_DAY = re.compile(r"\b24[- ]?h(?:(?:ou)?rs?)?\b")
+_MISREAD_A1C = re.compile(r"A[lI]c\b")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)(?:[)\]]|$)")
 _METHOD = re.compile(r"\s(?:by|w/|with)\s.*|/100 .*|/1\.73.*", re.IGNORECASE)
 _CACHE_SIZE = 20_000
@@ -106,6 +107,7 @@ def panel_of(name: str) -> str:
 
 
 def words_of(name: str) -> list[str]:
+    name = _MISREAD_A1C.sub("A1c", name)
     words = _WORD.findall(_A_DAY.sub("24h", name.lower() if name.isascii() else fold(name)))
     return [_ABSOLUTE.get(word, word) for word in words if "ratio" not in words or word not in ("/", "to")]
 

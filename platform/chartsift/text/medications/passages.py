@@ -23,6 +23,7 @@ _COLUMN = re.compile(
     r"(?i)\b(?:medication|medicine|drug|dose|dosage|strength|route|frequency|sig|directions|instructions|allergen"
     r"|reaction|name|substance|severity|status|qty|how)\b"
 )
+_DIRECTIONS = re.compile(r"(?i)(?:sig|directions|instructions)\b|(?:take|inject|inhale|apply|instill)\s(?:\d|one|two)")
 _NEW_LABEL = re.compile(r"[A-Z][\w /&]{1,30}:")
 _WITH_REACTION = re.compile(r"[A-Z][a-z]+(?: [a-z]+)?(?: [-–(]|\t|  )")
 _MAX_ITEM_LINES = 8
@@ -80,6 +81,14 @@ class _Divider:
             return
         is_bulleted = bool(text[line.start : start].strip())
         leads = drug < line.end and bool(_ITEM_LEAD.fullmatch(text, start, drug))
+        if (
+            not self.open
+            and self.passages
+            and self.passages[-1].is_item
+            and self.gap == 0
+            and _DIRECTIONS.match(text, start)
+        ):
+            self.open = self.passages[-1]  # An empty line may part an item from its directions.
         if self.open and not is_bulleted and _continues(self.open, line, start, leads=leads):
             self.open.end, self.open.line_count = line.end, self.open.line_count + 1
             return

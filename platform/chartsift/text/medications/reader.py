@@ -42,9 +42,10 @@ _GATE = re.compile(r"\d ?(?:mg|mcg)\b|[Aa]llerg|ALLERG|Medications|MEDICATIONS")
 _DATE = re.compile(WHOLE_DATE)
 _SWITCH = re.compile(r"(?is)\b(?:switch|chang|transition|convert|replac).{0,120}\b(?:to|with|by)\s+$")
 _PASSIVE = re.compile(r"(?i)\b(?:was|were|is|are|been|be)\b|\(|\s-\s|^\s*\w+$")
+_PRONOUN = re.compile(r"\s(?:taking\s)?(?:it|this|that|them)\b")
 _PLURAL = re.compile(r"(?i)\b(?:were|are|have|both)\b")
 _NEXT_CLAUSE = re.compile(
-    r";|, (?!take|every|then|inject|inhale)(?=[A-Za-z]{4,} \d)|,? (?:and|but|with|so|while|because|although)\s(?!meals"
+    r";|, (?!take|every|then|inject|inhale)(?=[A-Za-z]{4,} \d)|,?\s(?:and|but|with|so|while|because|although)\s(?!meals"
     r"|food|break|dinner|supper|the\seven|at\s|in\sthe|(?:in|de)creas|reduc|as\s)"
 )
 _SIG_BEFORE = re.compile(
@@ -114,7 +115,9 @@ def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication
             if section or not is_conditional(text, max(start, name.start - _CUE_REACH), name.start):
                 status = _status(cue, after, carried, section)
                 sig = _sig(text, name, left, min(right, name.end + _MAX_SIG), follows_drug=bool(at))
-                sig = sig._replace(is_doubtful=True) if is_listed and _has_unread_cell(text, passage, sig) else sig
+                sig = (
+                    sig._replace(is_doubtful=True) if is_listed and _has_unread_cell(text, passage, sig, after) else sig
+                )
                 yield from filter(None, [_medication(text, drug, sig, status, is_listed=bool(section))])
 
 
@@ -129,7 +132,9 @@ def _cue_after(text: str, drugs: list[Drug], end: int) -> Mention | None:
     name, right = drugs[0].name, drugs[1].name.start if len(drugs) > 1 else end
     if found := status_after(text, name.end, min(right, name.end + 80), in_list=False):
         between = text[name.end : found.end]
-        return found if ";" not in between and (len(drugs) == 1 or _PASSIVE.search(between)) else None
+        is_own = _PASSIVE.search(between) or _PRONOUN.match(text, found.end)
+        is_only_drug = len(drugs) == 1 and not _NEXT_CLAUSE.search(between)
+        return found if ";" not in between and (is_own or is_only_drug) else None
     if len(drugs) > 1 and _ONLY_JOINS.fullmatch(text, name.end, right):
         shared = _cue_after(text, drugs[1:], end)
         return shared if shared and _PLURAL.search(text, right, shared.end) else None
@@ -156,9 +161,9 @@ def _status_in_columns(text: str, passage: Passage) -> Mention | None:
     return None
 
 
-def _has_unread_cell(text: str, passage: Passage, sig: Sig) -> bool:
+def _has_unread_cell(text: str, passage: Passage, sig: Sig, status: Mention | None) -> bool:
     line, header = passage.line, passage.header
-    parts = {"dose": sig.dose, "route": sig.route, "frequency": sig.frequency}
+    parts = {"dose": sig.dose, "route": sig.route, "frequency": sig.frequency, "status": status}
     cells = zip(header.cells, line.cells, strict=True) if header and line.aligns_with(header) else ()
     return any(
         not parts.get(text[slice(*above)].strip().lower(), True) and len(text[slice(*cell)].strip(" -–")) > 1

@@ -20,7 +20,7 @@ def _choice(patterns: dict[str, str]) -> tuple[re.Pattern[str], list[str]]:
 
 _ROUTES = _choice(
     {
-        "oral": r"p\.?[o0]\.?|by mouth|oral(?:ly)?|per os",
+        "oral": r"p\.?[o0]\.?|(?:b[yv] )?mouth|by month|oral(?:ly)?|per os",
         "intravenous": r"i\.?v\.?(?:p|pb)?|intravenous(?:ly)?",
         "intramuscular": r"i\.?m\.?|intramuscular(?:ly)?|into the muscle",
         "subcutaneous": r"s\.?[cq]\.?|s/c|sub-?(?:q|cut)|subcutaneous(?:ly)?|(?:under|into) the skin",
@@ -37,7 +37,7 @@ _ROUTES = _choice(
     }
 )
 _COUNT = r"\d\d?|one|two|three|four|five|six|eight|twelve"
-_A_DAY = r"(?:(?:a|per|each|every) day|daily|/ ?d(?:ay)?)"
+_A_DAY = r"(?:(?:a|per|each|every) da[yv]|daily|/ ?d(?:ay)?)"
 _TIMES = r"(?: \([a-z\d]+\))? ?(?:times?|x) ?"
 _RATES = _choice(
     {
@@ -128,7 +128,7 @@ SIG_START = re.compile(
 
 _MAY_BE_MISREAD = re.compile(
     r"(?:(?<=\d)|(?<=\d ))(?:(?P<mg>(?:[ir]ng|m[q9]|nig)\b)|(?P<mcg>meg\b)|(?P<mEq>mEg\b))|\b(?P<q>g(?=\d\d?h\b))"
-    r"|[A-Za-z]{4,12}"
+    r"|(?<=\b0)\. (?=\d)|[A-Za-z]{4,12}"
 )
 _SIG_WORDS = (
     "daily",
@@ -207,7 +207,7 @@ def _respelled(text: str) -> tuple[str, list[tuple[int, int]]]:
     shifts: list[tuple[int, int]] = []
 
     def respelled(found: re.Match[str]) -> str:
-        word = found.lastgroup or _sig_word(found[0].lower()) or found[0]
+        word = "." if found[0] == ". " else found.lastgroup or _sig_word(found[0].lower()) or found[0]
         if word != found[0]:
             shifts.append((found.start() - sum(shift for _, shift in shifts) + len(word), len(found[0]) - len(word)))
         return word
