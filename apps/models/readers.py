@@ -102,7 +102,7 @@ class GroupReader:
         parts = [getattr(found, part.name) for part in fields(found)]
         confidence = DOUBTFUL_CONFIDENCE if found.is_doubtful else CONFIDENCE
         cells = {
-            key: (Candidate(part.value, confidence, (part[1:],), found.is_doubtful and at < 2),)
+            key: (Candidate(part.value, confidence, (part[1:],), doubtful=found.is_doubtful and at < 2),)
             for at, (key, part) in enumerate(zip(READER_COLUMNS[self.template], parts, strict=False))
             if part
         }

@@ -122,7 +122,7 @@ class SuggestionBuilder:
             return value
         start, end = found.evidence[0]
         raw = "" if question.has_options else excerpt.item.text[start:end][:MAX_RAW_LENGTH]
-        if question.kind != Kind.FINDING and excerpt.is_doubtful(found.evidence):
+        if found.doubtful or (question.kind != Kind.FINDING and excerpt.is_doubtful(found.evidence)):
             value = replace(value, is_doubtful=True, confidence=min(found.confidence, DOUBTFUL_CONFIDENCE))
         return replace(value, raw=raw, spans=excerpt.spans((int(a), int(b)) for a, b in found.evidence))
 

@@ -80,7 +80,7 @@ def test_a_doubt_stays_with_its_result(project, labs):
     page.save()
     run_jobs()
     values = Fact.objects.filter(question__key="lab_value").order_by("row")
-    assert [fact.is_doubtful or fact.is_uncertain for fact in values] == [True, True, False]
+    assert [fact.is_doubtful for fact in values] == [True, True, False]
 
 
 def test_a_correction_wins_and_teaches_a_new_name(project, manager, labs):

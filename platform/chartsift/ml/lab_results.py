@@ -156,4 +156,4 @@ def _candidate(result: LabResult, unit: str) -> Candidate | None:
     if not quantity:
         return None
     confidence = DOUBTFUL_CONFIDENCE if result.is_doubtful else CONFIDENCE
-    return Candidate(str(quantity), confidence, (result.value[1:],), result.is_doubtful)
+    return Candidate(str(quantity), confidence, (result.value[1:],), doubtful=result.is_doubtful)

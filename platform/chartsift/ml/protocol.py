@@ -86,6 +86,8 @@ class Candidate:
     """Of a finding: new, worse, unchanged, better or resolved, where the text says so."""
     subject: str = ""
     """Its side, specimen or date, where the text gives different values for several."""
+    doubtful: bool = False
+    """The learner's own checks say that it may be misread."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ export const small = (label, onclick, attributes) => button(label, onclick, { ta
 
 // Why the text leaves a value in doubt, if it does.
 export function doubt({ subject, is_uncertain, is_doubtful }) {
-  if (is_doubtful) return element("span", { class: "chip warn", title: "OCR may have misread this value. Compare it with the scan." }, "Hard to read: check it");
+  if (is_doubtful) return element("span", { class: "chip warn", title: "This value may be misread. Compare it with the document." }, "Hard to read: check it");
   if (subject) return element("span", { class: "chip warn subject", title: "The text gives another value for another side or specimen." }, `For: ${subject}`);
   return is_uncertain && element("span", { class: "chip warn", title: "The text is not sure of this value." }, "Hedged: check it");
 }
