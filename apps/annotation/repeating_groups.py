@@ -8,9 +8,24 @@ from chartsift.apps.annotation.answer_values import UNANSWERED, Reply
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Question, Status
 
+LAB_RESULTS, MEDICATIONS = "lab-results", "medications"
+READER_COLUMNS = {
+    LAB_RESULTS: tuple(
+        f"lab_{part}" for part in ("test", "value", "text", "unit", "range", "flag", "specimen", "date")
+    ),
+    MEDICATIONS: tuple(f"med_{part}" for part in ("drug", "dose", "route", "frequency", "status")),
+}
+"""The templates whose groups are filled by rules, and the keys of their questions."""
+
 Replies = Mapping[int, Reply]
 """One source's replies, by the question's id."""
 Rows = dict[int, set[Hashable]]
+
+
+def reader_of(form: Form, question: Question) -> str:
+    """The template, if rules fill the question's group. The group must have all its questions, even if retired."""
+    keys = {one.key for one in form.questions.values() if one.group == question.group} if question.group else set()
+    return next((name for name, columns in READER_COLUMNS.items() if keys.issuperset(columns)), "")
 
 
 def match_rows(form: Form, sources: Sequence[Replies]) -> list[dict[int, int]]:

@@ -9,7 +9,7 @@ from chartsift.apps.annotation.answer_values import NOT_APPLICABLE, UNANSWERED, 
 from chartsift.apps.annotation.calculations import needs_reconciling, reconcile
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Answer, Fact, Question, Status, Subject, Suggestion
-from chartsift.apps.annotation.repeating_groups import match_rows, renumbered, row_count
+from chartsift.apps.annotation.repeating_groups import match_rows, reader_of, renumbered, row_count
 from chartsift.apps.annotation.validation import range_violations
 
 WEAKEST_FIRST = (
@@ -110,6 +110,9 @@ def _resolve_each(form: Form, subject: Subject, responses: Mapping[int, Response
             elif parent and (parent.state, resolution.state) == (Fact.State.SUGGESTED, Fact.State.AUTO_ACCEPTED):
                 # The guarantee assumes that the question applies, which is only suggested so far.
                 resolution = replace(resolution, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
+            if resolution.state is None and resolution.counted and _was_passed_over(form, question, responses):
+                suggested = _resolve(form, subject, question, Responses([], responses[question.pk].suggestion), True)
+                resolution = replace(suggested, people_needed=resolution.people_needed, counted=resolution.counted)
         if responses.get(question.pk, Responses()).by(Answer.Role.DISPUTE):
             resolution = replace(resolution, state=Fact.State.DISPUTED, reply=UNANSWERED, confidence=None)
         resolutions[question.pk] = _with_default(form, question, resolution)
@@ -121,6 +124,14 @@ def _resolve_each(form: Form, subject: Subject, responses: Mapping[int, Response
         ):
             resolutions[pk] = replace(resolution, state=Fact.State.SUGGESTED, people_needed=subject.people_wanted)
     return resolutions
+
+
+def _was_passed_over(form: Form, question: Question, responses: Mapping[int, Responses]) -> bool:
+    """Someone who labels blind may leave sixty lab results blank. That must not take them off the chart."""
+    labels = (a for q in form.group_of(question) for a in responses.get(q.pk, Responses()).by(Answer.Role.LABEL))
+    return bool(reader_of(form, question)) and all(
+        a.status == Status.UNANSWERED and not a.suggestion_shown for a in labels
+    )
 
 
 def with_rows_matched(form: Form, responses: Mapping[int, Responses]) -> dict[int, Responses]:

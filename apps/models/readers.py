@@ -8,8 +8,8 @@ from functools import cached_property, cmp_to_key
 from pathlib import Path
 from typing import Self
 
+from chartsift.apps.annotation.repeating_groups import LAB_RESULTS, READER_COLUMNS
 from chartsift.apps.models.items import subject_id_of
-from chartsift.apps.models.scopes import LAB_RESULTS, READER_COLUMNS
 from chartsift.ml.extraction.field import FieldSettings
 from chartsift.ml.extraction.repeating_groups import GroupExample
 from chartsift.ml.lab_results import CONFIDENCE, DOUBTFUL_CONFIDENCE, results_of

@@ -14,18 +14,12 @@ from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.facts import INACTIVE_STATES
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Subject
+from chartsift.apps.annotation.repeating_groups import reader_of
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.apps.models.models import LearningSettings, QuestionModel
 from chartsift.ml.registry import DEFAULT
 from chartsift.sql import execute
 
-LAB_RESULTS, MEDICATIONS = "lab-results", "medications"
-READER_COLUMNS = {
-    LAB_RESULTS: tuple(
-        f"lab_{part}" for part in ("test", "value", "text", "unit", "range", "flag", "specimen", "date")
-    ),
-    MEDICATIONS: tuple(f"med_{part}" for part in ("drug", "dose", "route", "frequency", "status")),
-}
 _LOCK = "SELECT {}(hashtextextended('model ' || id, 0)) FROM unnest(%s::bigint[]) id"
 
 
@@ -111,12 +105,6 @@ class ModelScope:
     def chosen_learner(self) -> str:
         """The project's setting, which applies only to choices."""
         return LearningSettings.of(self.project_id).learner if self.is_choice else DEFAULT
-
-
-def reader_of(form: Form, question: Question) -> str:
-    """The group must have all of the template's questions, of which some may be retired."""
-    keys = {one.key for one in form.questions.values() if one.group == question.group} if question.group else set()
-    return next((name for name, columns in READER_COLUMNS.items() if keys.issuperset(columns)), "")
 
 
 def digest(parts: object) -> str:

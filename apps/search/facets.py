@@ -18,8 +18,8 @@ from chartsift.accounts import audit
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.blinding import blind_subject_ids
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Status
+from chartsift.apps.annotation.repeating_groups import reader_of
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.models.scopes import reader_of
 from chartsift.apps.search import filters
 from chartsift.apps.search.engine import Search, deadline, time_limit
 from chartsift.apps.search.exposure import SMALL_RESULT, record_search_exposure

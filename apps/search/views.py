@@ -15,8 +15,8 @@ from chartsift.accounts.access import project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.models import Level, Question
+from chartsift.apps.annotation.repeating_groups import reader_of
 from chartsift.apps.annotation.team.batches import labellers
-from chartsift.apps.models.scopes import reader_of
 from chartsift.apps.search import filters, results, saved_searches
 from chartsift.apps.search.display_options import DisplayOptions, View, uses_synonyms
 from chartsift.apps.search.engine import Search, time_limit

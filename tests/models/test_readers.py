@@ -15,7 +15,7 @@ from chartsift.apps.models.learners import archived, load_archive, spec_for
 from chartsift.apps.models.scopes import get_model
 from chartsift.apps.overview.project_setup import set_up_project
 from chartsift.ml.protocol import Item
-from testing.factories import add_document, add_question, answer, set_labelling
+from testing.factories import add_document, add_question, answer, answer_next, set_labelling, subject_of
 from testing.synthetic.outside_fax import PAGES
 from tests.models.factories import run_jobs, suggestion
 
@@ -90,6 +90,16 @@ def test_a_correction_wins_and_teaches_a_new_name(project, manager, labs):
     second = add_document(project, "Zonulin is now 38.")
     run_jobs()
     assert (rows(first), rows(second)) == (["Zonulin | 41"], ["Zonulin | 38 | blood"])
+
+
+def test_results_that_are_left_blank_in_a_blind_form_stay_suggested(project, manager, labs):
+    add_question(project, "type", "lab", "scan")
+    document = add_document(project, "Sodium 138 mmol/L", is_audit=True)
+    run_jobs()
+    answer_next(manager, type="lab")
+    assert subject_of(document).state == "complete"
+    assert rows(document) == ["Sodium | 138 | mmol/L | blood"]
+    assert set(Fact.objects.filter(question__key="lab_value").values_list("state", flat=True)) == {"suggested"}
 
 
 NOT_STATED = ("lab_text", "lab_unit", "lab_range", "lab_flag", "lab_specimen", "lab_date")

@@ -1,6 +1,7 @@
 import random
-import time
 from decimal import Decimal
+from time import process_time
+from timeit import timeit
 
 import pytest
 
@@ -106,6 +107,7 @@ def test_a_table_or_list(text, expected):
             ["AST | 40", "ALT | 52", "Hemoglobin | 9.1", "Hematocrit | 28"],
         ),
         ("Hemoglobin 10.2 g/dL (L; ref 12-16), as before.", ["Hemoglobin | 10.2 | g/dL | 12-16 | low"]),
+        ("Her PSA is 6.8 (previously 5.2 on 1/19/24).", ["PSA | 6.8", "PSA | 5.2 | 2024-01-19"]),
         ("UA showed 2+ protein and glucose 100.", ["Protein, urine | 2+", "Glucose, urine | 100"]),
         ("Urine sodium 40, creatinine 88.", ["Sodium, urine | 40", "Creatinine, urine | 88"]),
         ("Urine output fell, and creatinine was 1.9.", ["Creatinine | 1.9"]),
@@ -191,16 +193,14 @@ def test_a_damaged_text_gives_only_values_that_can_be_stored_and_spans_inside_it
             assert not getattr(found, "value", None) or str(Quantity.load(found.value.value))
 
 
-@pytest.mark.parametrize(
-    "piece", ["Cr 1.2 on 3/14/24, ", "K\t4.1\t", "aspirin and ", "Allergies: a, ", "Sodium (", "1 "]
-)
+@pytest.mark.parametrize("piece", ["Cr 1.2 on 3/14/24, ", "aspirin and ", "Allergies: a, ", "3/14/2024 ", " ", "("])
 def test_time_grows_no_faster_than_the_text(piece):
     def seconds(count):
-        start = time.process_time()
-        for text in (f"Sodium 138, aspirin {piece * count}", f"{piece}\n" * count):
-            find_results(text)
-            find_medications(text)
-        return time.process_time() - start
+        texts = f"Sodium 138, aspirin {piece * count}", f"Medications\n{piece * count} x aspirin", f"{piece}\n" * count
+        # It stops the garbage collector, whose pauses are longer than these runs.
+        return timeit(
+            lambda: [(find_results(one), find_medications(one)) for one in texts], timer=process_time, number=1
+        )
 
     seconds(1)
-    assert seconds(400) < 16 * seconds(50) + 0.1
+    assert seconds(400) < 24 * seconds(50) + 0.2

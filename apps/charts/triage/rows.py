@@ -9,13 +9,13 @@ from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import show_facts, show_patient_facts
 from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Level, Question, Status, Suggestion
+from chartsift.apps.annotation.repeating_groups import reader_of
 from chartsift.apps.charts.models import SeenDocument, SignOff
 from chartsift.apps.charts.triage.inbox import Inbox, Tray
 from chartsift.apps.charts.triage.rule_evidence import evidence_sentences, matching_facts
 from chartsift.apps.charts.triage.sign_offs import state_shown
 from chartsift.apps.charts.triage.uncertainty import is_unreliable
 from chartsift.apps.documents.models import Document, Page
-from chartsift.apps.models.scopes import reader_of
 from chartsift.apps.search.fact_display import DisplayedFact, display_facts
 from chartsift.apps.search.index import indexing
 from chartsift.apps.search.index.snippets import Snippet

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from chartsift.accounts.models import Member
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Suggestion
+from chartsift.apps.annotation.repeating_groups import reader_of
 from chartsift.apps.charts.triage.matching import Mask, documents_of, matches
 from chartsift.apps.documents.models import Document, Page
-from chartsift.apps.models.scopes import reader_of
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import indexing
 from chartsift.apps.search.query.syntax import Node, Or, TextTerm, conjuncts, leaves

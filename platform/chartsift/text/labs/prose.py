@@ -40,7 +40,8 @@ _RELATIVE = (
     r"|(?P<discharged>(?:on|at|by|upon|(?:on )?(?:the )?day of) discharge|discharge(?= labs?))"
     r"|(?P<vague>(?:\w+ (?:day|week|month|year)s? (?:ago|earlier|prior|later)|last (?:week|month|year|visit|spring"
     r"|summer|fall|winter)|in (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?: \d{4})?|(?:in "
-    r"|(?<=\())(?:19|20)\d\d|previously|(?:in|on|from)? ?\d\d?/(?:19|20)\d\d|at baseline|on (?:hospital )?day \d+))"
+    r"|(?<=\())(?:19|20)\d\d|previously(?! [<>]?\d)|(?:in|on|from)? ?\d\d?/(?:19|20)\d\d|at baseline"
+    r"|on (?:hospital )?day \d+))"
 )
 _WHEN = re.compile(rf"(?P<date>{DATE}){TIME}?|\b(?i:{_RELATIVE.replace(' ', chr(92) + 's')})\b")
 _BEFORE_WHEN = _pattern(

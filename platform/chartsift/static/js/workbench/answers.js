@@ -190,7 +190,9 @@ export class Answers {
     return this.questions.filter((question) => this.applies(question)).flatMap((question) => {
       const style = { colour: question.colour, label: question.name, key: question.key };
       const { values, evidence = {} } = this.entry(question);
-      const ofValues = values.flatMap((value) => value.spans.map((span) => ({ ...span, ...style, isModel: value.by_model })));
+      const marks = values.flatMap((value) => value.spans.map((span) => ({ ...span, ...style, isModel: value.by_model })));
+      // Many rows may share a span, such as a report's date, and their marks would add up to a solid colour.
+      const ofValues = new Map(marks.map((mark) => [`${mark.reading} ${mark.start} ${mark.end}`, mark])).values();
       return [...ofValues, ...Object.values(evidence).flat().map((span) => ({ ...span, ...style }))];
     });
   }
