@@ -210,13 +210,15 @@ def _newest(search: Search, found: QuerySet[Any], before: int | None, size: int)
 
 
 def _count_and_newest(ids: QuerySet[Any, Any], before: int | None, most: int) -> tuple[int, list[int]]:
+    """If a slice of `ids` has reached the cap, its newest are of no use, and are left out."""
     sql, parameters = sql_of(ids)
     [(number, newest)] = fetch_rows(
-        "SELECT count(*), (array_agg(id ORDER BY id DESC) FILTER (WHERE id < %s IS NOT FALSE))[1:%s]"
-        f" FROM ({sql} OFFSET 0) found (id)",
-        [before, most, *parameters],
+        "SELECT cardinality(ids), CASE WHEN cardinality(ids) = %s THEN '{}' ELSE"
+        " ARRAY(SELECT id FROM unnest(ids) id WHERE id < %s IS NOT FALSE ORDER BY id DESC LIMIT %s) END"
+        f" FROM (SELECT ARRAY({sql} OFFSET 0) OFFSET 0) found (ids)",
+        [ids.query.high_mark, before, most, *parameters],
     )
-    return number, newest or []
+    return number, newest
 
 
 def _scan_backwards(project_id: int, found: QuerySet[Any], before: int | None, most: int) -> list[int]:

@@ -20,6 +20,7 @@ from typing import Any, ParamSpec, TypeVar
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connection, connections
 from django.db.models import BooleanField, Expression, F, Func, QuerySet, Value
+from django.db.models.base import ModelState
 from django.db.models.query import FlatValuesListIterable, get_related_populators
 from django.db.transaction import TransactionManagementError
 
@@ -104,7 +105,10 @@ class _Statement:
         names = [column.target.attname for column, *_ in compiler.select[own]]
         related = get_related_populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)  # type: ignore[call-arg]
         for row in rows:
-            instance = model.from_db(DEFAULT_DB_ALIAS, names, row[own])
+            # As unpickling does, in a fifth of the time of `from_db`. No model has an `__init__` of its own.
+            instance, state = model.__new__(model), ModelState()
+            state.adding, state.db = False, DEFAULT_DB_ALIAS
+            vars(instance).update(zip(names, row[own], strict=True), _state=state)
             for populator in related:
                 populator.populate(row, instance)
             for name, position in compiler.annotation_col_map.items():
