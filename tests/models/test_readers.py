@@ -59,7 +59,9 @@ def test_a_clinic_reads_an_outside_record_by_default(project, manager):
     assert {"Furosemide | 20 mg | oral | daily | taking", "Lisinopril | stopped", "Penicillin | allergy"} < {
         *medications
     }
-    assert [value["text"] for value in suggestion(document, creatinine).values] == ["1.62"]
+    assert [(one["text"], one["subject"]) for one in suggestion(document, creatinine).values] == [
+        ("1.62", "06/18/2025")
+    ]
     assert not rows(silent) + rows(silent, "med")
 
 

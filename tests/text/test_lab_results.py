@@ -166,6 +166,29 @@ def test_units_convert_only_where_that_is_certain(test, given, expected):
     assert "{} {}".format(*in_usual_unit(test, Quantity.load(number), unit)) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("Potassium SerPl-sCnc", "Potassium"),
+        ("Creat Ur-mCnc", "Creatinine, urine"),
+        ("Hgb A1c MFr Bld", "Hemoglobin A1c"),
+        ("WBC # Bld Auto", "White blood cells"),
+        ("Neutrophils # Bld Auto", "Absolute neutrophils"),
+        ("Neutrophils/leuk NFr Bld Auto", "Neutrophils"),
+        ("LDLc SerPl Calc-mCnc", "LDL cholesterol"),
+        ("GFR/BSA.pred SerPl MDRD-ArVRat", "eGFR"),
+        ("Glucose Ur Ql Strip", "Glucose, urine"),
+        ("Urea nitrogen [Mass/volume] in Serum or Plasma", "Urea nitrogen"),
+        ("Leukocytes [#/volume] in Blood by Automated count", "White blood cells"),
+        ("Neutrophils/100 leukocytes in Blood by Automated count", "Neutrophils"),
+        ("INR in Platelet poor plasma by Coagulation assay", "INR"),
+        ("Bilirubin.total [Mass/volume] in Serum or Plasma", "Total bilirubin"),
+    ],
+)
+def test_names_in_the_style_of_loinc(name, expected):
+    assert shipped_vocabulary().labelled(name).test.name == expected
+
+
 def test_every_name_in_the_vocabulary_means_its_own_test():
     for term in lab_tests():
         for name in (term.name, *term.synonyms):

@@ -127,7 +127,8 @@ def for_lab_test(task: Task, day_first: bool | None, item: Item, prediction: Pre
     runners_up = tuple(one for one in prediction.runners_up if not is_of_another(one))
     own = [one for one in results if one.test.value == test.name]
     own.sort(key=lambda one: one.date.value if one.date else "", reverse=True)
-    candidates = [found for one in own if (found := _candidate(one, task.unit))]
+    is_several = len({one.value.value for one in own if one.value}) > 1 and not task.many
+    candidates = [found for one in own if (found := _candidate(item, one, task.unit, is_several=is_several))]
     if not is_wrong and (answers >= _ANSWERS_TO_TRUST or not candidates):
         return replace(prediction, runners_up=runners_up)
     if not candidates:
@@ -147,7 +148,7 @@ def _test_named(name: str, terms: tuple[str, ...]) -> LabTest | None:
     return next((one.test for one in found if one and not one.is_ambiguous), None)
 
 
-def _candidate(result: LabResult, unit: str) -> Candidate | None:
+def _candidate(item: Item, result: LabResult, unit: str, *, is_several: bool) -> Candidate | None:
     """None if the result's unit cannot be converted with certainty."""
     assert result.value
     quantity: Quantity | None = Quantity.load(result.value.value)
@@ -156,4 +157,7 @@ def _candidate(result: LabResult, unit: str) -> Candidate | None:
     if not quantity:
         return None
     confidence = DOUBTFUL_CONFIDENCE if result.is_doubtful else CONFIDENCE
-    return Candidate(str(quantity), confidence, (result.value[1:],), doubtful=result.is_doubtful)
+    date = item.text[slice(*result.date[1:])] if is_several and result.date else ""
+    return Candidate(
+        str(quantity), confidence, (result.value[1:],), bool(date), subject=date, doubtful=result.is_doubtful
+    )

@@ -20,7 +20,7 @@ _LEAD = re.compile(
     r"|:,-]*(?:\d\d?:\d\d\s*)?)?"
 )
 _NAME = re.compile(r"\s*([^\W\d][^:]*?)(?:[:\s]+[<>\d].*|\s*)$")
-_MISREAD_FLAG = re.compile(r"[Il]{1,2}|11|H[1l]|[1tIl]\.?[Oo]|1\.")
+_MISREAD_FLAG = re.compile(r"[Il]{1,2}\.?|11|H[1l]|[1tIl]\.?[Oo]|1\.")
 _WORD = re.compile(r"[^\s()]+")
 _MAX_LABEL = 90
 _ROW_WORD = re.compile(

@@ -118,6 +118,16 @@ def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication
                 sig = (
                     sig._replace(is_doubtful=True) if is_listed and _has_unread_cell(text, passage, sig, after) else sig
                 )
+                # In an item's remark, such as "changed to Eliquis", another drug is only referred to.
+                if (
+                    passage.is_item
+                    and not section
+                    and not is_listed
+                    and not any(sig)
+                    and status
+                    and status.value == TAKING
+                ):
+                    sig = sig._replace(is_doubtful=True)
                 yield from filter(None, [_medication(text, drug, sig, status, is_listed=bool(section))])
 
 
