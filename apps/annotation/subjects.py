@@ -127,11 +127,13 @@ def refresh_chunk(project_id: int, *, after: int, size: int = CHUNK_SIZE) -> int
     form = form_for_settings(settings)
     read = Document.objects.filter(project=project_id, pk__gt=after).current().exclude(state=Document.State.READING)
     ids = list(read.order_by("pk").values_list("pk", flat=True)[:size])
-    _insert(settings, form, ids)
+    added = _insert(settings, form, ids)
     affected = Subject.objects.filter(document__in=ids)
     _redraw_overlap(settings, affected)
     _refresh(form, affected)
     refresh_patients(project_id, _patients_of(ids))
+    if added:
+        signals.subjects_added.send(None, project_id=project_id, document_ids=ids)
     return ids[-1] if len(ids) == size else None
 
 
@@ -161,11 +163,13 @@ def lock_settings(project_id: int) -> LabellingSettings:
     return LabellingSettings.objects.raw(locking, [project_id])[0]
 
 
-def _insert(settings: LabellingSettings, form: Form, document_ids: Sequence[int]) -> None:
+def _insert(settings: LabellingSettings, form: Form, document_ids: Sequence[int]) -> int:
     shared: dict[str, Any] = {**_overlap(settings), "documents": list(document_ids)}
+    added = 0
     for level in (Level.DOCUMENT, Level.PAGE) if form.live(Level.PAGE) else (Level.DOCUMENT,):
         own = {"for_pages": level == Level.PAGE, "has_slots": int(form.has_slots(level))}
-        execute(_ADD_SUBJECTS, {**shared, "level": level.value, **own})
+        added += execute(_ADD_SUBJECTS, {**shared, "level": level.value, **own})
+    return added
 
 
 def _refresh(form: Form, subjects: QuerySet[Subject]) -> None:

@@ -31,7 +31,7 @@ class Backlog:
         return cls(project_id, max(revisions, default=0), is_triage)
 
     def subjects(self) -> QuerySet[Subject]:
-        """Those never scored come first, and among equals the newest."""
+        """Small uploads and changed texts come first, then others never scored, and among equals the newest."""
         column = "triage_revision" if self.is_triage else "scored_revision"
         outdated = Subject.objects.filter(Subject.SCORED_STATES, project=self.project_id)
         outdated = outdated.filter(**{f"{column}__lt": self.revision}).order_by(column, "-pk")

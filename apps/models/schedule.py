@@ -33,6 +33,7 @@ PRIORITIES = {
     PREDICT: Priority.NORMAL,
 }
 MAX_WAIT = timedelta(seconds=5)
+FEW_DOCUMENTS = 100
 
 
 def enqueue_job(kind: str, project_id: int, *, delay: float = 0, **payload: Any) -> Job | None:
@@ -45,8 +46,12 @@ def after_answers(project_id: int, **_: Any) -> None:
     enqueue_job(LEARN, project_id)
 
 
-def after_new_subjects(project_id: int, **_: Any) -> None:
+def after_new_subjects(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
+    """A few documents go ahead of a large import, whose later rows would otherwise bury an urgent report."""
     if form_of(project_id).live():
+        if len(document_ids) <= FEW_DOCUMENTS:
+            unscored = Subject.objects.filter(document__in=document_ids, scored_revision=0, triage_revision=0)
+            unscored.update(scored_revision=-1, triage_revision=-1)
         enqueue_job(SCORE_NEW, project_id)
 
 

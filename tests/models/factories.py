@@ -9,8 +9,8 @@ from chartsift.apps.annotation.models import Source, Suggestion
 from chartsift.apps.annotation.subjects import after_form_change
 from chartsift.apps.annotation.validation import InputParser
 from chartsift.apps.models.models import QuestionModel
-from chartsift.jobs.worker import drain
-from testing.factories import add_document, entries, subject_of
+from chartsift.jobs.worker import claim, drain, run_job
+from testing.factories import add_document, add_question, entries, subject_of
 
 WORDS = {
     "lab": ["glucose", "sodium", "potassium", "creatinine", "haemoglobin", "platelets"],
@@ -44,6 +44,16 @@ def label(question, values, rater="registry", page=None):
         for document, value in values.items()
     ]
     import_labels(project_id, labels)
+
+
+def add_finding(project, name):
+    return add_question(project, name, "positive", "negative", kind="finding", terms=[name])
+
+
+def step(cluster="learn"):
+    job = claim("test", [cluster])
+    assert run_job(job) is None
+    return job.kind
 
 
 def run_jobs():

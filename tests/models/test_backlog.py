@@ -18,9 +18,18 @@ from chartsift.apps.models.online import model_cache, parallel_prediction, predi
 from chartsift.apps.models.reports import list_reports
 from chartsift.jobs.liveness import dedicated_connection
 from chartsift.jobs.models import Job
-from chartsift.jobs.worker import claim, run_job
 from testing.factories import add_document, add_question, facts_of, subject_of
-from tests.models.factories import add_reports, change_options, label, pathology, report, run_jobs, suggested
+from tests.models.factories import (
+    add_finding,
+    add_reports,
+    change_options,
+    label,
+    pathology,
+    report,
+    run_jobs,
+    step,
+    suggested,
+)
 
 
 @pytest.fixture
@@ -34,16 +43,6 @@ def scored(monkeypatch):
 
     monkeypatch.setattr(prediction, "predict_with_priorities", counting)
     return counts
-
-
-def add_finding(project, name):
-    return add_question(project, name, "positive", "negative", kind="finding", terms=[name])
-
-
-def step(cluster="learn"):
-    job = claim("test", [cluster])
-    assert run_job(job) is None
-    return job.kind
 
 
 def backlogs(manager):

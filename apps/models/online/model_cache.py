@@ -148,6 +148,8 @@ class OnlineModel:
         except Exception as error:
             if is_transient(error):
                 raise
+            if not self.has_failed:
+                self.save_state(setup_digest="")  # What is scored without it is scored again, even after a restart.
             self._failed_on = self._current_fingerprints()
             self.learner, self.labelled, self._fingerprints, self._waiting = None, {}, {}, {}
             self.is_ready, self._is_fitted, self.pool_size, self.sample, self.sample_left = False, False, 0, [], []
@@ -175,6 +177,8 @@ class OnlineModel:
             del self._fingerprints[pk]
             self.labelled.pop(pk, None)
             self._is_fitted = False
+            # An undo can lead back to the published digest, though some items were scored with the undone answer.
+            self.save_state(training_digest="outdated")
         self._waiting = {pk: mark for pk, mark in fingerprints.items() if self._fingerprints.get(pk) != mark}
 
     def _take(self, count: int) -> list[LabelledSubject]:

@@ -31,6 +31,9 @@ def publish_changes(cache: ModelCache, *, retrained: Collection[OnlineModel] = (
     for online in cache.online_models:
         if online.model.is_triage and online not in triage:
             online.save_state(is_triage=False)
+    # A retired question misses the documents that are scored meanwhile, so it starts afresh if it is restored.
+    unused = QuestionModel.objects.filter(question__project=cache.project_id).exclude(setup_digest="")
+    unused.exclude(pk__in=[online.model.pk for online in cache.online_models]).update(setup_digest="")
     if not changed:
         return
     LearningSettings.objects.get_or_create(pk=cache.project_id)
@@ -53,17 +56,17 @@ def setup_digests(cache: ModelCache) -> dict[OnlineModel, str]:
         model, version, goal = online.model, online.serving_version(), goals.get(online.model.pk)
         parts = [__version__, online.scope.meaning, online.spec_digest, model.erasures, model.learns_from_id]
         parts += [version and version.pk, model.deep_id, goal and (goal.pk, goal.version_id, goal.threshold)]
-        digests[online] = digest(parts)
+        digests[online] = digest([*parts, online.has_failed])
     return digests
 
 
 def triage_models(cache: ModelCache) -> list[OnlineModel]:
     """The models of the questions that triage rules name, and of those that they depend on or are calculated from.
 
-    This only orders the work, so a word that looks like a condition is enough.
+    This only orders the work, so any word that is a question's key is enough.
     """
     queries = Project.objects.filter(pk=cache.project_id).values_list("triage_rules__query", flat=True)
-    keys = {key.casefold() for query in queries for key in re.findall(r"(\w+)[.:]", query or "")}
+    keys = {key.casefold() for query in queries for key in re.findall(r"\w[\w-]*", query or "")}
     if not keys or not cache.online_models:
         return []
     form = cache.online_models[0].scope.form

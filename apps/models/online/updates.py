@@ -40,6 +40,9 @@ def learn(job: Job, project_id: int) -> None:
             online.has_changed = False
         schedule.enqueue_job(schedule.RESCORE, project_id)
         schedule.enqueue_job(schedule.SCORE_ALL, project_id, delay=SCORE_ALL_DELAY_SECONDS)
+    elif cache.online_models:
+        # An item that was held, excluded or disputed has missed the passes since.
+        schedule.enqueue_job(schedule.SCORE_ALL, project_id, backlog_only=True)
     if cache.online_models:
         schedule.enqueue_job(schedule.SAVE_VERSIONS, project_id, delay=SAVE_DELAY_SECONDS)
 
