@@ -82,8 +82,8 @@ questions:
   minimum: 0
   maximum: 500
   help: The largest dimension of the largest invasive tumour. The microscopic size comes before the gross one.
-  terms: [tumor size, size of tumor, size of invasive carcinoma, invasive tumor size, greatest dimension,
-    largest dimension, maximum diameter, tumor measures, carcinoma measures]
+  terms: [tumor size, size of tumor, size of invasive carcinoma, invasive tumor size, invasive focus, mass,
+    tumor measures, carcinoma measures]
 - key: margins
   name: Margins
   help: Whether invasive tumour reaches a final margin. A close margin is negative.

@@ -139,6 +139,13 @@ def find_totals(words: TokenisedText, counts: Sequence[Count]) -> Iterator[Value
                 yield from (ValueMention(*number.span, total, match_type, str(role)) for number in numbers)
 
 
+def find_singles(words: TokenisedText, counts: Sequence[Count]) -> Iterator[ValueMention]:
+    """The quantity parser does not take "a single node" for a number."""
+    for count in counts:
+        if words.lower[count.first] == "single":
+            yield ValueMention(*(count.part or count.whole).span, "1", "spelled number")
+
+
 def _most_alike(run: list[Count]) -> list[Count]:
     """Where results are written as fractions, a plain count among them is a remark."""
     fractions = [count for count in run if count.part]
@@ -186,6 +193,8 @@ def _without_repeats(words: TokenisedText, counts: Sequence[Count]) -> list[Coun
             is_listed = {",", ";", "."}.intersection(words.tokens[before.last : count.first]) and _agree(before, count)
             if not is_listed:
                 continue
+        if words.lower[count.first - 1] == "remaining":
+            continue  # They are part of a whole that was counted before.
         if count.part or count.whole.value <= 3 or count.whole.value not in in_fractions:
             kept.append(count)
     return kept

@@ -41,11 +41,10 @@ ROLES = np.array([0, 1, 2, 3, 3, 3, 3, 3])
 EMBEDDING = slice(len(DENSE_COLUMN), len(DENSE_COLUMN) + 4 * DIMENSIONS)
 SLOTS = EMBEDDING.stop + (1 << _BITS)
 """The number of weights: dense features, then an embedding direction for each role, then hashed features."""
-_ROLE_SCALES = np.array([3.2, 1.6, 1.6, 4.8], np.float32)
+_ROLE_SCALES = np.array([2.0, 1.0, 1.0, 3.0], np.float32)
 _BEFORE = np.array([0.6, 0.6, 0.5, 0.4, 0.3, 0.3, 0.2, 0.2])
 _AFTER = np.array([0.5, 0.5, 0.4, 0.3, 0.2, 0.2])
-_SCALES = {"choice": 0.85, "text": 1.5, "code": 1.5}
-_DEFAULT_SCALE = 1.5
+_SCALE, _SCALE_FOR_A_CHOICE = 1.5, 0.85
 _INSIDE = 5
 _LABEL_WORDS = 4
 _NEAR_WORDS = slice(len(_BEFORE) + len(_AFTER) + _LABEL_WORDS + 9)
@@ -149,7 +148,7 @@ def mention_rows(words: TokenisedText, mentions: MentionTable, task: Task, names
     if not phrases:
         mark_other_subjects(words, mentions, task, names, dense)
     names_hashed, scales, codes = map(np.hstack, zip(*_surroundings(words, first, last), _stacked(sparse), strict=True))
-    scales *= _SCALES.get(task.kind, _DEFAULT_SCALE)
+    scales *= _SCALE_FOR_A_CHOICE if task.kind == "choice" else _SCALE
     # Near the field's name, a word can favour one option over another, so its feature is specific to the option.
     if task.kind == "choice":
         codes += (codes != 0) * ((mentions.match_type == DENSE_COLUMN["field named"]) * mentions.detail)[:, None]

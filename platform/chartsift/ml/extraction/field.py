@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from chartsift.ml.extraction.counts import counts_in, counts_of, find_totals
+from chartsift.ml.extraction.counts import counts_in, counts_of, find_singles, find_totals
 from chartsift.ml.extraction.features import FeatureRows, mention_rows
 from chartsift.ml.extraction.mentions import NO_MENTIONS, MentionTable, ValueMention
 from chartsift.ml.extraction.name_features import named_tokens, parse_names
@@ -109,7 +109,7 @@ class ExtractionField:
             return found
         # Where the text does not name what is counted, answers may still teach that its fractions add up.
         counts = counts_of(words, self.names) if named.any() else [count for count in counts_in(words) if count.part]
-        return [*found, *find_totals(words, counts), *find_negations(words, named)]
+        return [*found, *find_singles(words, counts), *find_totals(words, counts), *find_negations(words, named)]
 
     def mentions_each(self, words: TokenisedText, values: Iterable[str | None]) -> list[bool]:
         keys = self.find(words).keys

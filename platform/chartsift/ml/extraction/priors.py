@@ -87,6 +87,7 @@ PRIORS: dict[str, tuple[float, float]] = {
     "crosses lines": (-1, 1),
     "part of a code": (-1.5, 0.7),
     "numbers an item": (-2, 0.7),
+    "called the total": (3.5, 1),
     "part of a sum": (-1.5, 0.7),
     "below another count": (-3, 0.7),
     "sum of two others": (0.3, 1),

@@ -1,5 +1,6 @@
 """Choices such as Positive and Negative, whose options mean something only next to the field's name."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ _FILLERS = STOP_WORDS - {"and", "or", "but"} | {"status", "result", "results", "
 _NO_RESULT = frozenset({"pending", "ordered", "requested", "will", "if", "unknown", "cannot", "control", "controls"})
 _THE_REST = frozenset({"remaining", "other", "others", "rest"})
 _SEPARATORS = frozenset({",", "and", "or", "/", "&"})
+_ZERO = re.compile(r"(?:[ :]{1,3}[^\W\d]{3,8}){0,2}?[ :=\t]{1,3}(0 ?%|< ?1 ?%|0/\d\d?\b|0(?=[,;\n]|\.\s|\.?\Z))")
+"""Nothing stains, or the score is nought."""
 _REACH, _MAX_WORDS_BETWEEN = 24, 5
 
 
@@ -107,6 +110,9 @@ class ResultFinder:
             return interpretation, "result of the name"
         if following:
             return following, "result near the name"
+        if self._no and (zero := _ZERO.match(words.item.text, words.end[last])):
+            start, end = map(int, words.covering(*zero.span(1)))
+            return _Result(start, end, self._no), "result near the name"
         return (preceding, "result near the name") if preceding and not _NO_RESULT.intersection(ahead) else None
 
     def _following(self, words: TokenisedText, results: dict[int, _Result], last: int) -> tuple[_Result | None, int]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from chartsift.ml.extraction.calibration import PlattScaling
 from chartsift.ml.extraction.document_similarity import TERMS, KernelRidgeModel
+from chartsift.ml.extraction.features import EMBEDDING
 from chartsift.ml.extraction.field import ExtractionField, FieldSettings
 from chartsift.ml.extraction.measurements import MeasurementModel
 from chartsift.ml.extraction.model import FieldModel
@@ -28,6 +29,8 @@ _FIRST_FEATURES = """phrase, number, spelled number, misread number, unit left o
     before, typical size, usual, usual when implied, similar wording, similar measurements, similar codes, similar
     fractions"""
 """The dense features of a file that does not list its own."""
+_FIRST_EMBEDDING_SCALE, _FIRST_SPARSE_SCALES = 1.6, {"number": 0.8, "date": 0.8}
+"""The size of its other features, relative to today's."""
 
 
 def save_model(model: FieldModel, context: dict[str, list[str]], folder: Path) -> None:
@@ -79,6 +82,9 @@ def load_model(folder: Path) -> tuple[FieldModel, dict[str, list[str]]]:
     shift = len(DENSE_COLUMN) - len(features)
     with np.load(folder / _ARRAYS) as arrays:
         _set_weights(model.ranker.weights, features, arrays["slots"], arrays["weights"])
+        if "features" not in facts:
+            model.ranker.weights[EMBEDDING] *= _FIRST_EMBEDDING_SCALE
+            model.ranker.weights[EMBEDDING.stop :] *= _FIRST_SPARSE_SCALES.get(model.field.task.kind, 1)
         terms = (arrays["terms"] + shift) % TERMS + arrays["terms"] // TERMS * TERMS
         model.similarity = KernelRidgeModel(np.split(terms, arrays["ends"])[:-1], arrays["targets"])
         if measured := facts.get("measured"):

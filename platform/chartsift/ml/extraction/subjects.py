@@ -31,11 +31,15 @@ def side_in(name: str) -> int:
     return found[0] if len(found) == 1 else 0
 
 
+def _sides_named(words: TokenisedText) -> Array:
+    return words.is_one_of(_SIDE_WORDS[0]) + 2 * words.is_one_of(_SIDE_WORDS[1])
+
+
 @cached_per_text
 def sides_of(words: TokenisedText) -> Array:
     """For each token, an index in `SIDES`: from its column, else its own clause, else what went before."""
     places, statements = np.arange(len(words.tokens)), statements_of(words)
-    said = sum(side * words.is_one_of(spellings) for side, spellings in enumerate(_SIDE_WORDS, 1))
+    said = _sides_named(words)
     named = np.flatnonzero(said)
     following = np.searchsorted(named, places, "right")
     before, after = (take_or_zero(named + 1, which) - 1 for which in (following - 1, following))
@@ -46,7 +50,7 @@ def sides_of(words: TokenisedText) -> Array:
     nearest = np.where(trails, after, np.where(places - before <= _SIDE_BEFORE, before, -1))
     start, end = statements.heading.T
     in_heading = take_or_zero(before + 1, end - 1) - 1
-    return take_or_zero(np.asarray(said), np.where(in_heading >= start, in_heading, nearest))
+    return take_or_zero(said, np.where(in_heading >= start, in_heading, nearest))
 
 
 @cached_per_text
@@ -64,14 +68,13 @@ def headed_sides(words: TokenisedText) -> Array:
     All are 0 unless both sides head a passage.
     """
     sides = np.zeros(len(words.tokens), np.int64)
-    said = sum(side * words.is_one_of(spellings) for side, spellings in enumerate(_SIDE_WORDS, 1))
+    said = _sides_named(words)
     statement, colons = statements_of(words).number, np.flatnonzero(words.is_one_of(":"))
     headings: dict[int, int] = {}
     for at in np.flatnonzero(said).tolist() if len(colons) else ():
         colon = colons[min(colons.searchsorted(at), len(colons) - 1)]
         if 0 < colon - at <= _MAX_HEADING and statement[colon] == statement[at] and words.line[colon] == words.line[at]:
-            starts = statement.searchsorted(statement[at]), words.line.searchsorted(words.line[at])
-            headings[int(max(starts))] = np.asarray(said)[at]
+            headings[max(int(unit.searchsorted(unit[at])) for unit in (statement, words.line))] = said[at]
     if len(set(headings.values())) < len(_SIDE_WORDS):
         return sides
     specimens = words.covering([start for start, _ in _specimens(words)], 0)[0].tolist()

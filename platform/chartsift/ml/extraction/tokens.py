@@ -22,6 +22,7 @@ _Analysis = TypeVar("_Analysis", bound=Callable[..., Any])
 _FEW_VALUES = 24
 _MAX_TOKENS_FOR_BULKY = 1500
 _ZERO_IN_A_CODE = re.compile(r"(?<=\b[a-z][A-Z])O\b")
+_DIGIT_IN_A_WORD = re.compile(r"(?<=[A-Z]{3})[01](?=[A-Z]++\b)(?!C\b)|(?<=\b[A-Z])0(?=[A-Z]{3,}+\b)")
 _RUNS = re.compile(r"(.)\1{2,}")
 
 
@@ -183,8 +184,8 @@ def take_or_zero(values: Array, places: Array) -> Array:
 
 
 def with_zeros(text: str) -> str:
-    """OCR reads pN0 as pNO, which is no word."""
-    return _ZERO_IN_A_CODE.sub("0", text)
+    """OCR reads pN0 as pNO, which is no word, and NODES as N0DES."""
+    return _DIGIT_IN_A_WORD.sub(lambda digit: "OI"[int(digit[0])], _ZERO_IN_A_CODE.sub("0", text))
 
 
 @lru_cache(maxsize=256)

@@ -28,7 +28,7 @@ _ADDEND_REACH, _ADDENDUM_REACH = 6, 50
 _STATED = [
     DENSE_COLUMN[way] for way in ("option", "lone code", "numeral", "result of the name", "result near the name")
 ]
-_QUALIFIER_REACH, _UNIT_REACH = 5, 12
+_QUALIFIER_REACH, _UNIT_REACH = 5, 20
 _QUALIFIERS = ["target", "goal", "ideal", "desired", "expected", "predicted", "free", "loss", "lost", "gain", "gained"]
 _QUALIFIERS += ["clearance", "ratio", "density", "velocity"]
 _IN_THE_UNIT = [DENSE_COLUMN[way] for way in ("number", "spelled number", "misread number", "either notation")]
@@ -196,9 +196,16 @@ def _count_features(
     is_wrong_side |= is_among(mentions.end, ends_of_measurements(words))
     if asked == DENOMINATOR:
         is_wrong_side |= is_negation
+    start, end = statements_of(words).label[first].T
+    totals_before, named_before = (
+        np.append(0, np.cumsum(f)) for f in (words.is_one_of(["total"]), named_tokens(words, names))
+    )
     is_named_unit = take_or_zero(named_tokens(words, names) & units_of(words), first[:, None] + [1, 2]).any(1)
     return {
         "has the unit, near the name": is_named_unit,  # 67 years old
+        "called the total": (totals_before[end] > totals_before[start])
+        & (named_before[end] - named_before[start] >= len(names[0] if names else ()))
+        & bool(asked),
         "wrong side of a fraction": is_wrong_side & bool(asked),
         "counts what is named": is_counted * (1 + is_negation),
         "numerator": (role if counts else fraction_roles(words)[first]) == NUMERATOR,
