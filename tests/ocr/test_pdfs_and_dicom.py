@@ -159,6 +159,18 @@ def test_a_searchable_pdf_shows_the_scan_and_finds_words_where_they_lie(read_pag
     assert np.corrcoef(np.ravel(shown), np.ravel(printed()))[0, 1] > 0.8
 
 
+def test_a_typeset_page_keeps_its_ticks_and_columns():
+    table = f"Review of systems\tYes\tNo\nWheezing\t\tX\n{'Short of breath ' * 9}\t1.62\t\n"
+    text = searchable([ReadPage(1, f"☒ Gout ☐ Asthma\n{table}End")])[0].get_textpage()
+
+    def left(word):
+        return text.get_charbox(text.search(word, match_case=True).get_next()[0], loose=True)[0]
+
+    assert text.get_text_range().startswith("[X] Gout [ ] Asthma")
+    assert text.get_text_range().endswith("End")
+    assert (left("1.62"), left("| X")) == pytest.approx((left("Yes"), left("| No")), abs=0.5)
+
+
 def test_a_searchable_pdf_holds_any_script(tmp_path):
     words = (WordBox(0, 2, 0.1, 0.1, 0.2, 0.2, 1), WordBox(3, 9, 0.3, 0.1, 0.5, 0.2, 1))
     scan = ReadPage(1, "폐렴 (Łódź)", words, saved(printed([]), tmp_path).read_bytes(), "image/png", 900, 400)

@@ -5,6 +5,7 @@ PDF libraries hold a document in memory until it is saved. This writes each page
 
 import io
 import itertools
+import re
 import struct
 import textwrap
 import zlib
@@ -12,11 +13,15 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from chartsift.ocr.pages import ReadPage
+from chartsift.text.tables import find_tables
 
 PAGE_WIDTH, PAGE_HEIGHT, MARGIN = 595, 842, 54  # A4, in points
 TYPE_SIZE, LEADING, COLUMNS = 9, 12, 90
 COURIER_WIDTH = 0.6
 CATALOG, PAGE_TREE, FONTS = 1, 2, 3
+COLUMN_RULE = " | "
+# No font to hand has these, and the outline that stands for a missing letter would look like an unticked box.
+MARKS = str.maketrans({"☐": "[ ]"} | dict.fromkeys("☑☒✓✔", "[X]") | dict.fromkeys("✗✘", "X"))
 # Fonts that every viewer supplies. The Korean one also has Greek, Cyrillic, kana and mathematical signs.
 COURIER = "<</Type/Font/Subtype/Type1/BaseFont/Courier/Encoding/WinAnsiEncoding>>"
 KOREAN = (
@@ -90,7 +95,7 @@ class _PdfWriter:
         self.add_page(width, height, [*drawing, "ET"], f"/XObject<</Scan {picture} 0 R>>")
 
     def add_text(self, text: str) -> None:
-        lines = (part for line in text.splitlines() or [""] for part in textwrap.wrap(line, COLUMNS) or [""])
+        lines = _lines(text.translate(MARKS) or " ")
         while sheet := list(itertools.islice(lines, (PAGE_HEIGHT - 2 * MARGIN) // LEADING)):
             drawing = (self.typeset(line, PAGE_HEIGHT - MARGIN - LEADING * row) for row, line in enumerate(sheet, 1))
             self.add_page(PAGE_WIDTH, PAGE_HEIGHT, itertools.chain.from_iterable(drawing))
@@ -152,6 +157,34 @@ class _PdfWriter:
             "<</Type/Font/Subtype/Type0/BaseFont/Hidden/Encoding/Identity-H"
             f"/DescendantFonts[{descendant} 0 R]/ToUnicode {to_unicode} 0 R>>"
         )
+
+
+def _lines(text: str) -> Iterator[str]:
+    end = 0
+    for table in find_tables(text):
+        yield from _wrapped(text[end : table.start])
+        yield from _aligned([line.split("\t") for line in re.split(r"[\r\n\f]+", text[table.start : table.end])])
+        end = table.end + 1
+    yield from _wrapped(text[end:])
+
+
+def _wrapped(text: str) -> Iterator[str]:
+    return (part for line in text.splitlines() for part in textwrap.wrap(line, COLUMNS) or [""])
+
+
+def _aligned(rows: list[list[str]]) -> Iterator[str]:
+    """Each cell under its header. Long cells wrap between words, and a table that is still too wide is set smaller."""
+    columns = list(zip(*rows, strict=True))
+    widths = [max(1, *map(len, column)) for column in columns]
+    room = COLUMNS - len(COLUMN_RULE) * (len(columns) - 1)
+    limit = next((most for most in range(room, 0, -1) if sum(min(most, width) for width in widths) <= room), 1)
+    for index, column in enumerate(columns):
+        longest_word = max((len(word) for cell in column for word in cell.split()), default=1)
+        widths[index] = min(widths[index], max(limit, longest_word), COLUMNS)
+    for row in rows:
+        cells = [textwrap.wrap(cell, width, break_on_hyphens=False) for cell, width in zip(row, widths, strict=True)]
+        for parts in itertools.zip_longest(*cells, fillvalue=""):
+            yield COLUMN_RULE.join(map(str.ljust, parts, widths))
 
 
 def _font_for(character: str) -> str:
