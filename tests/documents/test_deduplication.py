@@ -75,6 +75,15 @@ def test_one_scan_sent_to_two_charts_is_in_both(send, project):
     assert [document.patient for document in Document.objects.order_by("pk")] == patients
 
 
+@pytest.mark.parametrize(("born", "is_same"), [("19700102", True), ("19700103", False), ("", False)])
+def test_a_message_sent_from_a_chart_joins_it_if_number_name_and_birth_date_agree(send, project, born, is_same):
+    born_on = dt.date(1970, 1, 2)
+    chart = Patient.objects.create(project=project, record_number="00012345", name="Alex Test", birth_date=born_on)
+    assert send("first.hl7", oru("Mass.", born=born), patient=chart).problems.exists() != is_same
+    send("feed.hl7", oru("Mass.", born=born) + oru("Cyst.", order="A2", born=born))
+    assert [document.patient == chart for document in Document.objects.all()] == [is_same] * 2
+
+
 @pytest.mark.parametrize("kind", ["hl7", "fhir", "table"])
 def test_a_correction_supersedes_reopens_and_is_never_undone(send, project, manager, kind):
     add_question(project, "result", "normal", "abnormal")

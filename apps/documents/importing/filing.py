@@ -114,7 +114,7 @@ def _classify_batch(
         problems += [_problem(record, TEST_MESSAGE.format(record.test_mode)) for record in tests]
         incoming_documents = [incoming for incoming in incoming_documents if not incoming.record.test_mode]
     stated = (one.record.patient for incoming in incoming_documents for one in (incoming, *incoming.earlier))
-    index = PatientIndex(upload.project_id, stated, settings.record_authority)
+    index = PatientIndex(upload.project_id, stated, settings.record_authority, upload.patient)
     items = [_match_patient(upload, index, incoming, problems) for incoming in incoming_documents]
     index.save()
     batch, admitted = DocumentBatch(upload, items), []
@@ -194,7 +194,9 @@ def _match_patient(
             if match.warning:
                 warnings.append(_problem(record, match.warning, is_warning=True))
             if chart and match.patient_id != surviving_id(chart):
-                cause = f"It was sent from another patient's chart, and is filed under {stated.key}, whom it names."
+                cause = (
+                    f"It names another patient than the chart that it was sent from, and is filed under {stated.key}."
+                )
                 warnings.append(_problem(record, cause, is_warning=True))
         elif chart:
             if stated:

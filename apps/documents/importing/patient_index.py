@@ -65,9 +65,14 @@ class PatientIndex:
     """The patients of one batch of records. Use it under the project's filing lock, and `save` it."""
 
     def __init__(
-        self, project_id: int, stated: Iterable[record.PatientDetails | None], authority: Sequence[str] = ()
+        self,
+        project_id: int,
+        stated: Iterable[record.PatientDetails | None],
+        authority: Sequence[str] = (),
+        chart: Patient | None = None,
     ) -> None:
-        self.project_id, self.authority = project_id, authority
+        """`chart` is the patient from whose chart the records were sent."""
+        self.project_id, self.authority, self.chart = project_id, authority, chart
         self._authority_keys = set(map(_authority_key, authority))
         self.new: dict[int, PatientRow] = {}
         self.changed: dict[int, PatientRow] = {}
@@ -108,7 +113,10 @@ class PatientIndex:
         if own := self._own_number(stated):
             names = (*own.authorities, *self.authority, "")
             return list(dict.fromkeys((*(qualified(own.value, name) for name in names), *stated.keys)))
-        return stated.keys if stated.identifiers else [stated.key]
+        keys = stated.keys if stated.identifiers else [stated.key]
+        if self.chart and _is_same_but_for_authority(self.chart, stated):
+            return list(dict.fromkeys((self.chart.record_number, *keys)))
+        return keys
 
     def _own_number(self, stated: record.PatientDetails) -> Identifier | None:
         """The number from the project's assigning authority. A number with no authority counts as that."""
@@ -300,7 +308,13 @@ def _authority_key(name: str) -> str:
     return name.casefold().removeprefix("urn:oid:").rstrip("/")
 
 
-def _fits(entry: PatientRow, stated: record.PatientDetails) -> bool:
+def _is_same_but_for_authority(chart: Patient, stated: record.PatientDetails) -> bool:
+    """A number that was typed in has no authority. Two senders may share it, so name and birth date must agree too."""
+    is_described = all((chart.name, chart.birth_date, stated.name, stated.birth_date))
+    return is_described and chart.record_number == stated.record_number and _fits(chart, stated)
+
+
+def _fits(entry: Patient | PatientRow, stated: record.PatientDetails) -> bool:
     try:
         check_same_person(entry, stated)
     except UserError:
