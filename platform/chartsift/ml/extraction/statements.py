@@ -10,7 +10,8 @@ from chartsift.ml.extraction.tokens import Array, TokenisedText, cached_per_text
 
 _MAX_LABEL = 16
 _MAX_LONE_VALUE = 4
-"""Both in tokens."""
+_MIN_ASIDE = 3
+"""All in tokens."""
 _CELL_BORDER = re.compile(r"\t|\||(?<=[^\s.:]) {2,}(?=[^\s|])")
 
 
@@ -27,11 +28,13 @@ class Statements:
     """It is part of a label that ends in a colon."""
     is_stacked: Array
     """It is in a column of values that follows a column of labels, so the words just before it are not its own."""
+    aside: Array
+    """For a value, the length of a remark in brackets between its label and the colon, with that colon."""
 
     def read_at(self, first: Array, last: Array) -> tuple[Array, Array]:
         """Where these spans stand in reading order: a stacked value is read straight after its label."""
         is_stacked, end = self.is_stacked[first], self.label[first, 1]
-        return np.where(is_stacked, end, first), np.where(is_stacked, end - 1, last)
+        return np.where(is_stacked, end, first - self.aside[first]), np.where(is_stacked, end - 1, last)
 
 
 @cached_per_text
@@ -49,7 +52,7 @@ def statements_of(words: TokenisedText) -> Statements:
     label, heading = np.zeros((2, count, 2), np.int64)
     stacked = _label_lone_values(words, bounds, label)
     _label_cells(words, label, heading)
-    earliest, is_label = 0, np.zeros(count, bool)
+    earliest, is_label, aside = 0, np.zeros(count, bool), np.zeros(count + 1, np.int64)
     for at in np.flatnonzero(colon).tolist():
         line_start = int(np.searchsorted(words.line, words.line[max(at - 1, 0)]))
         first = max(int(bounds[number[at]]), at - _MAX_LABEL)
@@ -58,10 +61,12 @@ def statements_of(words: TokenisedText) -> Statements:
             first = max(line_start, earliest + (int(value_end[0]) + 1 if len(value_end) else 0))
         label[at + 1 : min(bounds[number[at] + 1], at + 4 * _MAX_LABEL)] = first, at
         is_label[max(first, at - _MAX_LONE_VALUE) : at] = True
+        if words.tokens[at - 1] == ")" and "(" in words.tokens[first + 1 : max(0, at - _MIN_ASIDE - 1)]:
+            aside[at + 1] = at + 1 - words.tokens.index("(", first + 1)
         earliest = at + 1
     is_stacked = stacked[:, 1] > 0
     label[is_stacked] = stacked[is_stacked]
-    return Statements(number, label, heading, is_label, is_stacked)
+    return Statements(number, label, heading, is_label, is_stacked, aside)
 
 
 def _digit_follows(words: TokenisedText) -> Array:

@@ -72,9 +72,10 @@ def headed_sides(words: TokenisedText) -> Array:
     statement, colons = statements_of(words).number, np.flatnonzero(words.is_one_of(":"))
     headings: dict[int, int] = {}
     for at in np.flatnonzero(said).tolist() if len(colons) else ():
-        colon = colons[min(colons.searchsorted(at), len(colons) - 1)]
+        colon = colons[min(int(colons.searchsorted(at)), len(colons) - 1)]
         if 0 < colon - at <= _MAX_HEADING and statement[colon] == statement[at] and words.line[colon] == words.line[at]:
-            headings[max(int(unit.searchsorted(unit[at])) for unit in (statement, words.line))] = said[at]
+            start = max(int(unit.searchsorted(unit[at])) for unit in (statement, words.line))
+            headings[start] = int(said[at])
     if len(set(headings.values())) < len(_SIDE_WORDS):
         return sides
     specimens = words.covering([start for start, _ in _specimens(words)], 0)[0].tolist()
