@@ -42,6 +42,12 @@ def test_handwriting_is_marked_on_the_upright_page(read_page, tmp_path, turn):
     assert page.unread_ink == (pytest.approx((0.345, 0.74, 0.665, 0.86), abs=0.03),)
 
 
+def test_a_printed_label_is_kept_beside_the_handwriting_after_it(read_page, tmp_path):
+    page = read_page(saved(scrawled(printed([*REPORT, (85, 305, "Other concerns:")])), tmp_path))
+    assert "other concerns" in page.text.lower()
+    assert [box[0] for box in page.unread_ink] == [pytest.approx(0.345, abs=0.03)]
+
+
 def test_reading_a_stored_image_again_marks_it_too(shared_reader):
     scrawled(printed()).rotate(180).save(stored := io.BytesIO(), "PNG")
     page = shared_reader.read_stored_image(stored.getvalue(), ReadOptions())

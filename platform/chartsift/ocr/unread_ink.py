@@ -12,9 +12,9 @@ from chartsift.ocr.pages import WordBox
 # The page is shrunk until a line of print has this height. The sizes below are in its pixels.
 LINE_HEIGHT = 8
 MAX_SIDE = 1400
-RULE_LENGTH = 28
+RULE_LENGTH, LONG_RULE_LENGTH = 21, 81
 MIN_STROKE = 5  # a shorter mark is a speck, or a dot of shading
-REACH = 5, 13  # down and across, within which marks belong together
+REACH = 5, 19  # down and across, within which marks belong together
 MIN_SIZE = 7, 14  # height and width of what is worth marking
 MIN_INK = 55
 MAX_DARK_SHARE = 0.5  # above this it is a punched hole, a bar or a shadow
@@ -42,12 +42,20 @@ def find_unread_ink(
 
 
 def _without_rules(ink: np.ndarray) -> np.ndarray:
+    def runs(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+        return cv2.morphologyEx(image, cv2.MORPH_OPEN, np.ones(shape, np.uint8))
+
     rules = np.zeros_like(ink)
-    for shape in (1, RULE_LENGTH), (RULE_LENGTH, 1):
-        # Thickened first, so that a thin rule stays whole where it slants or is broken.
-        thick = cv2.dilate(ink, np.ones((2, 2), np.uint8))
-        rules |= cv2.morphologyEx(thick, cv2.MORPH_OPEN, np.ones(shape, np.uint8))
-    return cv2.subtract(ink, cv2.dilate(rules, np.ones((3, 3), np.uint8)))
+    for order in 1, -1:
+        # Thickened first, so that a thin rule stays whole where it slants.
+        thick = cv2.dilate(ink, np.ones((2, 1)[::order], np.uint8))
+        # Letters run together as well, but they are taller than a short rule is thick.
+        thin = cv2.subtract(
+            runs(thick, (1, RULE_LENGTH)[::order]),
+            runs(cv2.dilate(ink, np.ones((1, 3)[::order], np.uint8)), (5, 1)[::order]),
+        )
+        rules |= thin | runs(thick, (1, LONG_RULE_LENGTH)[::order])
+    return cv2.subtract(ink, rules)
 
 
 def _clusters(ink: np.ndarray, grey: np.ndarray) -> Iterator[Box]:

@@ -16,7 +16,7 @@ from chartsift.ocr.lines import Line, RecognisedWord
 from chartsift.ocr.pages import ReadOptions
 
 MIN_LINE_CONFIDENCE = 0.76  # mean confidence of a line's letters, below which it is a signature, a stamp or dirt
-MIN_CELL_CONFIDENCE = 0.4
+MIN_CELL_CONFIDENCE, MIN_LABEL_CONFIDENCE = 0.4, 0.85
 
 
 @dataclass(frozen=True)
@@ -68,13 +68,19 @@ class PpOcr:
         return list(filter(None, settled + [_as_first_read(line) for line in rest if line not in cells]))
 
     def _retry(self, grey: np.ndarray, lines: list[RecognisedLine]) -> list[RecognisedLine]:
+        """Illegible lines are read again, smoothed. So is the start of each: handwriting often follows a label."""
+        kept = [line for line in lines if line.letter_confidence > MIN_LINE_CONFIDENCE]
         # A small mark that gave no letter at all is dirt.
-        lines = [line for line in lines if line.tokens or line.region.length > 3 * line.region.height]
-        places = [place for place, line in enumerate(lines) if line.letter_confidence <= MIN_LINE_CONFIDENCE]
-        again = self.recogniser.read(grey, [lines[place].region for place in places], SMOOTHED)
-        for place, line in zip(places, again, strict=True):
-            lines[place] = max(lines[place], line, key=lambda line: line.letter_confidence)
-        return lines
+        poor = [one for one in lines if one not in kept and (one.tokens or one.region.length > 3 * one.region.height)]
+        regions = [[line.region, *line.region.leading_phrase(grey)] for line in poor]
+        again = iter(self.recogniser.read(grey, [region for own in regions for region in own], SMOOTHED))
+        for line, own in zip(poor, regions, strict=True):
+            whole, *label = islice(again, len(own))
+            if label and label[0].letter_confidence > MIN_LABEL_CONFIDENCE > whole.letter_confidence:
+                kept += line, label[0]
+            else:
+                kept.append(max(line, whole, key=lambda line: line.letter_confidence))
+        return kept
 
 
 def load(weights: OcrWeights, options: ReadOptions) -> PpOcr | None:

@@ -89,6 +89,15 @@ class Region:
         # The detector often stops just short of a long line's last full stop.
         return fitted.expanded(min(0.22 * fitted.height, 0.02 * fitted.length), 0)
 
+    def leading_phrase(self, grey: np.ndarray) -> list["Region"]:
+        """What stands before the first wide gap, if that is some words long and the line goes on."""
+        line = self.crop(grey, max(8, round(self.length / self.height * 32)), 32)
+        strokes = np.flatnonzero((cv2.absdiff(line[:, 2:], line[:, :-2]) > 60).sum(0) > 1)
+        ends = strokes[:-1][np.diff(strokes) > 12]
+        if not ends.size or ends[0] < 40:
+            return []
+        return [self.columns(0, (ends[0] + 8) / line.shape[1]).fitted(grey)]
+
     def stacked(self, grey: np.ndarray) -> list["Region"]:
         """One region for each run of inked rows, as in a table's column of short values."""
         rows = max(8, round(self.height / self.length * 32))

@@ -18,7 +18,7 @@ from chartsift.text.ocr_confusions import Resemblance, as_digits
 
 SURE_LISTED = 0.9  # a listed word that reads this well is not looked at again
 UNLIKELY = 1e-3  # a text whose prior is lower, such as a long unlisted word, is looked at again however it reads
-CONTEXT_STEPS = 3
+CONTEXT_STEPS = 2
 NEAR_STEPS = 5  # a neighbour further away than this is no context
 UNSEEN = 1e-4  # the probability of a text that a look did not find
 NO_ROOM = 0.02
@@ -26,7 +26,9 @@ OVERRULED = 0.05  # the lexicon may choose a text that reads worse than this onl
 WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of looks
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 # A decimal point needs a step too, or 5.5 is read as 55. Squeezing also makes O like 0, and l like 1.
-CROWDED = re.compile(r"11|II|(\d)\1\1|(?<![\w.,/:-])\d{2,4}(?![.,/:-]?\d)|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d")
+CROWDED = re.compile(
+    r"11|II|(\d)\1\1|(?<![\w.,/:-])(?!(?:19|20)\d\d)\d{2,4}(?![.,/:-]?\d)|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d"
+)
 _NUMBER = re.compile(rf"{DOSE_UNIT}|[<>≤≥]|(?:(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*[⁰¹²³⁴-⁹]*")
 _LETTERS = re.compile(r"[^\W_]+")
 _RANGE_DASH = re.compile(r"(?<=\d) ?[-–—~]+ ?(?=\d)")
