@@ -34,6 +34,7 @@ def chosen(seen, other, odds, is_english=True):
         ("Tota1 5O0", "Total 500"),
         ("HbAlc", "HbA1c"),
         ("l0mg", "10mg"),
+        ("09-0ct-24", "09-Oct-24"),
         ("x10°/L", "x10⁹/L"),
         ("109/L", "10⁹/L"),
         ("mlU/L", "mIU/L"),

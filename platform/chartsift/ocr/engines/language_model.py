@@ -28,7 +28,7 @@ FAINT_SIGN_GAIN = 1.0  # the recogniser misses a decimal point or a comparator m
 BROKEN_LETTER_ODDS = 0.3
 
 _WORD = re.compile(r"[^\W_⁰¹²³⁴-⁹]+")
-_SEPARATOR = re.compile(r"(?<=\d)[.,/:-](?=\d)")
+_SEPARATOR = re.compile(r"(?<=\d)(?:[.,](?=\d)|[/:-](?=\d+\b))")
 _FAINT_SIGN = re.compile(r"\d\.\d|[<>]\d")
 # Not in units, such as mL and mEq.
 _SWITCH = re.compile(r"(?<=\d)[OoIlSBZ]|(?<=[^\W\d])\d|(?<=[a-z])(?!(?<=^.)(?:L|I?U|H|Eq)$)[A-Z]|(?<=[A-Z]{2})[a-z]")
@@ -41,7 +41,9 @@ _LOST_EXPONENT = re.compile(r"(?:^|[x×])10[^/^⁰¹²³⁴-⁹eE*]{0,2}/[uµμm
 _SPECK = re.compile(
     r"^[.,;'‘’](?!\d)|[,;](?=[^\W\d])|(?<=[A-Z]);$|(?<=\d\.\d)\d*[.,]$|[^\W\d]/[dmuµμ]?[1It]\.$|^[1I]\.[a-z]"
 )
-_MORE_WORDS = "a i x mcg meq miu prn o2 spo2 sao2 fio2 iia iib iiia iiib iiic"
+_MORE_WORDS = (
+    "a i x mcg meq miu prn o2 spo2 sao2 fio2 iia iib iiia iiib iiic jan feb mar apr jun jul aug sep oct nov dec"
+)
 _CLINICAL_LISTS = "labs/tests.txt", "medications/drugs.txt"
 
 
@@ -80,7 +82,7 @@ def _word_cost(word: str, is_english: bool) -> float:
     if not is_english:
         return WORD_COST + switches
     share = _unlisted_share(word.lower())
-    if share and (amount := re.fullmatch(r"\d+([^\W\d]+)", word)) and not _unlisted_share(amount[1].lower()):
+    if share and (amount := re.fullmatch(r"0*[1-9]\d*([^\W\d]+)", word)) and not _unlisted_share(amount[1].lower()):
         return 2 * WORD_COST + switches  # 10mg
     if not share and not word.isalpha():
         switches = 0  # HbA1c

@@ -34,7 +34,7 @@ PROFILE_SETTINGS = {
         12,
         48,
         CropSettings(margin=0.07, stretch=1.35),
-        (Look(CropSettings(0.15, 1.7), 0.98, 0.999), Look(SMOOTHED, 0.9, 0.99)),
+        (Look(CropSettings(0, 1.1), 0.98, 0.999), Look(CropSettings(0.15, 1.7), 0.9, 0.99)),
     ),
 }
 

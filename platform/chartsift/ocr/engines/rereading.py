@@ -16,7 +16,7 @@ from chartsift.ocr.engines.recogniser import CropSettings, RecognisedLine, Recog
 from chartsift.ocr.lines import DOSE_UNIT, Line, RecognisedWord
 from chartsift.text.ocr_confusions import Resemblance, as_digits
 
-SURE_LISTED = 0.9  # a listed word that reads this well is not looked at again
+SURE_LISTED = 0.93  # a listed word that reads this well is not looked at again
 UNLIKELY = 1e-3  # a text whose prior is lower, such as a long unlisted word, is looked at again however it reads
 CONTEXT_STEPS = 2
 NEAR_STEPS = 5  # a neighbour further away than this is no context
