@@ -3,6 +3,7 @@ from pathlib import Path
 from django.core.files.storage import default_storage
 from django.db import transaction
 
+from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Vocabulary
 from chartsift.apps.annotation.subjects import CHUNK_SIZE, refresh_chunk
 from chartsift.apps.annotation.vocabularies import editing, learned_terms
@@ -10,14 +11,17 @@ from chartsift.jobs.kinds import job_kind
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 
+CHUNK_FACTS = 2500  # The next change of a question waits for a chunk, so a long form gets smaller ones.
+
 
 @job_kind("annotation.refresh", cluster="read", label="Applying changed questions")
 def refresh(job: Job) -> None:
     assert job.project_id
-    reached = refresh_chunk(job.project_id, after=job.payload["after"])
+    size = min(CHUNK_SIZE, CHUNK_FACTS // max(len(form_of(job.project_id).live()), 1) + 1)
+    reached = refresh_chunk(job.project_id, after=job.payload["after"], size=size)
     if reached is not None:
         job.checkpoint({"after": reached})
-        job.report(done=job.done + CHUNK_SIZE)
+        job.report(done=job.done + size)
         raise Continue
 
 

@@ -54,7 +54,8 @@ def use_everything(send: Visitor, data: Path, outbound: Path, provider: object) 
     parts |= {"outbound": str(outbound), "provider": provider}
     learning.wait_for_a_model(send)
     open_everything(send, parts)
-    open_everything(send, parts | {"upload_id": parts["table_id"], "dataset_id": parts["draft_id"]}, "columns|preview")
+    drafts = {"upload_id": parts["table_id"], "dataset_id": parts["draft_id"]}
+    open_everything(send, parts | drafts, "columns|preview|rare-words|sample/")
     send("GET", "/metrics", headers={"Authorization": f"Bearer {SETTINGS['CHARTSIFT_METRICS_TOKEN']}"})
     for step in (
         signing_in.sign_in_every_way,

@@ -3,8 +3,8 @@
 import json
 
 from benchmarks.every_page.fixtures import RULE, dataset
-from benchmarks.every_page.visitor import Visitor
-from chartsift.apps.documents.models import Patient
+from benchmarks.every_page.visitor import API, PAGES, Visitor
+from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.erasure.models import Erasure
 from chartsift.apps.mailroom.models import Delivery
 from chartsift.apps.search.models import SavedSearch
@@ -39,6 +39,9 @@ def keep_charts(send: Visitor, parts: dict) -> None:
     send("PATCH", f"{document}filing/", {"record_number": "new"})
     send("PATCH", patient, {"sex": "other"})
     send.fill_in(f"{patient}details/", name="Synthetic Patient")
+    theirs = Document.objects.filter(patient=parts["patient_id"]).earliest("pk")
+    for root in (API, PAGES):
+        send("GET", f"{root}{patient}pdf/", params={"pages": f"{theirs.pk}:1"})
     send("PUT", f"{patient}mine/")
     send("DELETE", f"{patient}mine/")
     send.press(patient, mine="yes")
@@ -80,13 +83,24 @@ def draft_with_text(send: Visitor) -> int:
 
 def share_datasets(send: Visitor, parts: dict) -> None:
     draft = f"datasets/{parts['draft_id']}/"
+    send("POST", f"{draft}marks/", {"harmless": ["nodule"]})
+    send.press(f"{draft}marks/", harmless="mass")
+    send("DELETE", f"{draft}marks/")
+    send.press(f"{draft}rare-words/")
     send("PUT", f"{draft}phrases/", {"phrases": ["effusion"]})
     send.wait(draft)
     send.fill_in(f"{draft}preview/", phrases="tumor")
     checksum = send.wait(draft)["checksum"]
     send("GET", f"{draft}preview/")
+    send("POST", f"{draft}sample/", {})
+    send.press(f"{draft}sample/")
+    verdict = {"checksum": checksum, "number": 1, "has_identifier": False}
+    send("POST", f"{draft}sample/verdicts/", verdict)
+    send.press(f"{draft}sample/verdicts/", **verdict)
     send("POST", f"{draft}approve/", {"checksum": checksum})
     send.press(f"{draft}approve/", checksum=checksum)
+    send("POST", f"{draft}recheck/")
+    send.press(f"{draft}recheck/")
     frozen = f"datasets/{parts['dataset_id']}/"
     send.press(f"{frozen}key.csv", expect=200)
     send("PUT", f"{frozen}release/", {"researchers": []})
@@ -102,6 +116,12 @@ def manage_uploads(send: Visitor, parts: dict) -> None:
     send.fill_in("settings/reading/")
     send("POST", "read-again/", {"document": parts["document_id"]})
     send.press("read-again/", document=parts["document_id"])
+    scan = f"uploads/{parts['upload_id']}/"
+    send.press(f"{scan}changes/")
+    send("DELETE", f"{scan}reread/")
+    send("POST", f"{scan}reread/", {})
+    send.wait(f"{scan}reread/")
+    send("POST", f"{scan}reread/apply/")
     table = f"uploads/{parts['table_id']}/"
     send("POST", f"{table}preview/", {"mapping": {}})
     send.fill_in(f"{table}columns/", expect=200)
@@ -119,6 +139,7 @@ def manage_uploads(send: Visitor, parts: dict) -> None:
 def manage_jobs(send: Visitor, parts: dict) -> None:
     send("POST", "jobs/retry/", {"state": "failed"})
     send.press("jobs/retry/", state="failed")
+    send.press("/sample-project/")
     send("POST", "jobs/cancel/", {"state": "waiting"})
     send.press("jobs/cancel/", state="running")
 

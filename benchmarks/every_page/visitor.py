@@ -12,7 +12,7 @@ from django.urls import resolve
 
 API, PAGES = "/api/v1/projects/benchmark/", "/p/benchmark/"
 SLOW = 2.0  # seconds, past which a GET is not repeated
-BUSY = ("waiting", "reading", "freezing", "running")
+BUSY = ("waiting", "reading", "freezing", "running", "previewing")
 
 
 @dataclass
