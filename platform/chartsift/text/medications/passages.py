@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from chartsift.text.assertion.forms import answer_columns
 from chartsift.text.labs.collection_dates import WHOLE_DATE
 from chartsift.text.lines import Line, lines_of
 from chartsift.text.medications.names import name_with_amount
@@ -26,6 +27,8 @@ _COLUMN = re.compile(
 _DIRECTIONS = re.compile(r"(?i)(?:sig|directions|instructions)\b|(?:take|inject|inhale|apply|instill)\s(?:\d|one|two)")
 _NEW_LABEL = re.compile(r"[A-Z][\w /&]{1,30}:")
 _WITH_REACTION = re.compile(r"[A-Z][a-z]+(?: [a-z]+)?(?: [-–(]|\t|  )")
+_GRID_QUESTION = re.compile(r"(?i)allerg|\btak(?:e|ing)\b|medication|medicine")
+_NO_ALLERGIES = re.compile(r"(?i)\W*(?:nkd?a|none|nil|no known[a-z ]*)\W*")
 _MAX_ITEM_LINES = 8
 _MAX_GAP_LINES = 3
 _WRAPPED_LENGTH = 55
@@ -75,7 +78,7 @@ class _Divider:
         drug = min([*self.drug_starts[at : at + 1], line.end])
         label = _LABEL.match(text, start, line.end)
         heading = heading_status(text, *label.span()) if label and drug >= label.end() else None
-        if drug == line.end and self._read_header(line, heading):
+        if drug == line.end and (self._read_grid_header(line) or self._read_header(line, heading)):
             return
         if heading and label and self._read_heading(line, heading, label, has_drug=drug < line.end):
             return
@@ -92,6 +95,8 @@ class _Divider:
         if self.open and not is_bulleted and _continues(self.open, line, start, leads=leads):
             self.open.end, self.open.line_count = line.end, self.open.line_count + 1
             return
+        if self.is_run_in and _is_allergies(self.section) and _is_prescribed(text, self.passages[-1], start, line.end):
+            self.section = None
         is_entry = bool(self.section and (leads or is_bulleted or self._is_entry(line, start)))
         self.gap = 0 if is_entry else self.gap + 1
         if not is_entry and self._ends_section(line, label, has_drug=drug < line.end):
@@ -103,6 +108,16 @@ class _Divider:
     def _start(self, passage: Passage) -> None:
         self.passages.append(passage)
         self.open = passage
+
+    def _read_grid_header(self, line: Line) -> bool:
+        """The question over a Yes/No grid, in its corner or on the line above, says what Yes means."""
+        if "\t" not in line.content or not answer_columns([self.text[slice(*cell)].strip() for cell in line.cells]):
+            return False
+        above = self.text[max(line.start - 200, 0) : line.start].rstrip().rpartition("\n")[2]
+        asked = _GRID_QUESTION.search(line.content) or _GRID_QUESTION.search(above if "\t" not in above else "")
+        self.section = asked and Mention(ALLERGY if "allerg" in asked.string.lower() else TAKING, line.start, line.end)
+        self.header, self.open, self.is_run_in, self.gap = line, None, False, 0
+        return True
 
     def _read_header(self, line: Line, heading: Mention | None) -> bool:
         """A table's header keeps the section of a heading just above it, such as "Stopped"."""
@@ -146,7 +161,7 @@ class _Divider:
         """For a line that does not start with a known drug."""
         if self.header and line.aligns_with(self.header):
             return True
-        if self.section and self.section.value == ALLERGY:
+        if _is_allergies(self.section):
             return not self.gap and not self.is_run_in and bool(_WITH_REACTION.match(self.text, start, line.end))
         return bool(name_with_amount(self.text, start, line.end))
 
@@ -162,6 +177,16 @@ class _Divider:
         return bool(is_title or is_label or self.is_run_in or self.gap > _MAX_GAP_LINES)
 
 
+def _is_allergies(section: Mention | None) -> bool:
+    return bool(section and section.value == ALLERGY)
+
+
+def _is_prescribed(text: str, allergies: Passage, start: int, end: int) -> bool:
+    """Whether a line under "Allergies: ..." starts a list of medications that has no heading."""
+    sig = read_sig(text, start, end)
+    return bool(sig.frequency or (sig.dose and _NO_ALLERGIES.fullmatch(text, allergies.start, allergies.end)))
+
+
 def _continues(passage: Passage, line: Line, start: int, *, leads: bool) -> bool:
     """`leads` says that the line starts with a drug."""
     text = line.text
@@ -169,6 +194,8 @@ def _continues(passage: Passage, line: Line, start: int, *, leads: bool) -> bool
     is_wrapped = len(last) > _WRAPPED_LENGTH and not line.content.isupper()
     is_detail = not leads and bool(SIG_START.match(text, start, line.end))
     if not passage.is_item:
+        if _is_allergies(passage.section) and (last.endswith(".") or _is_prescribed(text, passage, start, line.end)):
+            return False
         is_new = "\t" in line.content or _NEW_LABEL.match(line.content)
         return not is_new and (is_wrapped or is_detail or last.endswith((",", ";", " and")))
     is_row = passage.header and line.aligns_with(passage.header) and text[slice(*line.cells[0])].strip()

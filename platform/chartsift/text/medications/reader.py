@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from chartsift.text.assertion.forms import answer_columns
 from chartsift.text.labs.collection_dates import WHOLE_DATE
 from chartsift.text.lines import with_plain_spaces
 from chartsift.text.medications.names import Drug, known_drugs, merged, unknown_drugs
@@ -22,6 +23,7 @@ from chartsift.text.medications.status import (
     status_after,
     status_before,
 )
+from chartsift.text.tables import find_tables
 from chartsift.text.term_matcher import TermMatcher
 from chartsift.text.tokens import Mention
 
@@ -72,7 +74,7 @@ def find_medications(text: str, site_terms: TermMatcher | None = None) -> list[M
     if all(one.is_allergen for one in drugs) and not _GATE.search(text):
         return []
     # The label of an empty box says nothing.
-    text = _UNTICKED.sub(lambda found: " " * len(found[0]), with_plain_spaces(text))
+    text = _UNTICKED.sub(lambda found: " " * len(found[0]), _without_denied_rows(with_plain_spaces(text)))
     drugs = [one for one in drugs if text[one.name.start] != " "]
     starts, found = [one.name.start for one in drugs], list[Medication]()
     for passage in passages_in(text, starts):
@@ -85,6 +87,20 @@ def find_medications(text: str, site_terms: TermMatcher | None = None) -> list[M
     # A drug that is only referred to again adds nothing.
     stated = {one.drug.value for one in found if not one.is_doubtful}
     return [one for one in found if not one.is_doubtful or one.dose or one.drug.value not in stated]
+
+
+def _without_denied_rows(text: str) -> str:
+    """Blanks the rows of a Yes/No grid that are not ticked Yes. In a table with other columns, only those ticked No."""
+    parts, done = [], 0
+    for table in find_tables(text):
+        columns = answer_columns([text[slice(*cell)] for cell in table.header or ()])
+        for row in table.rows if columns else ():
+            answers = {answer for at, answer in columns.items() if _TICK.fullmatch(text, *row[at])}
+            if answers == {"negative"} or (not answers and table.width == len(columns) + 1):
+                start, end = row[0][0], row[-1][1]
+                parts += text[done:start], re.sub(r"[^\t]", " ", text[start:end])
+                done = end
+    return "".join(parts) + text[done:]
 
 
 def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication]:
@@ -111,6 +127,8 @@ def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication
                 after = _cue_after(text, own[at : at + _MAX_COORDINATED], end)
                 right = clause.start() if (clause := _NEXT_CLAUSE.search(text, name.end, right)) else right
             section = passage.section if is_listed or not passage.is_item or is_allergies else None
+            if is_allergies and carried and carried.value == TAKING and text.startswith(":", carried.end):
+                section = carried  # "Allergies: none. Medications: ..." on one line.
             section = _column_heading(text, passage, name) or section
             if section or not is_conditional(text, max(start, name.start - _CUE_REACH), name.start):
                 status = _status(cue, after, carried, section)
@@ -210,7 +228,7 @@ def _sig(text: str, name: Mention, left: int, right: int, *, follows_drug: bool)
 def _medication(text: str, drug: Drug, sig: Sig, status: Mention | None, *, is_listed: bool) -> Medication | None:
     name = drug.name
     if status and status.value == ALLERGY:
-        return Medication(name, status=status, is_doubtful=drug.is_unknown)
+        return Medication(name, status=status, is_doubtful=drug.is_unknown or bool(sig.frequency))
     if (status and status.value == NOT_TAKEN) or drug.is_allergen or _NOT_A_DRUG.match(text, name.end):
         return None
     is_cued = status and 0 <= name.start - status.end < 5 and not _NUMBER_FOLLOWS.match(text, name.end)

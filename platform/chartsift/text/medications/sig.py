@@ -283,6 +283,7 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
     )
     pieces = _PIECES.search(text)
     if pieces:
+        has_others |= len({_count(one["count"] or one["bare"]) for one in _PIECES.finditer(text)}) > 1
         counts = [_count(one) for one in (pieces["count"] or pieces["bare"], pieces["upto"]) if one]
         is_total = amount and amount.start() > pieces.start() and len(amounts) > 1
         form = (pieces["other"] or "").lower().replace("gtt", "drop")

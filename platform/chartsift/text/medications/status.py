@@ -45,7 +45,7 @@ _AFTER = _cues(
     r"|discussed|declined|avoided|contraindicated|deferred)",
     allergy=r"allerg(?:y|ic)(?! (?:sympt|rhin|relief))(?<!for allergy)|intolerance",
     stopped=rf"{_DISCONTINUED}|not taking|no longer|(?:was|were|been) (?:switched|changed|replaced)(?= (?:to|by"
-    r"|with) [a-z])",
+    r"|with) (?:[a-z]|$))",
 )
 _IN_LIST = _cues(
     stopped=r"(?:stop|discontinue|hold|d/c|dc)(?: taking)?(?! (?:if|for|when|after|on|in|date|before|\d))|inactive"
