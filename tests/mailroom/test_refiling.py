@@ -109,6 +109,18 @@ def test_rotating_moves_no_span_and_the_boxes_follow_the_ink(project, manager, p
     assert image.point(lambda grey: 255 - grey).getbbox() == pytest.approx(box, abs=1)
 
 
+@pytest.mark.parametrize(("turns", "box"), [({}, [0.1, 0.2, 0.3, 0.4]), ({1: 1}, [0.6, 0.1, 0.8, 0.3])])
+def test_doubts_and_unread_ink_go_with_a_filed_page(project, clerk, people, turns, box):
+    fax = add_fax(project, "Potassium 5.7")
+    page = fax.document.pages.get()
+    marks = {"doubtful": [[10, 13]], "unread_ink": [[0.1, 0.2, 0.3, 0.4]]}
+    page.reading, page.has_unread_ink = page.readings.create(text="Potassium 5.7", **marks), True
+    Image.new("1", (850, 1100), 1).save(saved := io.BytesIO(), "PNG")
+    page.image.save("page.png", ContentFile(saved.getvalue()))
+    copy = file(clerk, fax, part([1], people["ada"]), turns=turns)[0].pages.get()
+    assert (copy.reading.doubtful, copy.reading.unread_ink, copy.has_unread_ink) == ([[10, 13]], [box], True)
+
+
 def test_one_patients_document_opens_no_other_page_of_the_fax(project, clerk, clinician, annotator, people, api_as):
     fax = add_fax(project, COVER, report("ada"), report("bo"))
     hers, his = file(clerk, fax, part([2], people["ada"]), part([3], people["bo"], type="lab"), aside={1: "cover"})

@@ -42,7 +42,7 @@ def find_unread_ink(
 
 
 def _without_rules(ink: np.ndarray) -> np.ndarray:
-    def runs(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    def runs(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         return cv2.morphologyEx(image, cv2.MORPH_OPEN, np.ones(shape, np.uint8))
 
     rules = np.zeros_like(ink)

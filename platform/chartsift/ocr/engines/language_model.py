@@ -32,7 +32,7 @@ _SEPARATOR = re.compile(r"(?<=\d)(?:[.,](?=\d)|[/:-](?=\d+\b))")
 _FAINT_SIGN = re.compile(r"\d\.\d|[<>]\d")
 # Not in units, such as mL and mEq.
 _SWITCH = re.compile(r"(?<=\d)[OoIlSBZ]|(?<=[^\W\d])\d|(?<=[a-z])(?!(?<=^.)(?:L|I?U|H|Eq)$)[A-Z]|(?<=[A-Z]{2})[a-z]")
-_RARE_SIGN = re.compile(r"[^\w\s.,:;'\"()/%$#&@*+=<>?\-–—‘’“”≤≥°±×]|(?<=[^\W\d])[$]|[$](?=[^\W\d])")
+_RARE_SIGN = re.compile(r"[←-↓♀♂□■○●|¦¬\\{}~!\[\]]|(?<=[^\W\d])[$]|[$](?=[^\W\d])")
 # 8,77 and 1,488.126 and 090 and 3 -5, and the signs that a speck makes of < and >.
 _ODD_NUMBER = re.compile(r"\d,(?!\d{3}\b)\d|\d\.\d{3}[.,]\d|,\d{3}\.\d{3}\b|^0\d\d?$|\d( -|- )\d|[≤≥]")
 _BROKEN_L = re.compile(r"(?:(?<=\w/)|(?<=\w/[dmuµμ])|(?<=\bm))[1It]\.(?!\d)|[1I]\.(?=[a-z]{2})")  # mmol/1. and 1.ow

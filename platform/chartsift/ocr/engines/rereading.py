@@ -21,7 +21,7 @@ UNLIKELY = 1e-3  # a text whose prior is lower, such as a long unlisted word, is
 CONTEXT_STEPS = 2
 NEAR_STEPS = 5  # a neighbour further away than this is no context
 UNSEEN = 1e-4  # the probability of a text that a look did not find
-NO_ROOM = 0.02
+NO_ROOM = 0.02  # the same, where a squeezed look may have had no room for it
 OVERRULED = 0.05  # the lexicon may choose a text that reads worse than this only after another look
 WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of looks
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
@@ -54,7 +54,6 @@ class _Word:
 
     def add_look(self, steps: Sequence[Step], language: LanguageModel) -> None:
         self.looks.append(language.with_broken_letters(likeliest_texts(steps)))
-        # A weighted geometric mean. Looks at the same pixels are far from independent.
         scores = {text: language.prior(text) for look in self.looks for text in look}
         first, *later = self.looks
         if later:
@@ -63,9 +62,12 @@ class _Word:
             first = {
                 text: max(first.get(text, floor), NO_ROOM * first.get(text.replace(" ", ""), 0)) for text in scores
             }
+        # A weighted geometric mean, since looks at the same pixels are far from independent.
         for look, weight in zip([first, *later], WEIGHTS[len(self.looks)], strict=True):
             scores = {text: score * (look.get(text, 0) + UNSEEN) ** weight for text, score in scores.items()}
-        self.text, total = max(scores, key=scores.__getitem__), sum(scores.values())
+        # A number that may be a speck stays, as a doubtful one.
+        choices = [text for text in scores if text or not _NUMBER.search(self.token.text)] or [""]
+        self.text, total = max(choices, key=scores.__getitem__), sum(scores.values())
         rivals = [(text, score / total) for text, score in scores.items() if text != self.text and score > 1e-3 * total]
         self.prior = language.prior(self.text)
         letters, numbers = _letters(self.text), _numbers(self.text)
