@@ -41,12 +41,15 @@ def read_fax(ours: harness.Installation, folder: Path, *, fine: bool) -> None:
     harness.wait_until_idle(project)
     seconds = harness.processor_seconds(ours) - before
     [document] = project.get(f"patients/{patient}/").json()["documents"]
-    tests = project.get(f"patients/{patient}/flowsheet/").json()["tests"]
+    # A tenth of documents are in the evaluation sample, whose values a manager sees only on asking.
+    flowsheet = project.get(f"patients/{patient}/flowsheet/", params={"reveal": "true"}).json()
     entries = project.get(f"documents/{document['id']}/contents/").json()["entries"]
     harness.report(
         is_fine=fine,
+        was_withheld=document["is_withheld"],
+        missing_documents=flowsheet["missing_documents"],
         processor_seconds=seconds,
-        latest={test["name"]: [result["value"] for result in test["latest"]] for test in tests},
+        latest={test["name"]: [result["value"] for result in test["latest"]] for test in flowsheet["tests"]},
         drugs=[drug["name"] for drug in project.get(f"patients/{patient}/medications/").json()["mentioned"]],
         contents=[(entry["first_page"], entry["title"], entry["date"]) for entry in entries],
     )

@@ -41,7 +41,7 @@ def page_title(text: str) -> str:
         *headings,
         *cells,
     )
-    return titles[0].rstrip(" :")[:MAX_TITLE_LENGTH] if titles else ""
+    return titles[0].rstrip(" :.")[:MAX_TITLE_LENGTH] if titles else ""
 
 
 def _is_heading(cell: str) -> bool:
