@@ -97,3 +97,12 @@ def test_confirming_a_second_best_date_does_not_put_it_above_the_date_of_service
     pages = ["Reported: 14 Mar 2025", "Collected: 7#.0@.2 25\nReported: 14 Mar 2025"] * 5
     learned = learn_captions(FilingExample(page, RECEIVED, DAY) for page in pages)
     assert found("Reported: 16 Mar 2025\nCollected: 14 Mar 2025", learned=learned).date == DAY
+
+
+def test_a_cumulative_table_has_the_date_of_its_latest_column():
+    texts = (
+        "Collected\t2025-01-08 07:30\t2025-03-15 08:00\t2025-02-20\tUnits\nSodium\t139\t136\t132\tmmol/L",
+        "Collected\tReported\n2025-01-08\t2025-01-09",
+    )
+    found = [find_service_date([text], received=dt.date(2025, 6, 1)).date for text in texts]
+    assert list(map(str, found)) == ["2025-03-15", "2025-01-08"]

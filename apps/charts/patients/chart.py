@@ -17,6 +17,7 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Fact, Kind, Level, Question, Rollup, Status, Subject, Suggestion
 from chartsift.apps.annotation.rollups import select_facts
 from chartsift.apps.charts.patients.contents import Contents, contents_of
+from chartsift.apps.charts.patients.date_proposals import with_proposed_dates
 from chartsift.apps.charts.patients.flowsheet import TEST, TestResults, flowsheet
 from chartsift.apps.charts.patients.group_rows import questions_of_group
 from chartsift.apps.charts.patients.medications import DRUG, MentionedDrug, mentioned_drugs
@@ -145,15 +146,17 @@ def open_chart(member: Member, patient_id: int, *, reveal: bool = False, is_refr
     facts = _with_evidence(form, stated + own.by_patient.get(patient.pk, []), _type_question(form))
     own_facts, facts = [f for f in facts if not f.document_id], [f for f in facts if f.document_id]
     contents = contents_of(member, documents.values())
-    sources = FactSources(contents, facts)
+    tabled = {question.pk for key in (TEST, DRUG) for question in questions_of_group(form, key)}
+    sources = FactSources(contents, (fact for fact in facts if fact.question_id not in tabled))
 
     excluded = Subject.objects.filter(document__in=documents, state=Subject.State.EXCLUDED).values_list("pk", flat=True)
     left_out = set(excluded)
     counted = [fact for fact in facts if fact.subject_id not in left_out]
-    results, drugs = flowsheet(form, counted, sources), mentioned_drugs(form, counted, sources)
+    cells = [fact for fact in counted if fact.question_id in tabled]
+    of_cells = FactSources(with_proposed_dates(contents) if cells else contents, cells)
+    results, drugs = flowsheet(form, cells, of_cells), mentioned_drugs(form, cells, of_cells)
     for row in (result.row for test in results for result in test.results if result.collected):
         sources.add_collection_date(row.fact, row.cells["lab_date"])
-    tabled = {question.pk for key in (TEST, DRUG) for question in questions_of_group(form, key)}
     by_question: dict[Question, list[Fact]] = {
         question: [] for question in form.live() if question.level != Level.PATIENT and question.pk not in tabled
     }

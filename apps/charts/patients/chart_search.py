@@ -10,6 +10,7 @@ from chartsift.accounts.models import Member
 from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.charts.patients.contents import Contents, contents_of
+from chartsift.apps.charts.patients.date_proposals import with_proposed_dates
 from chartsift.apps.charts.patients.sources import Source, source_at
 from chartsift.apps.documents.models import DocumentQuerySet, Patient
 from chartsift.apps.documents.text import PageText, texts_of
@@ -70,7 +71,7 @@ def search_chart(search: ChartSearch, *, offset: int = 0, limit: int = PAGE_SIZE
         if search.uses_facts:
             subjects = Subject.objects.filter(document__in=documents)
             record_exposure(search.member.user_id, subjects.values_list("pk", flat=True))
-        contents = list(contents_of(search.member, documents).values())
+        contents = list(with_proposed_dates(contents_of(search.member, documents)).values())
         hits = list(islice(_hits(search, contents), offset, offset + limit + 1))
         listed = sorted({hit.source.document.pk for hit in hits[:limit]})
         audit_search(search, found=len(documents), patients=[search.patient.pk], documents=listed)

@@ -27,6 +27,8 @@ class Contents:
     document: Document
     entries: list[ContentsEntry] = field(default_factory=list)
     is_pending: bool = False
+    proposed_date: date | None = None
+    """Of an undated document that has no entries."""
 
     @property
     def is_worth_showing(self) -> bool:
@@ -39,6 +41,8 @@ class Contents:
     def date_at(self, page: int | None) -> tuple[date | None, bool]:
         """A page's date, and whether it is a proposal. A document's date cannot stand for reports of several days."""
         own, entry = self.document.clinical_date, self.entry_at(page)
+        if self.proposed_date:
+            return self.proposed_date, True
         if entry is None or (own and len({one.clinical_date for one in self.entries} - {None}) < 2):
             return own, False
         return entry.clinical_date, entry.clinical_date not in (None, own)

@@ -1,20 +1,21 @@
 """Proposes the date that an undated document prints, for a person to confirm."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
 
 from django.db.models import Count
 from django.utils import timezone
 
 from chartsift.apps.charts.models import ContentsEntry
+from chartsift.apps.charts.patients.contents import Contents
 from chartsift.apps.documents.models import Document, Page, ReadingSettings
 from chartsift.apps.documents.patients import date_problem
 from chartsift.linkage.page_text.identifiers import MAX_PAGES
 from chartsift.linkage.service_date import find_service_date
 
-MAX_DOCUMENTS = 20  # for one request
+MAX_DOCUMENTS = 100  # for one request
 MAX_PAGE_CHARACTERS = 20_000  # A text file is one page, however long.
 MAX_LABEL_CHARACTERS = 40
 
@@ -50,6 +51,14 @@ def propose_dates(documents: Sequence[Document]) -> dict[int, ProposedDate]:
         if document.pk not in mixed
     }
     return {pk: proposal for pk, proposal in proposals.items() if proposal.days}
+
+
+def with_proposed_dates(contents: Mapping[int, Contents]) -> dict[int, Contents]:
+    """Dates a short undated document by what it prints, as its table of contents dates the reports of a long one."""
+    short = (one.document for one in contents.values() if not one.entries and not one.is_pending)
+    proposals = propose_dates(sorted(short, key=lambda document: -document.pk))
+    days = {pk: proposal.days[0] for pk, proposal in proposals.items() if len(proposal.days) == 1}
+    return {pk: replace(one, proposed_date=days[pk]) if pk in days else one for pk, one in contents.items()}
 
 
 def _proposal(document: Document, texts: list[str], day_first: bool | None) -> ProposedDate:

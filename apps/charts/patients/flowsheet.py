@@ -1,5 +1,6 @@
 """A patient's lab results, by test and by date."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,12 +11,18 @@ from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact
 from chartsift.apps.charts.patients.group_rows import GroupRow, group_rows
 from chartsift.apps.charts.patients.sources import FactSources
+from chartsift.apps.documents.models import Reading
 from chartsift.text.labs.units import in_usual_unit, usual_spelling
 from chartsift.text.labs.vocabulary import BLOOD, name_in, panel_of, shipped_tests, specimen_in, words_of
 from chartsift.text.quantities import Quantity
 
 TEST = "lab_test"
 _FLAG_MARKS = {"high": "H", "low": "L", "critical_high": "HH", "critical_low": "LL", "abnormal": "A", "critical": "AA"}
+# As in "Cr 1.71 (was 1.88)" and "up from 1.2".
+_BEFORE_EARLIER_VALUE = re.compile(
+    r"(?i)(?:[(,;]\s*was|\b(?:from|previous(?:ly)?|prior|baseline)(?: of| was)?)[\s:~]*\Z"
+)
+_CONTEXT = 30
 QUOTED_WITHIN = timedelta(days=60)
 
 
@@ -25,6 +32,10 @@ class LabResult:
     quantity: Quantity | None
     """In the test's usual unit, where converting is certain. None for a result in words."""
     unit: str
+    zeros: str
+    """Those that end the printed number and that a stored one lacks, such as ".0"."""
+    is_earlier: bool
+    """The text gives it as an earlier value, for comparison."""
 
     @property
     def collected(self) -> date | None:
@@ -39,12 +50,22 @@ class LabResult:
         return self.row.text("lab_text") if self.quantity is None else str(self.quantity)
 
     @property
+    def label(self) -> str:
+        return self.value if self.is_converted else self.value + self.zeros
+
+    @property
     def printed(self) -> str:
-        return f"{self.row.text('lab_value') or self.row.text('lab_text')} {self.row.text('lab_unit')}".strip()
+        return (
+            f"{self.row.text('lab_value') or self.row.text('lab_text')}{self.zeros} {self.row.text('lab_unit')}".strip()
+        )
 
     @property
     def is_converted(self) -> bool:
         return self.quantity is not None and self.quantity != self.row.cells["lab_value"].quantity
+
+    @property
+    def may_be_latest(self) -> bool:
+        return not (self.row.source.names_another_patient or (self.is_earlier and not self.collected))
 
     @property
     def flag(self) -> str:
@@ -88,7 +109,8 @@ class TestResults:
         """
         kept: dict[tuple[date | None, str, str], LabResult] = {}
         for one in sorted(
-            self.results, key=lambda r: (r.row.is_model, bool(r.row.doubts), not r.collected, not r.flag)
+            self.results,
+            key=lambda r: (not r.may_be_latest, r.row.is_model, bool(r.row.doubts), not r.collected, not r.flag),
         ):
             kept.setdefault((one.date, one.value.casefold(), one.unit or self.unit), one)
         ids = set(map(id, kept.values()))
@@ -113,17 +135,17 @@ class TestResults:
 
         A report may quote an old value, so its own date counts only where no collection date is known.
         """
-        own = [result for result in self.results if not result.row.source.names_another_patient]
+        own = [result for result in self.results if result.may_be_latest]
         day = max(filter(None, (result.collected for result in own)), default=None)
         day = day or max(filter(None, (result.date for result in own)), default=None)
-        return [r for r in self.distinct if day and r.date == day and not r.row.source.names_another_patient]
+        return [r for r in self.distinct if day and r.date == day and r.may_be_latest]
 
     @cached_property
     def may_be_newer(self) -> list[LabResult]:
         """Other values that have no collection date, from reports that are later or undated."""
         day, known = self.latest[0].date if self.latest else None, {result.value for result in self.latest}
         later = (result for result in self.distinct if not (day and result.date and result.date <= day))
-        return [r for r in later if r.value not in known and not r.row.source.names_another_patient]
+        return [r for r in later if r.value not in known and r.may_be_latest]
 
     @cached_property
     def trend(self) -> list[LabResult]:
@@ -132,7 +154,7 @@ class TestResults:
         numbers = [
             result
             for result in reversed(self.distinct)
-            if result.quantity is not None and result.date and not result.row.source.names_another_patient
+            if result.quantity is not None and result.date and result.may_be_latest
             if result.unit == self.unit or (has_one_unit and not result.unit)
         ]
         return [result for result in numbers if result.collected] or numbers
@@ -141,16 +163,30 @@ class TestResults:
 def flowsheet(form: Form, facts: Iterable[Fact], sources: FactSources) -> list[TestResults]:
     """In the order of the vocabulary's panels, and then by name."""
     by_test = defaultdict(list)
-    for row in group_rows(form, facts, sources, TEST, "lab_value", "lab_text"):
+    rows = group_rows(form, facts, sources, TEST, "lab_value", "lab_text")
+    readings = Reading.objects.filter(pk__in={row.fact.spans[0]["reading"] for row in rows if row.fact.spans})
+    texts = dict(readings.values_list("pk", "text"))
+    for row in rows:
         name, quantity, unit = _test_name(row), None, usual_spelling(row.text("lab_unit"))
         if number := row.cells.get("lab_value"):
             quantity, unit = in_usual_unit(name, number.quantity, unit)
-        by_test[name].append(LabResult(row, quantity, unit))
+        zeros, is_earlier = "", False
+        for span in number.spans[:1] if number else ():
+            text, start = texts[span["reading"]], span["start"]
+            zeros = _dropped_zeros(row.text("lab_value"), text[start : span["end"]])
+            is_earlier = bool(_BEFORE_EARLIER_VALUE.search(text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2]))
+        by_test[name].append(LabResult(row, quantity, unit, zeros, is_earlier))
     places = {name: place for place, name in enumerate(shipped_tests())}
     return [
         TestResults(name, sorted(by_test[name], key=lambda result: result.date or date.min, reverse=True))
         for name in sorted(by_test, key=lambda name: (places.get(name, len(places)), name.casefold()))
     ]
+
+
+def _dropped_zeros(stored: str, quoted: str) -> str:
+    printed = re.sub(r"\s", "", quoted)
+    rest = printed.removeprefix(stored)
+    return rest if printed.startswith(stored) and re.fullmatch("0+" if "." in stored else r"\.0+", rest) else ""
 
 
 def _test_name(row: GroupRow) -> str:

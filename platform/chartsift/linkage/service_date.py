@@ -30,6 +30,7 @@ _MAX_REPORT_DELAY = dt.timedelta(days=60)  # from a service to its report
 _HEAD_LINES, _HEAD_CHARACTERS = 12, 1500
 _UP_TO_ON = re.compile(r"(?i)[^.:;\d\t]{0,70}\son\s{1,2}(?:\w{3,6}day,? )?(?:the )?")
 _SAME_PHRASE = re.compile(r":?[^.:\d\t\n]{0,30}")
+_NEXT_COLUMN = re.compile(r"(?i)[ \d:]{0,9}(?:[ap]m)? ?\t+ ?")
 _MAX_NARRATIVE_AGE = dt.timedelta(days=365)
 _YEAR_FIRST_SCRIPT = re.compile(r"[가-힣一-鿿]{2}")
 _SOME_DATE = re.compile(r" ?[:;][ \t]{0,3}(?:\d|[^\t\n:]{0,14}\d{3})")
@@ -83,6 +84,9 @@ def find_service_date(
     if not found:
         return DateProposal()
     best = next((one for one in found if one.days and one.kind == found[0].kind), found[0])
+    for written in _further_columns(forms[best.page], best.written):
+        column = _DateCandidate(best.page, written, best.kind, *_days(written, shown, day_first, latest))
+        best = column if best.days and column.days and min(column.days) > min(best.days) else best
     place = (best.page, best.written.start, best.written.end)
     is_second_best = _RANKS[best.kind] > _RANKS["discharge"]
     if not best.days or (is_second_best and any(map(_has_unread_service, forms.values()))):
@@ -97,6 +101,17 @@ def find_service_date(
     if len(best.days) > 1:
         return DateProposal(None, "It cannot be told whether the day comes first", place, best.days, others)
     return DateProposal(best.days[0], _REASONS[best.kind] + best.note, place, others=others)
+
+
+def _further_columns(form: LabelledPage, first: LabelledDate) -> Iterator[LabelledDate]:
+    """The other dates in the header of a cumulative table, which is filed under its latest."""
+    label, end = form.label_of(first.start), first.end
+    if label and "\n" not in form.text[label.end : first.start]:
+        for written in (one for one in labelled_dates(form) if one.start > first.start):
+            if not _NEXT_COLUMN.fullmatch(form.text, end, written.start):
+                return
+            end = written.end
+            yield written
 
 
 def _is_shortly_before(days: Sequence[dt.date], own: Sequence[dt.date], latest: dt.date) -> bool:

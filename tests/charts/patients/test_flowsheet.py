@@ -11,6 +11,7 @@ from chartsift.apps.annotation.suggestions import NewSuggestion
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.charts.models import ContentsEntry
 from chartsift.apps.documents.text import ReadingSpan
+from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, add_suggestion, answer, store_suggestion, subject_of
 
 API = "/api/v1/projects/study/patients"
@@ -106,6 +107,25 @@ def test_a_number_question_about_a_result_takes_its_collection_date(project, rep
     chart = api_as(clinician).get(f"{API}/{patient.pk}/").json()
     assert [(one["fact"]["values"][0]["value"], one["date"]) for one in chart["latest"]] == [("1.62", "2025-06-18")]
     assert chart["undated"] == []
+
+
+def test_short_undated_reports_are_read_as_printed(project, report, patient, clinician, api_as, pages_as):
+    add_document(project, "Cr 1.9", patient=patient, clinical_date=date(2025, 1, 17))
+    for text in (
+        "Collected: 2025-06-18\nTest\tResult\tUnits\nPotassium\t5.0\tmmol/L\nCreatinine\t1.70\tmg/dL",
+        "Date of visit: 2025-06-24\nLabs: Cr 1.7 (was 1.88 in October).\n\nMedications:\nAspirin 81 mg daily",
+    ):
+        add_document(project, text, patient=patient)
+    drain()
+    client, url = api_as(clinician), f"{API}/{patient.pk}"
+    creatinine = client.get(f"{url}/flowsheet/").json()["tests"][1]
+    assert ([one["printed"] for one in creatinine["latest"]], creatinine["may_be_newer"]) == (["1.70 mg/dL"], [])
+    assert "1.88" in values(creatinine["results"])
+    [mention] = client.get(f"{url}/medications/").json()["mentioned"][0]["mentions"]
+    assert (mention["report"]["date"], mention["report"]["is_date_proposed"]) == ("2025-06-24", True)
+    found = client.get(f"{url}/search/", {"q": "Cr"}).json()["results"]
+    assert [hit["report"]["date"] for hit in found] == ["2025-06-24", "2025-06-18", "2025-01-17"]
+    assert ">5.0<" in pages_as(clinician).get(f"/p/study/patients/{patient.pk}/").text
 
 
 def test_doubt_stays_visible_and_another_patients_page_gives_no_latest(report, patient, clinician, tests_of, pages_as):
