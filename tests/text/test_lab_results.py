@@ -57,6 +57,18 @@ def read(text, **options):
             "Creatinine\nDate¦Value¦Ref Range¦Status\n03/14/2024¦1.62 (H)¦0.6 - 1.2 mg/dL¦Final",
             ["Creatinine | 1.62 | mg/dL | 0.6 - 1.2 | high | 2024-03-14"],
         ),
+        (
+            "Component¦Latest Ref Rng & Units¦09-0ct-24\nBLOOD COUNT PANEL WBC¦4.0 - 11.0 x E9/L¦6.2",
+            ["White blood cells | 6.2 | 10^9/L | 4.0 - 11.0 | 2024-10-09"],
+        ),
+        (
+            "Date of Service: 2025-02-19\nReported: 2025-02-20\nTest¦Result¦Reference Range\nK¦4.5¦3.5-5.2\n"
+            "Previous: 5.1 (2025-01-10)\nFax¦604 555 0149¦p.2",
+            ["Potassium | 4.5 | 3.5-5.2 | 2025-02-19", "Potassium | 5.1 | 2025-01-10"],
+        ),
+        ("Test¦Date¦Result\nTSH¦1/19/24¦2.1\n¦2/19/24¦3.0", ["TSH | 2.1 | 2024-01-19", "TSH | 3.0 | 2024-02-19"]),
+        ("Na¦K¦Cl\n138¦4.1¦101", ["Sodium | 138", "Potassium | 4.1", "Chloride | 101"]),
+        ("URINE DIPSTICK\nNitrite¦☐ Negative¦☒ Positive", ["Nitrite, urine | Positive"]),
         ("Date¦INR¦Warfarin dose\n01/19/2024¦2.4¦5 mg daily", ["INR | 2.4 | 2024-01-19"]),
         (
             "Potassium\nNormal range: 3.5 - 5.1 mmol/L\nYour value 5.6 High",
@@ -108,6 +120,8 @@ def test_a_table_or_list(text, expected):
         ),
         ("Hemoglobin 10.2 g/dL (L; ref 12-16), as before.", ["Hemoglobin | 10.2 | g/dL | 12-16 | low"]),
         ("Her PSA is 6.8 (previously 5.2 on 1/19/24).", ["PSA | 6.8", "PSA | 5.2 | 2024-01-19"]),
+        ("Creatinine later in her stay settled at 143 umol/L.", ["Creatinine | 143 | umol/L"]),
+        ("They are back: INR = 3.8, Hgh = 10.1.", ["INR | 3.8", "Hemoglobin | 10.1 ?"]),
         ("UA showed 2+ protein and glucose 100.", ["Protein, urine | 2+", "Glucose, urine | 100"]),
         ("Urine sodium 40, creatinine 88.", ["Sodium, urine | 40", "Creatinine, urine | 88"]),
         ("Urine output fell, and creatinine was 1.9.", ["Creatinine | 1.9"]),

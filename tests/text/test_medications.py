@@ -33,6 +33,7 @@ def read(text, site_terms=None):
         ("sacubitril-valsartan 49-51 mg b.i.d.", "Sacubitril/valsartan | 49-51 mg | twice daily"),
         ("Lasix 40 mg BD (increased from 20 mg daily)", "Furosemide | 40 mg | twice daily"),
         ("Vitamin D3 1,000 IU  Qty: 90\nSig: one tablet daily", "Cholecalciferol | 1000 units | daily"),
+        ("Alendronic acid 70mg¦One to be taken once a week¦4 tablet", "Alendronate | 70 mg | weekly"),
         ("Metformin 500 mg daily. Hold if fasting.", "Metformin | 500 mg | daily"),
     ],
 )
@@ -47,6 +48,8 @@ def test_an_item_of_a_list(item, expected):
             "Medicines that you should stop\nibuprofen\n\nAllergies\nSulfa (rash)\nStrawberries - itching",
             ["Ibuprofen | stopped", "Sulfonamides | allergy", "Strawberries | allergy ?"],
         ),
+        ("Medicines stopped\n\nDrug¦Reason\nSIMVASTATIN¦Myalgia", ["Simvastatin | stopped"]),
+        ("Valcyte 450 mg d/c 3/5/25 for leukopenia.", ["Valganciclovir | 450 mg | stopped"]),
         ("All: PCN, morphine. Tolerates cephalexin.", ["Penicillin | allergy", "Morphine | allergy"]),
         ("Medication: Lisinopril\nDose: 10 mg\nStatus: Discontinued", ["Lisinopril | 10 mg | stopped"]),
         ("Drug¦Dose¦Continue¦Stop\nWarfarin¦5 mg¦¦X\nDigoxin¦¦X¦", ["Warfarin | 5 mg | stopped", "Digoxin | taking"]),

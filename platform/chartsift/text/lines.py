@@ -14,7 +14,7 @@ Locate = Callable[[int, int], Extent | None]
 """Where the characters from a start to an end stand on their page, if it has an image."""
 
 _LINE = re.compile(r"([^\r\n\f]*+)(?:\r\n?|[\n\f]|\Z)")
-_OTHER_SPACE = re.compile("[\xa0\u2000-\u200a\u202f]")
+_UNSAID = re.compile("[\xa0\u2000-\u200a\u202f]|☐[^☐☑☒\t\n]*")
 _BREAKS = {"\t": re.compile("\t"), "|": re.compile(r"(?<!\S)\||\|(?!\S)"), "  ": re.compile(r"(?<=\S)  +")}
 
 
@@ -54,9 +54,9 @@ class Line:
         return located or ((start - self.start, end - self.start) if self.separator == "  " else None)
 
 
-def with_plain_spaces(text: str) -> str:
-    """Thin and non-breaking spaces become plain ones, which keeps every offset."""
-    return text if text.isascii() else _OTHER_SPACE.sub(" ", text)
+def as_stated(text: str) -> str:
+    """With plain spaces for thin ones, and for the labels of empty tick boxes, which say nothing. Offsets are kept."""
+    return text if text.isascii() else _UNSAID.sub(lambda found: " " * len(found[0]), text)
 
 
 def lines_of(text: str) -> Iterator[Line]:

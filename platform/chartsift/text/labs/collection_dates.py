@@ -12,8 +12,8 @@ from chartsift.text.lines import Line, lines_of
 from chartsift.text.tokens import Mention
 
 _MONTH = (
-    r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t(?:ember)?)?"
-    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)(?![a-z])"
+    r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|ju[l1I]y?|aug(?:ust)?|[s5]ep(?:t(?:ember)?)?"
+    r"|[o0]ct(?:[o0]ber)?|n[o0]v(?:ember)?|dec(?:ember)?)(?![a-z])"
 )
 _DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
 WHOLE_DATE = (
@@ -35,13 +35,16 @@ COLLECTED, WRITTEN, ADMITTED, DISCHARGED, BORN, OTHER = (
     "born",
     "other",
 )
+SERVICE = "service"
+"""A lab report's date of service is that of the collection. Any other report's is the day that it was written."""
 _LABELS = {
     BORN: r"d\.?o\.?b|born|birth",
     COLLECTED: r"co[l1I]{2}e[ce]t(?:ed|ion)|coll?|drawn?|sampled|taken|obtained|(?:specimen|sample|lab|test)(?= date)"
     r"|(?<=date of )(?:specimen|sample|test)",
     ADMITTED: r"admi(?:t|tted|ssion)",
     DISCHARGED: r"discharged?",
-    WRITTEN: r"visit|service|encounter|dos|seen|clinic|consult(?:ation)?|exam|note|letter",
+    SERVICE: "service",
+    WRITTEN: r"visit|encounter|dos|seen|clinic|consult(?:ation)?|exam|note|letter",
     OTHER: r"rec(?:ei)?ved|recd|rcvd|report(?:ed)?|print(?:ed)?|result(?:ed)|order(?:ed)?|verified|signed|sent"
     r"|fax(?:ed)?|entered|released|issued|due|next|authori[sz]ed|generated",
 }
@@ -51,7 +54,9 @@ _AFTER_LABEL = re.compile(
     re.IGNORECASE,
 )
 _BARE_LABEL = re.compile(r"(?:^|\t|  )\s*(?:(?:today's )?dated?\s*:?\s*)?$", re.IGNORECASE)
-_COLLECTED_ON = re.compile(r"(?i)\b(?:collect|drawn)[^\t\d]{0,20}\d")
+_MISREAD_MONTH = re.compile(r"(?i)0ct|n0v|5ep|ju[1i]")
+_AS_LETTERS = str.maketrans("015i", "olsl")
+_REFERENCE_HEADING = re.compile(r"(?i)\b(?:ref\w*\.?|normal) (?:range|interval|values)")
 _WHOLE_DATE = re.compile(WHOLE_DATE)
 _MONTH_FIRST_COUNTRY = re.compile(r"\b[A-Z]{2},? +\d{5}\b|\(\d{3}\) ?\d{3}-\d{4}|\bm[gG]/d[lL]")
 _DAY_FIRST_COUNTRY = re.compile(
@@ -69,7 +74,7 @@ class RecordDates:
 
     def read(self, start: int, end: int) -> Mention | None:
         """A date without a year takes it from the whole date before it."""
-        written = " ".join(re.sub(r" of |[,.]+(?=\s)", " ", self.text[start:end]).split())
+        written = " ".join(self.text[start:end].replace(" of ", " ").split())
         if _WHOLE_DATE.fullmatch(written):
             return self._parse(written, start, end)
         if not (near := _closest(self._recent, start)):
@@ -98,16 +103,9 @@ class RecordDates:
         )
         return above if from_earlier_page and not is_other_document else None
 
-    def lost_one_on(self, page: int) -> bool:
-        """Whether the page says when a specimen was collected, in a date that cannot be read."""
-        return page in self._pages_with_lost_date
-
-    @cached_property
-    def _pages_with_lost_date(self) -> set[int]:
-        labelled = {line.page for line in lines_of(self.text) if _COLLECTED_ON.search(line.content)}
-        return labelled - {self._pages[one] for one in self._by_kind[COLLECTED]}
-
     def _parse(self, written: str, start: int, end: int) -> Mention | None:
+        written = re.sub(r"[,.]+(?=\s)", "", written)
+        written = _MISREAD_MONTH.sub(lambda found: found[0].lower().translate(_AS_LETTERS), written)
         with suppress(DateError):
             try:
                 return Mention(str(parse_date(written)), start, end)
@@ -137,7 +135,21 @@ class RecordDates:
                 if date := self._parse(match[0], *match.span()):
                     found.append((self._kind(line, above, match.start()), date, line.page))
             above = line if line.content else above
-        return found
+        reported = {page for kind, _, page in found if kind == OTHER} - {
+            page for kind, _, page in found if kind == COLLECTED
+        }
+        return [
+            (
+                (COLLECTED if page in reported and self._is_lab_report else WRITTEN) if kind == SERVICE else kind,
+                date,
+                page,
+            )
+            for kind, date, page in found
+        ]
+
+    @cached_property
+    def _is_lab_report(self) -> bool:
+        return bool(_REFERENCE_HEADING.search(self.text))
 
     def _kind(self, line: Line, above: Line | None, start: int) -> str:
         before = self.text[max(line.start, start - _LOOK_BACK) : start]

@@ -13,7 +13,7 @@ from chartsift.text.lines import Line, Locate, nearest
 from chartsift.text.tokens import Mention
 
 _ROLES = {
-    "dated": rf"(?-i:{DATE}|\w{{2,4}} \d\d?[,.] ?20\d\d){TIME}?",
+    "dated": rf"(?-i:{DATE}|\w{{2,4}} \d\d?[,.] ?20\d\d|\d\d?[-/]\w{{1,4}}[-/]\w{{2,4}}){TIME}?",
     "abnormal": r"out(?:side)?[ -](?:of[ -])?range|abnormal(?: results?| values?)?(?! flag)",
     "earlier": r"(?:previous|prior|prev\.?|last|baseline|peak|nadir|day \d+)(?! updated)"
     r"(?: (?:results?|values?))?(?! date)",
@@ -135,6 +135,8 @@ def _columns(record: Record, line: Line, found: list[re.Match[str]]) -> list[Col
         is_same_cell = last and line.cell_at(last.start) == line.cell_at(match.start())
         if last and is_same_cell and role == "dated" and last.role in set(VALUE_ROLES) - {"dated"}:
             columns[-1] = replace(last, date=date, end=match.end(), role="dated")
+        elif last and is_same_cell and line.separator and role == "range" and last.role in ("value", "earlier"):
+            columns[-1] = replace(last, end=match.end(), role=role)  # Such as "Latest Ref Range".
         elif not (last and is_same_cell and line.separator and last.role == "dated" and role in VALUE_ROLES[:2]):
             columns.append(Column(role, line, *match.span(), date))
     return columns

@@ -54,7 +54,7 @@ _LINK = _pattern(
     r"|raised|high|low|(?:mild|slight|marked|critical|significant|most recent|initial)ly|improv(?:ed|ing)|worsen(?:ed"
     r"|ing)|(?:in|de)creased|r[io]sen?|fell|fallen|dropped|declined|climbed|bumped|peak(?:ed)?|nadir(?:ed)?|trend(?:ed"
     r"|ing)|up|down|(?:sub|supra)?therapeutic|normali[sz]ed|recovered|settled|reached|suppressed|borderline|repeat|on"
-    r"|as|that|which|gone|further|goal(?= at)|x ?\d(?= ))\b)*"
+    r"|as|(?:the same|that) day|that|which|gone|further|goal(?= at)|x ?\d(?= ))\b)*"
 )
 _NEXT_VALUE = _pattern(
     r" *(?P<arrow>-+>|→|=>|>>?(?= )|to\b|,? ?(?:and )?then\b)[ ]*|[ ,;.(\[]*(?:(?:and|but|which|it|has|had|is|since"
@@ -90,6 +90,8 @@ _ENDS = _pattern(r" *(?:$|[;.)]|,(?! ?\d)|and\b)")
 _UNREAD_UNIT = _pattern(r" ?(?:[x×] ?10|[a-zµμ]*/[a-zµμ])")
 _JOINING_WORDS = ("and", "to", "h", "u", "24", "hr", "hour")
 _ANY_VALUE = re.compile(r"\d|[Nn]eg|[Pp]os|NEG|POS|react|detect|[Tt]race|UA|[Uu]rin")
+_CLAUSE = re.compile(r"((?:\s(?!and\b|but\b|with\b|goal|target)[a-z]+){1,7}?)\s(?:was|is|of|at|to)\s(?=[<>]?\d)")
+_IN_LIST = re.compile(r"[,;.]\s")
 _PAIRS = {("h", "/", "h"): ("hgb", "hct"), ("h", "h"): ("hgb", "hct")}
 
 
@@ -184,6 +186,15 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
 
     for at, word in enumerate(words):
         is_modifier = word in SPECIMEN_WORDS or word in ("random", "spot", "fasting", "estimated", "poc", "h")
+        if (
+            last
+            and word not in vocabulary.words
+            and _IN_LIST.fullmatch(text, covered, max(matches[at].start(), covered))
+        ):
+            named = vocabulary.labelled(matches[at][0]) if matches[at][0][0].isupper() else None
+            if named and (values := _values(record, matches[at].end(), end)):  # A misread name among others.
+                yield _Statement(named, matches[at].span(), values, is_doubtful=True)
+                covered = values[-1].end
         if matches[at].start() < covered or not (word in vocabulary.words or is_modifier) or word == "/":
             continue
         first = matches[at].start()
@@ -285,6 +296,15 @@ def _values(record: Record, start: int, end: int) -> list[_Value]:
     when = when or _WHEN.search(text, start, min(at + 20, end))
     when = when if when and when.start() <= _skip(_BEFORE_WHEN, text, at, end) else None
     at = _skip(_LINK, text, when.end() + text.startswith(")", when.end()), end) if when else at
+    if not when and not _value(text, at, end) and (clause := _CLAUSE.match(text, start, end)):
+        # Any few words may stand before a value that has its unit: "creatinine this admission settled at 143 umol/L".
+        far = _value(text, clause.end(), end)
+        is_own = (
+            far
+            and far.unit
+            and not any(word in record.vocabulary.words for word in words_of(clause[1]) if len(word) > 4)
+        )
+        at = clause.end() if is_own else at
     origin = _pattern(r"from +(?:an? (?:baseline|peak) of +)?").match(text, at, end)
     if not (first := _value(text, origin.end() if origin else at, end, may_lead_on=bool(origin))):
         return []
@@ -320,6 +340,8 @@ def _value(text: str, start: int, end: int, *, may_lead_on: bool = False) -> _Va
         return _Value(Token("number", number, start, start + len(number)), start + len(number))
     if not token or token.start != start or token.kind not in (*VALUES[:3], "range"):
         return None
+    if text[start] == "." and text[start - 1].isalpha():
+        return None  # Such as "p.1".
     if token.kind != "words" and _NO_RESULT_AFTER.match(text, token.end, end):
         return None
     value = _Value(token, token.end)

@@ -25,10 +25,11 @@ from chartsift.text.labs.vocabulary import (
     LabTest,
     LabVocabulary,
     NamedTest,
+    shipped_tests,
     shipped_vocabulary,
     specimen_in,
 )
-from chartsift.text.lines import Line, Locate, lines_of, with_plain_spaces
+from chartsift.text.lines import Line, Locate, as_stated, lines_of
 
 _DETAIL = re.compile(
     r"\W*(?:(?P<value>(?:your |current )?(?:result|value))|(?P<unit>units?)|(?P<flag>flag)"
@@ -44,6 +45,7 @@ _THRESHOLD = re.compile(
 _ASCII_WORD = re.compile(r"[a-z][a-z\d]*")
 _VALUE_SOON = re.compile(r"(?s).{0,80}?(?:\d|neg|pos|reactive|detect|trace)")
 _VALUE_NEXT = re.compile(r"(?:\W{0,30}+[a-z]{1,10}\b){0,4}?\W{0,40}+(?:\d|neg|pos|(?:non)?reactive)")
+_EARLIER = re.compile(r"(?i)\W*(?:previous|prior|prev|last)(?: (?:result|value))?\b")
 _CONCENTRATION = re.compile(r"/[dmuµμ]?l\b")
 _MAX_LINE, _MAX_ROW_WORDS = 600, 14
 _WRAPPED_LENGTH = 55
@@ -58,7 +60,7 @@ def find_results(
     vocabulary = vocabulary or shipped_vocabulary()
     if not _may_hold_results(text, vocabulary):
         return []
-    text = with_plain_spaces(text)
+    text = as_stated(text)
     reader = _Reader(Record(text, vocabulary, day_first, locate))
     for line in lines_of(text):
         reader.read(line)
@@ -88,6 +90,7 @@ class _Reader:
         self.gap = 0
         """The lines since the last header or row."""
         self.last_specimen = ""
+        self.last_row: Row | None = None
         self.waiting: Row | None = None
         """A test's name on a line by itself, whose values follow."""
 
@@ -178,7 +181,7 @@ class _Reader:
             if self._read_dated_row(first, header):
                 return True
             header = None
-        if not first.named and self._read_detail(first):
+        if not first.named and (self._read_detail(first) or self._read_earlier(first)):
             return True
         if first.named and len(rows) == 1 and is_only_name(first):
             self.waiting = first
@@ -194,9 +197,9 @@ class _Reader:
         for row, (test, is_sure) in tests:
             own = header if len(rows) == 1 or not header else _part_of(header, row, rows)
             found = read_row(record, row, test, own, self.headings.date_of(line))
-            is_sure &= all(one.date for one in found) or not record.dates.lost_one_on(line.page)
             self.table += found if is_sure else [replace(one, is_doubtful=True) for one in found]
-            self.last_specimen, self.waiting, self.headings.is_new = test.specimen, None, False
+            self.last_specimen, self.headings.is_new = test.specimen, False
+            self.waiting, self.last_row = None, row
         return bool(tests)
 
     def _is_in_sentence(self) -> bool:
@@ -205,8 +208,10 @@ class _Reader:
         return bool(is_running and not (self.table and self.gap < 3))
 
     def _read_dated_row(self, row: Row, header: Header) -> bool:
-        if row.date and not row.named:
-            self.table += (found := list(read_dated_row(self.record, row, header)))
+        is_only_row = not self.table and not self.gap and row.tokens and row.tokens[0].kind == "number"
+        if (row.date or is_only_row) and not row.named:
+            date = self.headings.date_of(row.line)
+            self.table += (found := list(read_dated_row(self.record, row, header, date)))
             return bool(found)
         if not self.table and not self.gap:
             self.header = with_units_or_ranges(self.record, row.line, header)
@@ -245,6 +250,20 @@ class _Reader:
         if chosen.specimen == BLOOD and is_sure:
             headings.specimen = BLOOD
         return chosen, is_sure
+
+    def _read_earlier(self, row: Row) -> bool:
+        """Another date's value under a result: "Previous: 1.3 (1/9/24)", or a row that leaves the name out."""
+        line, last = row.line, self.last_row
+        label = _EARLIER.match(line.text, line.start, line.end)
+        if not last or not last.named or self.gap > 1 or not (label or (row.date and line.aligns_with(last.line))):
+            return False
+        tokens = list(tokens_in(line.text, label.end() if label else row.label[0], line.end))
+        if not any(one.kind == "number" for one in tokens[:2]):
+            return False
+        own = Row(line, last.label, last.named, tokens, row.date)
+        test = shipped_tests().get(self.table[-1].test.value if self.table else "", last.named.test)
+        self.table += read_row(self.record, own, test, None if label else self.header, None)
+        return True
 
     def _read_detail(self, row: Row) -> bool:
         """A line with the value of the name above it, or with the range, unit or flag of the result above it."""

@@ -122,7 +122,7 @@ def _places(numbers: str) -> int:
 
 
 def checked_together(table: Sequence[LabResult], *, has_flags: bool, is_scan: bool) -> Iterator[LabResult]:
-    """A row that lacks the flag, unit or range that its table gives the others has probably lost it to OCR."""
+    """A row that lacks a date, or the flag, unit or range of its table's others, has probably lost it to OCR."""
     flagged = {one.date and one.date.value for one in table if one.flag}
     numbers = [one for one in table if one.value]
     has_units, has_ranges = (
@@ -134,7 +134,11 @@ def checked_together(table: Sequence[LabResult], *, has_flags: bool, is_scan: bo
         lacks_part = one.value and (
             (has_units and not one.unit and test and test.units) or (has_ranges and not one.range)
         )
-        yield replace(one, is_doubtful=True) if lacks_flag or (is_scan and lacks_part) else one
+        yield (
+            replace(one, is_doubtful=True)
+            if lacks_flag or (is_scan and (lacks_part or (one.range and not one.date)))
+            else one
+        )
 
 
 def _is_outside_range(result: LabResult) -> bool:

@@ -22,6 +22,9 @@ _LEAD = re.compile(
 _NAME = re.compile(r"\s*([^\W\d][^:]*?)(?:[:\s]+[<>\d].*|\s*)$")
 _MISREAD_FLAG = re.compile(r"[Il]{1,2}\.?|11|H[1l]|[1tIl]\.?[Oo]|1\.")
 _WORD = re.compile(r"[^\s()]+")
+_TITLED = re.compile(
+    r"(?i)\b(?:panel|profile|chemistry|ha?ematology|urinalysis|[bc]mp|cbc|differential|studies|tests)\b"
+)
 _MAX_LABEL = 90
 _ROW_WORD = re.compile(
     r"final|f|prelim\w*|corrected|ref\w*|re[rt]|ranges?|interval|normal|nl|rr|result|value|your|units?|flag|collected"
@@ -100,6 +103,11 @@ def _row(record: Record, line: Line, span: Span, context: str, date: Span | None
         label = text[start : min(next(values, cell_end), cell_end)].rstrip(" .:=-")
         label = text[start:cell_end].rstrip(" .:=") if cell_end < end and not re.search(r":|\d\.\d", label) else label
     label_end = start + len(label)
+    # A panel's title may have been joined to the first name under it.
+    for space in () if named or not _TITLED.search(label) else re.finditer(" ", label):
+        if named := record.vocabulary.named(tuple(words_of(label[space.end() :])), context):
+            start += space.end()
+            break
     bracket = text.find("(", start, label_end)
     inside = [
         one for one in tokens if 0 <= bracket < one.start < label_end and one.kind in ("unit", "range", "bound", "date")
@@ -139,13 +147,13 @@ def unknown_test(record: Record, row: Row, header: Header | None, specimen: str)
     if not re.search(r"[^\W\d]{2}", label) or len(label.split()) > 7 or _NOT_A_TEST.search(label):
         return None
     has_lab_unit = any(one.kind == "unit" and is_lab_unit(one.text) for one in row.tokens)
-    has_reference = "range" in kinds or sum(one.kind in ("bound", "words", "number") for one in row.tokens) > 1
+    has_reference = bool(kinds & {"range", "bound"}) or sum(one.kind == "words" for one in row.tokens) > 1
     is_in_table = bool(header and specimen and any(one.line.aligns_with(row.line) for one in header.columns))
     is_among_results = bool(header and specimen and has_reference) or (is_in_table and kinds & {"unit", "words"})
     if not is_among_results and not (has_lab_unit and has_reference):
         return None
     stated = specimen_in(words_of(label))
-    return LabTest(label if stated else name_in(label, specimen), stated or specimen, UNKNOWN)
+    return LabTest(label if stated else name_in(label, specimen), stated or specimen or BLOOD, UNKNOWN)
 
 
 def read_row(record: Record, row: Row, test: LabTest, header: Header | None, date: Mention | None) -> list[LabResult]:
@@ -263,7 +271,11 @@ def _take_reference(
     is_aligned = bool(header.having("range")) and all(one.line.aligns_with(line) for one in header.having("range"))
     if parts:
         tokens = [one for one in tokens if one not in under or one.kind == "unit" or one.start > parts[-1].end]
-    elif not is_aligned or any(one.start < row.label[1] for one in candidates):
+    elif (
+        not is_aligned
+        or any(one.kind == "range" for one in candidates)
+        or any(one.start < row.label[1] for one in candidates)
+    ):
         parts = _reference_by_content(row, test, header, candidates)
     if not parts:
         return None, tokens
@@ -352,10 +364,9 @@ def _flag(line: Line, tokens: list[Token], value: Token, placed: list[tuple[Toke
     return Mention(" ".join(one.text for one in flags), flags[0].start, flags[-1].end) if flags else None
 
 
-def read_dated_row(record: Record, row: Row, header: Header) -> Iterator[LabResult]:
+def read_dated_row(record: Record, row: Row, header: Header, date: Mention | None) -> Iterator[LabResult]:
     """A row of a table that has a column for each test."""
-    assert row.date
-    line, date = row.line, record.dates.read(*row.date)
+    line, date = row.line, record.dates.read(*row.date) if row.date else date
     tokens = list(tokens_in(record.text, row.label[0], line.end))
     values = [one for one in tokens if one.kind in (*VALUES, "blank", "range")]
     columns = [one for one in header.columns if one.test or one is not header.columns[0]]
@@ -373,7 +384,7 @@ def read_dated_row(record: Record, row: Row, header: Header) -> Iterator[LabResu
                 reference=column.reference,
                 flag=after["flag"].mention if "flag" in after else None,
                 date=date,
-                is_doubtful=not date,
+                is_doubtful=bool(row.date and not date),
             )
 
 

@@ -11,7 +11,7 @@ from chartsift.text.ocr_confusions import lookalike_characters
 from chartsift.text.quantities import Quantity, convert
 
 _L = "[lI1|]"
-_POWER = r"(?:[x×*] ?)?10 ?(?:[\^*eE~] ?\d{1,2}|[²³¹⁰-⁹]{1,2}|\(\d{1,2}\)|(?:3|6|9|12)(?=/))"
+_POWER = r"[x×] ?E\d{1,2}|(?:[x×*] ?)?10 ?(?:[\^*eE~] ?\d{1,2}|[²³¹⁰-⁹]{1,2}|\(\d{1,2}\)|(?:3|6|9|12)(?=/))"
 _ABOVE = (
     rf"[mnpuµμk]?(?:mc)?(?:gm?|m[o0]{_L}|eq|{_L}?u|osm(?:ol)?)|units?|k|m|mill?(?:ion)?|thou(?:s|sand)?|cells|copies"
 )
@@ -21,7 +21,7 @@ _BELOW = (
 UNIT = (
     rf"(?i:m{_L} ?/ ?min(?:ute)?(?: ?/ ?\{{?1[.,]73(?: ?_?m\^?[2²]?\}}?| ?sq ?m)?|/m2)?|mm ?/ ?(?:1st )?h(?:ou)?r?"
     rf"|(?:{_POWER}|{_ABOVE}|e\.u\.|m{_L}) ?/ ?(?:{_BELOW}|24 ?h(?:ou)?r?s?|day|d)(?: (?:feu|ddu))?"
-    rf"|{_POWER} cells/u{_L}"
+    rf"|(?:{_POWER}) cells/u{_L}"
     rf"|[a-z]{{1,6}}/[dm]?l|#?/ ?(?:[hl]pf|(?:[uµμ]|mc)l|mm[3³]|100 ?wbcs?)|per [hl]pf|{_L}/{_L}|%(?: of total hgb"
     rf"| ?\(calc\))?|f{_L}|pg|sec(?:ond)?s?|s|mm ?hg|kpa|ratio|index|titer)(?![^\W_]|/)"
 )
@@ -32,6 +32,8 @@ _SPELLINGS = tuple(
         (r"\s*/\s*|^per ", "/"),
         (r"[µμ]|mc(?=g|l|mol|iu)", "u"),
         (r"^%.+", "%"),
+        (r" ?\(calc\w*\)$", ""),
+        (r"^[x×] ?e(?=\d)", "10^"),
         (rf"^m{_L}/min.*1[.,]73.*", "mL/min/1.73m2"),
         (r"^[x×*]? ?10 ?(?:[\^*e~] ?|\(|(?=(?:3|6|9|12)/))(\d+)\)?(?: cells)?", r"10^\1"),
         (r"^[x×*]? ?10([³⁶⁹]|¹²)", lambda found: f"10^{ {'³': 3, '⁶': 6, '⁹': 9}.get(found[1], 12) }"),

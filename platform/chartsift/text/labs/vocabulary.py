@@ -11,7 +11,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from chartsift.text.folding import fold
-from chartsift.text.ocr_confusions import MIN_LENGTH_FOR_ANY_ERROR, lookalike_key
+from chartsift.text.ocr_confusions import MIN_LENGTH_FOR_ANY_ERROR, lookalike_key, one_error_variants
 from chartsift.text.term_matcher import VocabularyEntry
 
 BLOOD, URINE = "blood", "urine"
@@ -229,6 +229,9 @@ class LabVocabulary:
         words = words_of(re.sub(r"(?<=[Cc])0", "O", _BRACKETS.sub(" ", label)))
         stated = [word for word in words_of(label) if word in SPECIMEN_WORDS]
         key = self._lookalikes.get(_shape(_essential(words)))
+        if not key and len(words) == 1 and len(words[0]) > 2:
+            variants = {(one,) for one in one_error_variants(words[0])} & self._names.keys()
+            key = variants.pop() if len(variants) == 1 else None
         for joined in ("".join(words), "".join(word for word in words if word not in SPECIMEN_WORDS)):
             errors = int(len(joined) >= MIN_LENGTH_FOR_ANY_ERROR and joined.isalpha())
             near = process.extract(joined, list(self._joined), scorer=Levenshtein.distance, score_cutoff=errors)

@@ -22,7 +22,7 @@ _ITEM_LEAD = re.compile(
 _LABEL = re.compile(r"[^\W\d][\w /&'(),-]{1,78}?(?=:|\t|  | [-–] |$)")
 _COLUMN = re.compile(
     r"(?i)\b(?:medication|medicine|drug|dose|dosage|strength|route|frequency|sig|directions|instructions|allergen"
-    r"|reaction|name|substance|severity|status|qty|how)\b"
+    r"|reaction|name|substance|severity|status|qty|how|reason|indication|comments?|date)\b"
 )
 _DIRECTIONS = re.compile(r"(?i)(?:sig|directions|instructions)\b|(?:take|inject|inhale|apply|instill)\s(?:\d|one|two)")
 _NEW_LABEL = re.compile(r"[A-Z][\w /&]{1,30}:")

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from chartsift.text.assertion.forms import answer_columns
 from chartsift.text.labs.collection_dates import WHOLE_DATE
-from chartsift.text.lines import with_plain_spaces
+from chartsift.text.lines import as_stated
 from chartsift.text.medications.names import Drug, known_drugs, merged, unknown_drugs
 from chartsift.text.medications.passages import Passage, passages_in
 from chartsift.text.medications.sig import Sig, read_sig
@@ -36,7 +36,6 @@ _NOT_A_DRUG = re.compile(
     r"|susp|oral|syr|liq|conc|vial|pen))|[SIR]\b)|[<>≤≥])(?![a-z])",
     re.IGNORECASE,
 )
-_UNTICKED = re.compile(r"☐ ?[^☐☑☒\t\n]*")
 _TICK = re.compile(r"\s*(?:[xX×✓✔☑☒]|Y|Yes)\s*")
 _END_COLUMN = re.compile(r"(?i)\s*(?:date )?(?:stop|end|d/?c|discontinu)\w*(?: date| on)?\s*")
 _ONLY_JOINS = re.compile(r"(?i)[\s,&/]*(?:(?:and|or|her|his|the|both)\s+)*")
@@ -73,8 +72,7 @@ def find_medications(text: str, site_terms: TermMatcher | None = None) -> list[M
     drugs = known_drugs(text, site_terms)
     if all(one.is_allergen for one in drugs) and not _GATE.search(text):
         return []
-    # The label of an empty box says nothing.
-    text = _UNTICKED.sub(lambda found: " " * len(found[0]), _without_denied_rows(with_plain_spaces(text)))
+    text = as_stated(_without_denied_rows(text))
     drugs = [one for one in drugs if text[one.name.start] != " "]
     starts, found = [one.name.start for one in drugs], list[Medication]()
     for passage in passages_in(text, starts):

@@ -100,7 +100,8 @@ _HOW_MANY = r"1/2|½|(?:one[- ])?half(?:\sa)?|\d(?:\.\d+)?|one|two|three|four"
 _PIECES = re.compile(
     rf"(?<![\w./#])(?P<count>{_HOW_MANY})(?:\s?(?:-|to|or)\s?(?P<upto>{_HOW_MANY}))?(?:\s\(\w+\))?\s?"
     r"(?:(?P<solid>tab|cap|pill)(?:let|sule)?|(?P<other>puff|spray|drop|gtt|patch|inhalation|packet|sachet))(?:e?s)?\b"
-    rf"|(?<=take\s)(?P<bare>{_HOW_MANY})(?=\s(?:po|by|daily|twice|once|three|every|at)\b)",
+    rf"|(?<=take\s)(?P<bare>{_HOW_MANY})(?=\s(?:\(\d|(?:po|by|daily|twice|once|three|every|at)\b))"
+    rf"|\b(?P<taken>{_HOW_MANY})(?=\sto\sbe\staken)",
     re.IGNORECASE,
 )
 _BARE_NUMBER = re.compile(
@@ -281,10 +282,12 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
             _amount(one) != _amount(amount) and one["unit"] == amount["unit"] for one in amounts if one not in early
         )
     )
-    pieces = _PIECES.search(text)
+    # A count in a cell after the frequency's is the quantity dispensed.
+    last = (text + "\t").index("\t", frequency.end if frequency else len(text))
+    pieces = _PIECES.search(text, 0, last)
     if pieces:
-        has_others |= len({_count(one["count"] or one["bare"]) for one in _PIECES.finditer(text)}) > 1
-        counts = [_count(one) for one in (pieces["count"] or pieces["bare"], pieces["upto"]) if one]
+        has_others |= len({_count(one["count"] or one["bare"] or one["taken"]) for one in _PIECES.finditer(text, 0, last)}) > 1
+        counts = [_count(one) for one in (pieces["count"] or pieces["bare"] or pieces["taken"], pieces["upto"]) if one]
         is_total = amount and amount.start() > pieces.start() and len(amounts) > 1
         form = (pieces["other"] or "").lower().replace("gtt", "drop")
         is_single = amount and re.fullmatch(_NUMBER, amount["number"])

@@ -44,8 +44,8 @@ _AFTER = _cues(
     not_taken=r"(?:not|never) (?:been )?(?:started|given|indicated|prescribed)|(?:was|were|is|be|being) (?:considered"
     r"|discussed|declined|avoided|contraindicated|deferred)",
     allergy=r"allerg(?:y|ic)(?! (?:sympt|rhin|relief))(?<!for allergy)|intolerance",
-    stopped=rf"{_DISCONTINUED}|not taking|no longer|(?:was|were|been) (?:switched|changed|replaced)(?= (?:to|by"
-    r"|with) (?:[a-z]|$))",
+    stopped=rf"{_DISCONTINUED}|d/c(?= (?:on )?\d|[.,;]|$)|not taking|no longer|(?:was|were|been) (?:switched|changed"
+    r"|replaced)(?= (?:to|by|with) (?:[a-z]|$))",
 )
 _IN_LIST = _cues(
     stopped=r"(?:stop|discontinue|hold|d/c|dc)(?: taking)?(?! (?:if|for|when|after|on|in|date|before|\d))|inactive"
