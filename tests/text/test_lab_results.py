@@ -67,6 +67,8 @@ def read(text, **options):
             ["Potassium | 4.5 | 3.5-5.2 | 2025-02-19", "Potassium | 5.1 | 2025-01-10"],
         ),
         ("Test¦Date¦Result\nTSH¦1/19/24¦2.1\n¦2/19/24¦3.0", ["TSH | 2.1 | 2024-01-19", "TSH | 3.0 | 2024-02-19"]),
+        ("Test¦Low¦Normal¦High¦Range\nNa¦131¦¦¦135-145", ["Sodium | 131 | 135-145 | low"]),
+        ("URINALYSIS\nBlood¦Trace-lysed¦A¦Negative", ["Blood, urine | Trace-lysed | Negative | abnormal"]),
         ("Na¦K¦Cl\n138¦4.1¦101", ["Sodium | 138", "Potassium | 4.1", "Chloride | 101"]),
         ("URINE DIPSTICK\nNitrite¦☐ Negative¦☒ Positive", ["Nitrite, urine | Positive"]),
         ("Date¦INR¦Warfarin dose\n01/19/2024¦2.4¦5 mg daily", ["INR | 2.4 | 2024-01-19"]),

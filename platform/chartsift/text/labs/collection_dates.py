@@ -133,7 +133,7 @@ class RecordDates:
         for line in lines_of(self.text):
             for match in _WHOLE_DATE.finditer(self.text, line.start, line.end):
                 if date := self._parse(match[0], *match.span()):
-                    found.append((self._kind(line, above, match.start()), date, line.page))
+                    found.append((self._kind(line, above, *match.span()), date, line.page))
             above = line if line.content else above
         reported = {page for kind, _, page in found if kind == OTHER} - {
             page for kind, _, page in found if kind == COLLECTED
@@ -151,7 +151,7 @@ class RecordDates:
     def _is_lab_report(self) -> bool:
         return bool(_REFERENCE_HEADING.search(self.text))
 
-    def _kind(self, line: Line, above: Line | None, start: int) -> str:
+    def _kind(self, line: Line, above: Line | None, start: int, end: int) -> str:
         before = self.text[max(line.start, start - _LOOK_BACK) : start]
         labels = list(_LABEL.finditer(before))
         if labels and _AFTER_LABEL.fullmatch(before, labels[-1].end()):
@@ -162,7 +162,7 @@ class RecordDates:
             heading = self.text[slice(*above.cells[cell])]
             if (label := _LABEL.search(heading)) and _AFTER_LABEL.fullmatch(heading, label.end()):
                 return label.lastgroup or ""
-        is_dateline = _BARE_LABEL.search(before) and (before.strip().endswith(":") or len(line.content) < 25)
+        is_dateline = _BARE_LABEL.search(before) and (bool(before.strip()) or not self.text[end : line.end].strip(" ."))
         return WRITTEN if is_dateline else ""
 
     @cached_property

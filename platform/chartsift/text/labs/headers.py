@@ -118,8 +118,8 @@ def _is_only_headings(line: Line, found: list[re.Match[str]]) -> bool:
 
 def _columns(record: Record, line: Line, found: list[re.Match[str]]) -> list[Column]:
     columns: list[Column] = []
-    has_abnormal = any(one.lastgroup == "abnormal" for one in found)
-    has_value = any(one.lastgroup == "value" for one in found)
+    roles = {one.lastgroup for one in found}
+    has_abnormal, has_limits, has_value, has_dates = (role in roles for role in ("abnormal", "limit", "value", "dated"))
     for match in found:
         role, date = match.lastgroup or "", None
         if role == "dated":
@@ -128,7 +128,9 @@ def _columns(record: Record, line: Line, found: list[re.Match[str]]) -> list[Col
         elif role in ("admitted", "discharged"):
             date = record.dates.of_kind(ADMITTED if role == "admitted" else DISCHARGED, line.start)
         elif role == "normal":
-            role = "value" if has_abnormal and not has_value else "range"
+            role = "value" if (has_abnormal or has_limits) and not has_value else "range"
+        elif role == "limit" and not has_value and not has_dates:
+            role = "abnormal"  # Values stand under Low, Normal or High.
         elif role == "abnormal" and has_value and not any("range" in one[0].lower() for one in (match, *found[:2])):
             role = "flag"
         last = columns[-1] if columns else None

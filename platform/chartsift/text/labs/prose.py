@@ -85,7 +85,7 @@ _SPECIMEN = _pattern(
 _LAB_WORDS = _pattern(
     r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|[BC]MP|CBC|studies|tests?|urinalysis|UA)\b"
 )
-_DIPSTICK_BEFORE = _pattern(r"(?<![\w-])([1-4]\+|trace|small|moderate|large|positive|negative)(?: for)? $")
+_DIPSTICK_BEFORE = _pattern(r"(?<![\w-])([1-4]\+|trace|small|moderate|large|pos(?:itive)?|neg(?:ative)?)(?: for)? $")
 _ENDS = _pattern(r" *(?:$|[;.)]|,(?! ?\d)|and\b)")
 _UNREAD_UNIT = _pattern(r" ?(?:[x×] ?10|[a-zµμ]*/[a-zµμ])")
 _JOINING_WORDS = ("and", "to", "h", "u", "24", "hr", "hour")
@@ -410,7 +410,11 @@ def _is_plausible(test: LabTest, value: _Value) -> bool:
         return any(fits_unit(as_measured(test, "", unit.text.upper() if unit else ""), one) for one in ("/HPF", "/LPF"))
     if token.kind == "words":
         is_verdict = token.text.lower().startswith(("neg", "pos", "undetect"))
-        return not test.limits or (is_verdict and test.panel == "Heart") or as_measured(test, token.text, "") != test
+        return (
+            not test.limits
+            or (is_verdict and (test.panel == "Heart" or test.name == "hCG"))
+            or as_measured(test, token.text, "") != test
+        )
     if unit and unit.text == "%" and test.units and not fits_unit(test, "%"):
         return False
     return bool(unit) or is_possible_value(test, token, None)

@@ -46,7 +46,7 @@ _ASCII_WORD = re.compile(r"[a-z][a-z\d]*")
 _VALUE_SOON = re.compile(r"(?s).{0,80}?(?:\d|neg|pos|reactive|detect|trace)")
 _VALUE_NEXT = re.compile(r"(?:\W{0,30}+[a-z]{1,10}\b){0,4}?\W{0,40}+(?:\d|neg|pos|(?:non)?reactive)")
 _EARLIER = re.compile(r"(?i)\W*(?:previous|prior|prev|last)(?: (?:result|value))?\b")
-_CONCENTRATION = re.compile(r"/[dmuµμ]?l\b")
+_LAB_SIGN = re.compile(r"/[dmuµμ]?l\b|urinalysis|dipstick")
 _MAX_LINE, _MAX_ROW_WORDS = 600, 14
 _WRAPPED_LENGTH = 55
 _HEADER_LINES = 2
@@ -74,7 +74,7 @@ def _may_hold_results(text: str, vocabulary: LabVocabulary) -> bool:
     lower = text.lower()
     names = vocabulary.names_among(_ASCII_WORD.findall(lower))
     found = (one for one in _ASCII_WORD.finditer(lower) if one[0] in names) if names else ()
-    return bool(_CONCENTRATION.search(lower)) or any(
+    return bool(_LAB_SIGN.search(lower)) or any(
         (_VALUE_SOON if len(one[0]) > 3 else _VALUE_NEXT).match(lower, one.end()) for one in found
     )
 
@@ -224,7 +224,13 @@ class _Reader:
         if is_threshold or _DOSE.search(record.text, row.label[0], row.tokens[-1].end + 1):
             return None
         if not named:
-            test = unknown_test(record, row, header, specimen if self.headings.is_new else self.last_specimen)
+            test = unknown_test(
+                record,
+                row,
+                header,
+                specimen if self.headings.is_new else self.last_specimen,
+                follows_row=bool(self.table) and not self.gap,
+            )
             return (test, True) if test else None
         label, unit = record.text[slice(*row.label)], next((one.text for one in row.tokens if one.kind == "unit"), "")
         if stated := specimen_in(one.text.lower() for one in row.tokens if one.kind == "word"):
@@ -284,11 +290,12 @@ class _Reader:
                 self.table += (found := read_row(record, joined, test, self.header, self.headings.date_of(line)))
                 self.waiting = self.waiting if row.date else None
                 return bool(found)
-        if not detail or kind == "value" or not self.table or self.gap > 1:
+        is_flag = [one.kind for one in tokens] == ["flag"]
+        if not (detail or is_flag) or kind == "value" or not self.table or self.gap > 1:
             return False
         last, first = self.table[-1], {one.kind: one for one in reversed(tokens)}
         reference = first.get("range") or first.get("bound") or first.get("words")
-        unit, flag = first.get("unit"), first.get("flag") if "flag" in line.content.lower() else None
+        unit, flag = first.get("unit"), first.get("flag") if is_flag or "flag" in line.content.lower() else None
         self.table[-1] = replace(
             last,
             range=last.range or (reference and reference.mention),

@@ -141,7 +141,9 @@ def is_tabular(row: Row) -> bool:
     return (not others or is_misread) and not re.search(r"[,;] \d|->|→", line.text[first.start : row.tokens[-1].end])
 
 
-def unknown_test(record: Record, row: Row, header: Header | None, specimen: str) -> LabTest | None:
+def unknown_test(
+    record: Record, row: Row, header: Header | None, specimen: str, *, follows_row: bool
+) -> LabTest | None:
     """A test outside the vocabulary keeps its printed name. It must look like a lab test beyond doubt."""
     label, kinds = " ".join(record.text[slice(*row.label)].split()), {one.kind for one in row.tokens}
     if not re.search(r"[^\W\d]{2}", label) or len(label.split()) > 7 or _NOT_A_TEST.search(label):
@@ -150,7 +152,8 @@ def unknown_test(record: Record, row: Row, header: Header | None, specimen: str)
     has_reference = bool(kinds & {"range", "bound"}) or sum(one.kind == "words" for one in row.tokens) > 1
     is_in_table = bool(header and specimen and any(one.line.aligns_with(row.line) for one in header.columns))
     is_among_results = bool(header and specimen and has_reference) or (is_in_table and kinds & {"unit", "words"})
-    if not is_among_results and not (has_lab_unit and has_reference):
+    is_next_row = follows_row and row.line.separator and (has_lab_unit or has_reference)
+    if not (is_among_results or is_next_row or (has_lab_unit and has_reference)):
         return None
     stated = specimen_in(words_of(label))
     return LabTest(label if stated else name_in(label, specimen), stated or specimen or BLOOD, UNKNOWN)
@@ -160,7 +163,7 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
     """`date` is for a value that neither its column nor its row dates."""
     header = header or Header(())
     tokens = [one for one in row.tokens if not _is_ignored(row, one, header)]
-    tokens, is_repaired = _repaired(row, test, header, tokens)
+    tokens, is_repaired = _repaired(row, test, header, _with_phrase(row, test, tokens))
     reference, tokens = _take_reference(record, row, test, header, tokens)
     values = [one for one in tokens if one.kind in (*VALUES, "range", "blank")]
     if not any(one.kind != "blank" for one in values) and test.specimen != BLOOD:
@@ -180,8 +183,12 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
         elif not when and role in ("", "value", "abnormal"):
             when = record.dates.read(*row.date) if row.date else date if is_sure else None
         flag = _flag(row.line, tokens, value, placed)
-        if not flag and role == "abnormal":
-            flag = Mention("abnormal", value.start, value.end)
+        if not flag and column and role == "abnormal":
+            flag = Mention(
+                record.text[column.start : column.end] if column.end - column.start < 5 else role,
+                value.start,
+                value.end,
+            )
         is_doubtful = is_repaired or not is_sure or (role == "dated" and not when)
         found.append(
             record.result(
@@ -196,6 +203,29 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
             )
         )
     return found
+
+
+def _with_phrase(row: Row, test: LabTest, tokens: list[Token]) -> list[Token]:
+    """A result in words is its whole cell, such as "Trace-lysed" or "O Positive"."""
+    line = row.line
+    first = next((one for one in tokens if one.start >= row.label[1] and one.kind not in ("flag", "blank")), None)
+    if (
+        test.limits
+        or not first
+        or first.kind not in ("word", "words")
+        or line.cell_at(first.start) == line.cell_at(row.label[0])
+    ):
+        return tokens
+    cell = [
+        one for one in tokens if line.cell_at(one.start) == line.cell_at(first.start) and one.kind in ("word", "words")
+    ]
+    if any(one.text.lower() in SPECIMEN_WORDS or one.text.lower() == "see" for one in cell) or any(
+        one.kind == "number" for one in tokens
+    ):
+        return tokens
+    end = cell[-1].end + line.text.startswith(")", cell[-1].end)
+    phrase = Token("words", line.text[first.start : end], first.start, end)
+    return [phrase if one is first else one for one in tokens if one not in cell[1:]]
 
 
 def _repaired(row: Row, test: LabTest, header: Header, tokens: list[Token]) -> tuple[list[Token], bool]:
@@ -287,7 +317,11 @@ def _reference_by_content(row: Row, test: LabTest, header: Header, candidates: l
     text, is_first = row.line.text, header.is_before_values("range")
     labelled = re.compile(r"(?:[(\[]|\b(?:ref\w*|range|normal|interval)\W*)\s*$", re.IGNORECASE)
     marked = [one for one in candidates if labelled.search(text, max(one.start - 14, row.label[0]), one.start)]
-    if marked := [one for one in marked if one.kind != "number" and len(candidates) > 1]:
+    if marked := [
+        one
+        for one in marked
+        if one.kind != "number" and len(candidates) > 1 and (one.kind != "words" or one is candidates[-1])
+    ]:
         return marked[:1]
     ranges = [one for one in candidates if one.kind == "range"]
     is_counted = test.specimen != BLOOD and any(fits_unit(test, unit) for unit in ("/HPF", "/LPF"))
@@ -341,7 +375,9 @@ def _in_columns(
             return placed, True
     if len(columns) < 2 and not any(one.kind == "date" for one in row.tokens):
         # Any others are codes and the like, unless a table of several dates has lost its header.
-        others = [one for one in values[1:] if not columns and is_possible_value(test, one, None)]
+        others = [
+            one for one in values[1:] if not columns and one.kind == "number" and is_possible_value(test, one, None)
+        ]
         return [(one, next(iter(columns), None)) for one in values[:1] + others], len(values) < 2 or bool(
             header.having("other")
         )

@@ -22,8 +22,8 @@ UNIT = (
     rf"(?i:m{_L} ?/ ?min(?:ute)?(?: ?/ ?\{{?1[.,]73(?: ?_?m\^?[2²]?\}}?| ?sq ?m)?|/m2)?|mm ?/ ?(?:1st )?h(?:ou)?r?"
     rf"|(?:{_POWER}|{_ABOVE}|e\.u\.|m{_L}) ?/ ?(?:{_BELOW}|24 ?h(?:ou)?r?s?|day|d)(?: (?:feu|ddu))?"
     rf"|(?:{_POWER}) cells/u{_L}"
-    rf"|[a-z]{{1,6}}/[dm]?l|#?/ ?(?:[hl]pf|(?:[uµμ]|mc)l|mm[3³]|100 ?wbcs?)|per [hl]pf|{_L}/{_L}|%(?: of total hgb"
-    rf"| ?\(calc\))?|f{_L}|pg|sec(?:ond)?s?|s|mm ?hg|kpa|ratio|index|titer)(?![^\W_]|/)"
+    rf"|[a-z]{{1,6}}/(?:[dm]?l|cumm)|m?gm?%|#?/ ?(?:[hl]pf|(?:[uµμ]|mc)l|mm[3³]|100 ?wbcs?)|per [hl]pf|{_L}/{_L}"
+    rf"|%(?: of total hgb| ?\(calc\))?|f{_L}|pg|sec(?:ond)?s?|s|mm ?hg|kpa|ratio|index|titer)(?![^\W_]|/)"
 )
 """A regular expression that allows for the letters which OCR confuses."""
 _SPELLINGS = tuple(
@@ -32,6 +32,7 @@ _SPELLINGS = tuple(
         (r"\s*/\s*|^per ", "/"),
         (r"[µμ]|mc(?=g|l|mol|iu)", "u"),
         (r"^%.+", "%"),
+        (r"^(m?)gm?%$", r"\1g/dL"),
         (r" ?\(calc\w*\)$", ""),
         (r"^[x×] ?e(?=\d)", "10^"),
         (rf"^m{_L}/min.*1[.,]73.*", "mL/min/1.73m2"),

@@ -36,7 +36,9 @@ _WORD = re.compile(r"[^\W_]+|[/%#]")
 _A_DAY = re.compile(r"\b24[- ]?h(?:(?:ou)?rs?)?\b")
 _MISREAD_A1C = re.compile(r"A[lI]c\b")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)(?:[)\]]|$)")
-_METHOD = re.compile(r"\s(?:by|w/|with)\s.*|/100 .*|/1\.73.*|/bsa.*|/leuk\w*| in platelet poor plasma.*", re.IGNORECASE)
+_METHOD = re.compile(
+    r"\s(?:by|w/|with)\s.*|/100 .*|/1\.73.*|/bsa.*|/leuk\w*|/[hl]pf| in platelet poor plasma.*", re.IGNORECASE
+)
 _CACHE_SIZE = 20_000
 
 Key = tuple[str, ...]
@@ -221,7 +223,8 @@ class LabVocabulary:
             [*outside, *stated],
             *([*words, specimen_in(outside) or "level"] for words in inside),
         )
-        return next(filter(None, (self._named(tuple(words), context) for words in spellings)), None)
+        found = [self._named(tuple(words), context) for words in spellings]
+        return found[0] or found[1] or next((one for one in found[2:] if one and not one.is_ambiguous), None)
 
     def _labelled(self, label: str, context: str = "") -> NamedTest | None:
         if named := self._plain(label, context):

@@ -41,9 +41,14 @@ _END_COLUMN = re.compile(r"(?i)\s*(?:date )?(?:stop|end|d/?c|discontinu)\w*(?: d
 _ONLY_JOINS = re.compile(r"(?i)[\s,&/]*(?:(?:and|or|her|his|the|both)\s+)*")
 _GATE = re.compile(r"\d ?(?:mg|mcg)\b|[Aa]llerg|ALLERG|Medications|MEDICATIONS")
 _DATE = re.compile(WHOLE_DATE)
-_SWITCH = re.compile(r"(?is)\b(?:switch|chang|transition|convert|replac).{0,120}\b(?:to|with|by)\s+$")
+_SWITCH = re.compile(
+    r"(?is)(?<!no )\b(?:(?:switch|chang|transition|convert).{0,120}\bto|replac.{0,120}\b(?:with|by))\s+$"
+)
 _PASSIVE = re.compile(r"(?i)\b(?:was|were|is|are|been|be)\b|\(|\s-\s|^\s*\w+$")
 _PRONOUN = re.compile(r"\s(?:taking\s)?(?:it|this|that|them)\b")
+_STILL_TAKEN = re.compile(r"(?i)\b(?:taking|active)\b")
+_YES_OR_NO = re.compile(r"(?i)\W*(?:(?P<taking>y(?:es)?)|(?P<stopped>no?))\W*")
+_TIMES = {"morning": "in the morning", "noon": "at noon", "evening": "in the evening", "bedtime": "at bedtime"}
 _PLURAL = re.compile(r"(?i)\b(?:were|are|have|both)\b")
 _NEXT_CLAUSE = re.compile(
     r";|, (?!take|every|then|inject|inhale)(?=[A-Za-z]{4,} \d)|,?\s(?:and|but|with|so|while|because|although)\s(?!meals"
@@ -124,6 +129,7 @@ def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication
                 right = own[at + 1].name.start if at + 1 < len(own) else end
                 after = _cue_after(text, own[at : at + _MAX_COORDINATED], end)
                 right = clause.start() if (clause := _NEXT_CLAUSE.search(text, name.end, right)) else right
+            cue = _replaced(text, start, left, own[at : at + 2]) or cue
             section = passage.section if is_listed or not passage.is_item or is_allergies else None
             if is_allergies and carried and carried.value == TAKING and text.startswith(":", carried.end):
                 section = carried  # "Allergies: none. Medications: ..." on one line.
@@ -134,6 +140,7 @@ def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication
                 sig = (
                     sig._replace(is_doubtful=True) if is_listed and _has_unread_cell(text, passage, sig, after) else sig
                 )
+                sig = sig._replace(frequency=_ticked_times(text, passage)) if is_listed and not sig.frequency else sig
                 # In an item's remark, such as "changed to Eliquis", another drug is only referred to.
                 if (
                     passage.is_item
@@ -151,6 +158,17 @@ def _cue_before(text: str, sentence_start: int, left: int, name: Mention) -> Men
     if switch := left > sentence_start and _SWITCH.search(text, max(sentence_start, left - _CUE_REACH), name.start):
         return Mention(TAKING, switch.start(), name.start)
     return status_before(text, max(left, text.rfind(";", left, name.start)), name.start)
+
+
+def _replaced(text: str, sentence_start: int, left: int, drugs: list[Drug]) -> Mention | None:
+    """The first drug in "change A to B" or "A was replaced by B"."""
+    name, following = drugs[0].name, drugs[-1].name
+    if len(drugs) < 2 or re.search(r",|\band\b", text[name.end : following.start]):
+        return None
+    switch = not _SWITCH.search(text, max(sentence_start, left - _CUE_REACH), name.start) and _SWITCH.search(
+        text, left, following.start
+    )
+    return Mention(STOPPED, switch.start(), following.start) if switch else None
 
 
 def _cue_after(text: str, drugs: list[Drug], end: int) -> Mention | None:
@@ -182,9 +200,26 @@ def _status_in_columns(text: str, passage: Passage) -> Mention | None:
     for above, cell in zip(header.cells, line.cells, strict=True) if header and line.aligns_with(header) else ():
         if _TICK.fullmatch(text, *cell) and (ticked := heading_status(text, *above)):
             return ticked
+        if _STILL_TAKEN.search(text, *above) and (answer := _YES_OR_NO.fullmatch(text, *cell)):
+            return Mention(answer.lastgroup or "", *answer.span(answer.lastgroup or 0))
         if _END_COLUMN.fullmatch(text, *above) and (date := _DATE.search(text, *cell)):
             return Mention(STOPPED, *date.span())
     return None
+
+
+def _ticked_times(text: str, passage: Passage) -> Mention | None:
+    """A schedule with a column for each time of day."""
+    line, header = passage.line, passage.header
+    cells = zip(header.cells, line.cells, strict=True) if header and line.aligns_with(header) else ()
+    ticked = [
+        (time, cell)
+        for above, cell in cells
+        if _TICK.fullmatch(text, *cell) and (time := _TIMES.get(text[slice(*above)].strip().lower()))
+    ]
+    if not ticked:
+        return None
+    rate = {2: "twice daily", 3: "three times daily", 4: "four times daily"}.get(len(ticked), ticked[0][0])
+    return Mention(rate, ticked[0][1][0], ticked[-1][1][1])
 
 
 def _has_unread_cell(text: str, passage: Passage, sig: Sig, status: Mention | None) -> bool:

@@ -37,12 +37,12 @@ _ROUTES = _choice(
     }
 )
 _COUNT = r"\d\d?|one|two|three|four|five|six|eight|twelve"
-_A_DAY = r"(?:(?:a|per|each|every) da[yv]|daily|/ ?d(?:ay)?)"
+_A_DAY = r"(?:(?:a|per|each|every) da[yv]|daily|/ ?d(?:ay)?|(?<=[x ])day)"
 _TIMES = r"(?: \([a-z\d]+\))? ?(?:times?|x) ?"
 _RATES = _choice(
     {
-        "twice daily": rf"b\.?i\.?d\.?|b\.?d\.?|(?:twice[ -]|(?:two|2){_TIMES}){_A_DAY}",
-        "three times daily": rf"t\.?i\.?d\.?|t\.?d\.?s\.?|(?:thrice |(?:three|3){_TIMES}){_A_DAY}",
+        "twice daily": rf"1-0-1|b\.?i\.?d\.?|b\.?d\.?|(?:twice[ -]|(?:two|2){_TIMES}){_A_DAY}",
+        "three times daily": rf"1-1-1|t\.?i\.?d\.?|t\.?d\.?s\.?|(?:thrice |(?:three|3){_TIMES}){_A_DAY}",
         "four times daily": rf"q\.?i\.?d\.?|q\.?d\.?s\.?|(?:four|4){_TIMES}{_A_DAY}",
         "every other day": r"q\.?o\.?d\.?|every other day|(?:on )?alternate days",
         "every 2 weeks": r"every other week|fortnightly",
@@ -93,10 +93,11 @@ _UNIT = "|".join(_DOSE_UNITS.values())
 _AMOUNT = re.compile(
     rf"(?<![\d.,/#])(?P<number>{_NUMBER}(?:(?:\s?(?:mg"
     rf"|mcg))?(?:\s?[-/–]\s?){_NUMBER}){{0,2}})\s?-?(?P<unit>{_UNIT})(?![a-z])(?P<per>\s?(?:/"
-    rf"|per\s)\s?(?:{_NUMBER}\s?)?(?:m?l|dl|act\w*|spray|puff|inh\w*|dose|kg|m2|hr?|hour|g|gram|day|d)\b)?",
+    rf"|per\s)\s?(?:{_NUMBER}\s?)?(?:m?l|dl|act\w*|spray|puff|inh\w*|dose|kg(?:/(?:min|hr?|day))?|m2|hr?|hour|g|gram"
+    r"|day|d)\b)?",
     re.IGNORECASE,
 )
-_HOW_MANY = r"1/2|½|(?:one[- ])?half(?:\sa)?|\d(?:\.\d+)?|one|two|three|four"
+_HOW_MANY = r"1/2|½|(?:one[- ])?half(?:\sa)?|\d(?:\.\d+)?|one|two|three|four|i{1,3}"
 _PIECES = re.compile(
     rf"(?<![\w./#])(?P<count>{_HOW_MANY})(?:\s?(?:-|to|or)\s?(?P<upto>{_HOW_MANY}))?(?:\s\(\w+\))?\s?"
     r"(?:(?P<solid>tab|cap|pill)(?:let|sule)?|(?P<other>puff|spray|drop|gtt|patch|inhalation|packet|sachet))(?:e?s)?\b"
@@ -258,6 +259,7 @@ def _frequency(text: str) -> Mention | None:
 
 def _count(written: str) -> Decimal:
     written = written.lower()
+    written = written if written.strip("i") else str(len(written))
     return Decimal("0.5") if re.search("half|/|½", written) else Decimal(NUMBER_WORDS.get(written, written))
 
 

@@ -43,7 +43,8 @@ _AFTER = _cues(
     r"|added|continued|resumed|initiated|increased|reduced|decreased)",
     not_taken=r"(?:not|never) (?:been )?(?:started|given|indicated|prescribed)|(?:was|were|is|be|being) (?:considered"
     r"|discussed|declined|avoided|contraindicated|deferred)",
-    allergy=r"allerg(?:y|ic)(?! (?:sympt|rhin|relief))(?<!for allergy)|intolerance",
+    allergy=r"caused (?:an? )?(?:rash|hives|angioedema|anaphylaxis)|allerg(?:y|ic)(?! (?:sympt|rhin"
+    r"|relief))(?<!for allergy)|intolerance",
     stopped=rf"{_DISCONTINUED}|d/c(?= (?:on )?\d|[.,;]|$)|not taking|no longer|(?:was|were|been) (?:switched|changed"
     r"|replaced)(?= (?:to|by|with) (?:[a-z]|$))",
 )
@@ -121,4 +122,11 @@ def status_after(text: str, start: int, end: int, *, in_list: bool) -> Mention |
     if found := _AFTER.search(text, start, end):
         return _mention(found)
     cues = _IN_LIST.finditer(text, start, end) if in_list else ()
-    return next((_mention(one) for one in cues if one[0][0].isupper() or text[one.start() - 1] in "\t(["), None)
+    return next(
+        (
+            _mention(one)
+            for one in cues
+            if one[0][0].isupper() or re.search(r"(?:[\t(\[]|[:-] )$", text[one.start() - 2 : one.start()])
+        ),
+        None,
+    )
