@@ -140,6 +140,7 @@ def test_prose(text, expected):
     [
         ("Potassium 41 mmol/L (3.5-5.1)", "Potassium | 41 | mmol/L | 3.5-5.1 ?"),
         ("Potassium 4.1 H mmol/L (3.5-5.1)", "Potassium | 4.1 | mmol/L | 3.5-5.1 | high ?"),
+        ("Potassium 6.8 mmol/L CANCELLED - hemolyzed", "Potassium | 6.8 | mmol/L ?"),
         ("Sodium¦13O¦mmol/L", "Sodium | 130 | mmol/L ?"),
         ("Sodium¦150 (II)¦mmoVL¦135-145", "Sodium | 150 | mmol/L | 135-145 | high ?"),
         ("Collected 04/03/2024\nSodium 140 mmol/L", "Sodium | 140 | mmol/L | 2024-04-03 ?"),

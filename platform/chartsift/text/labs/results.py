@@ -15,6 +15,7 @@ from chartsift.text.tokens import Mention, Span
 
 UNKNOWN = "unknown"
 """The panel of a test that is in no vocabulary. Its name may be misread."""
+_RETRACTED = re.compile(r"(?i)[^\n;]{0,60}?\b(?:cancell?ed|disregard|in error|erroneous|invalid|spurious|contaminat)")
 _LEGEND = re.compile(r"(?<![*!\w])\(?([*!])\)? ?(?:[=:-]|indicates|denotes|means) ?(?:an? )?(?:critical|panic)", re.I)
 _DIPSTICK_WORDS = re.compile(r"neg|trace|small|mod|large|few|many|rare|occ|\d?\+", re.IGNORECASE)
 
@@ -68,6 +69,7 @@ class Record:
             Mention(test.specimen, *name) if test.specimen else None,
             date,
         )
+        is_doubtful = is_doubtful or bool(_RETRACTED.match(self.text, value.end))
         is_doubtful = is_doubtful or test.panel == UNKNOWN or value.kind == "misread" or date in self.dates.unsure
         return replace(found, is_doubtful=is_doubtful or _is_inconsistent(test, found))
 

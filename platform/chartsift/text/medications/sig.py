@@ -288,7 +288,9 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
     last = (text + "\t").index("\t", frequency.end if frequency else len(text))
     pieces = _PIECES.search(text, 0, last)
     if pieces:
-        has_others |= len({_count(one["count"] or one["bare"] or one["taken"]) for one in _PIECES.finditer(text, 0, last)}) > 1
+        has_others |= (
+            len({_count(one["count"] or one["bare"] or one["taken"]) for one in _PIECES.finditer(text, 0, last)}) > 1
+        )
         counts = [_count(one) for one in (pieces["count"] or pieces["bare"] or pieces["taken"], pieces["upto"]) if one]
         is_total = amount and amount.start() > pieces.start() and len(amounts) > 1
         form = (pieces["other"] or "").lower().replace("gtt", "drop")
