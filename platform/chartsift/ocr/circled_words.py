@@ -67,21 +67,51 @@ def erase_rings(rings: Sequence[Ring], grey: np.ndarray, ink: np.ndarray, line_h
         cv2.polylines(ink, [hull], True, (0,), pen)
 
 
-def with_circled_options(lines: list[Line], rings: Sequence[Box]) -> list[Line]:
+def with_circled_options(lines: list[Line], rings: Sequence[Box], ink: np.ndarray) -> list[Line]:
     """A ring is a choice among Yes and No, among words between slashes, or under a request to circle. Any other
     ring only draws attention to something."""
 
-    def is_circled(option: Line) -> bool:
-        return any(ring.contains_centre_of(word.box) for word in option for ring in rings)
-
     if not rings:
         return lines
-    lines = [[part for word in line for part in _alternatives(word, rings)] for line in lines]
+    lines = [[part for word in line for part in _alternatives(_unringed(word, rings), rings)] for line in lines]
+    lines = [line for line in lines if line]
+    stray = ink.copy()
+    for word in (word for line in lines for word in line):
+        stray[word.box.window(0)] = 0
+
+    def is_circled(option: Line) -> bool:
+        box = bounding_box(word.box for word in option)
+        return any(ring.contains_centre_of(word.box) for word in option for ring in rings) or _has_arcs(box, stray)
+
     signs: dict[RecognisedWord, str] = {}
     for options in _groups(_rows(lines)):
-        if any(map(is_circled, options)):
-            signs |= {option[0]: "☑" if is_circled(option) else "☐" for option in options}
+        if any(chosen := list(map(is_circled, options))):
+            signs |= {option[0]: "☑" if is_chosen else "☐" for option, is_chosen in zip(options, chosen, strict=True)}
     return [[part for word in line for part in _signed(word, signs.get(word))] for line in lines]
+
+
+def _has_arcs(box: Box, ink: np.ndarray) -> bool:
+    """Whether strokes pass on all four sides, as those of a ring do that a fax has broken up."""
+    left, top, right, bottom = box
+    reach = 1.3 * box.height + 0.1 * box.width
+    beside = Box(left - reach, top, left, bottom), Box(right, top, right + reach, bottom)
+    along = Box(left, top - 0.6 * box.height, right, top), Box(left, bottom, right, bottom + 0.6 * box.height)
+    shares = [
+        ink[side.window(0)].any(axis).sum() / size
+        for sides, axis, size in ((beside, 1, box.height), (along, 0, box.width))
+        for side in sides
+    ]
+    return sorted(shares)[1] > 0.3 and min(shares[:2]) > 0.3
+
+
+def _unringed(word: RecognisedWord, rings: Sequence[Box]) -> RecognisedWord:
+    """What is left of a ring reads as punctuation."""
+    bare = word.text.strip("(),.'")
+    return (
+        word._replace(text=bare)
+        if is_answer(bare) and any(ring.contains_centre_of(word.box) for ring in rings)
+        else word
+    )
 
 
 def _signed(word: RecognisedWord, sign: str | None) -> Line:
@@ -103,7 +133,8 @@ def _alternatives(word: RecognisedWord, rings: Sequence[Box]) -> Iterator[Recogn
 def _rows(lines: list[Line]) -> list[Line]:
     rows: list[Line] = []
     for line in sorted(lines, key=lambda line: line[0].box.top + line[0].box.bottom):
-        if rows and (line[0].box.top + line[0].box.bottom) / 2 < rows[-1][-1].box.bottom:
+        box, last = line[0].box, rows[-1][-1].box if rows else None
+        if last and box.top + box.bottom - last.top - last.bottom < min(box.height, last.height):
             rows[-1] += line
         else:
             rows.append(list(line))
@@ -146,7 +177,7 @@ def _items(row: Line) -> Iterator[Line]:
     item: Line = []
     for word in row:
         if item and (
-            item[-1].text[-1:] in ",;" or word.text == "/" or word.box.left - item[-1].box.right > 0.7 * word.box.height
+            item[-1].text[-1:] in ",;" or word.text == "/" or word.box.left - item[-1].box.right > word.box.height
         ):
             yield item
             item = []

@@ -21,6 +21,7 @@ PROSE_LETTERS = 22
 PROSE_LINES = 4
 
 _NUMBER_OR_BOX = re.compile(r"[\d☐☑☒]")
+_LEADER = re.compile(r"[. …]+")
 _HYPHENATED = re.compile(r"[^\W\d]-$")
 
 
@@ -80,7 +81,10 @@ def _paragraphs(lines: Iterable[Line], ruling: Ruling) -> Iterator[list[Row]]:
     is_prose = np.array([_is_prose(words) and len(ruling.crossing(box)) < 3 for words, box in phrases])
     texts = np.array([phrase.text for phrase in phrases], object)
     for block in _blocks(np.arange(len(phrases)), boxes, is_prose, texts):
-        printed = [PrintedLine(label_boxes([phrases[index] for index in row]), ruling) for row in _rows(block, boxes)]
+        printed = [
+            PrintedLine(label_boxes(_joined([phrases[index] for index in row], ruling)), ruling)
+            for row in _rows(block, boxes)
+        ]
         rows = [[_without_table(line)] for line in printed]
         starts = {0, *_paragraph_starts(printed), len(printed)}
         for place, table in read_tables(printed, ruling):
@@ -114,11 +118,29 @@ def _far_apart(a: RecognisedWord, b: RecognisedWord) -> bool:
 def _phrases(line: Line, ruling: Ruling) -> Iterator[Line]:
     start, height, rules = 0, max(word.box.height for word in line), ruling.crossing(line[0].box)
     for index, (before, after) in enumerate(pairwise(line), 1):
-        is_ruled = any(before.box.right - height / 3 < x < after.box.left + height / 3 for x in rules)
-        if is_ruled or max(after.box.left - before.box.right, before.box.left - after.box.right) > CELL_GAP * height:
+        gap = max(after.box.left - before.box.right, before.box.left - after.box.right)
+        if gap > CELL_GAP * height or (rules and _is_ruled(before.box, after.box, rules)):
             yield line[start:index]
             start = index
     yield line[start:]
+
+
+def _joined(row: list[Phrase], ruling: Ruling) -> list[Phrase]:
+    """An engine may cut a line at any space. Dots that lead to a value are no cell."""
+    row = [phrase for phrase in row if not _LEADER.fullmatch(phrase.text) or len(row) < 3] or row
+    joined = row[:1]
+    for phrase in row[1:]:
+        before, height = joined[-1].box, min(joined[-1].box.height, phrase.box.height)
+        is_near = -height < phrase.box.left - before.right < 0.7 * height and not _runs_right_to_left([phrase.words])
+        if is_near and not _is_ruled(before, phrase.box, ruling.crossing(before)):
+            joined[-1] = Phrase.of(joined[-1].words + phrase.words)
+        else:
+            joined.append(phrase)
+    return joined
+
+
+def _is_ruled(before: Box, after: Box, rules: list[float]) -> bool:
+    return any(before.right - before.height / 3 < x < after.left + after.height / 3 for x in rules)
 
 
 def _is_prose(cell: Line) -> bool:

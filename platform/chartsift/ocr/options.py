@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
-from chartsift.ocr.lines import Line, RecognisedWord, bounding_box
+from chartsift.ocr.lines import Box, Line, RecognisedWord, bounding_box
 from chartsift.ocr.table_columns import Phrase
 from chartsift.text.assertion.forms import is_answer
 
 BOXES = frozenset("☐☑☒")
 MARKS = frozenset("xX×✓✔✗✘•●■")
+_REMAINS = frozenset("(){}[]/\\'`,.")
 MAX_GAP = 2.5  # line heights between a box and its label
 
 
@@ -31,6 +32,17 @@ def with_boxes(lines: Sequence[Line], boxes: Sequence[RecognisedWord]) -> list[L
             changed |= dict.fromkeys(map(id, same))
             is_marked = box.text[0] == "☐" and any(one.text != "☐" for one in same)
             changed[id(box)] = box._replace(text="☒" + box.text[1:]) if is_marked else box
+    # What is left of a tick or a ring reads as punctuation.
+    ticked = [box.box for box in boxes if box.text != "☐"]
+    around = [
+        Box(left - (bottom - top) * 0.7, top, right + (bottom - top) * 0.4, bottom)
+        for left, top, right, bottom in ticked
+    ]
+    changed |= {
+        id(word): None
+        for word in words
+        if word.text in _REMAINS and any(one.contains_centre_of(word.box) for one in around)
+    }
     lines = [*lines, *([box] for box in boxes)]
     return [kept for line in lines if (kept := [new for word in line if (new := changed.get(id(word), word))])]
 

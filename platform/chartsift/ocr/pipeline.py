@@ -26,7 +26,7 @@ MIN_UPRIGHT_SCORE = 0.5  # a page that reads worse than this may be lying anothe
 SURE_NUMBER = 0.97  # a number whose confidence is lower is marked as doubtful
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
 
-_VALUE = re.compile(rf"[\d☐☑☒]|{DOSE_UNIT}")
+_VALUE = re.compile(rf"[\d☐☑☒\ufffd]|{DOSE_UNIT}")
 
 
 def read_page(number: int, decoded: DecodedPage, engine: Engine, *, keep_image: bool) -> ReadPage:

@@ -26,7 +26,7 @@ class Structure:
         """A box that has no print on its level is a part of some picture."""
         levels = np.array([word.box[1::2] for line in lines for word in line if word.confidence]).reshape(-1, 2)
         boxes = [one for one in self.boxes if ((levels[:, 0] < one.box.bottom) & (levels[:, 1] > one.box.top)).any()]
-        return with_circled_options(with_boxes(lines, boxes), self.rings)
+        return with_circled_options(with_boxes(lines, boxes), self.rings, self.ruling.page_ink)
 
 
 def find_structure_around(own: Sequence[Line], grey: np.ndarray, unread: np.ndarray) -> Structure:

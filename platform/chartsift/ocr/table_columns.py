@@ -141,7 +141,10 @@ def divide(phrase: Phrase, columns: Sequence[Column], line: PrintedLine) -> list
         spaces = [
             (after.box.left - before.box.right, index)
             for index, (before, after) in enumerate(pairwise(words), 1)
-            if index > cuts[-1] and before.box.right < right.left + slack and after.box.left > left.right - slack
+            if index > cuts[-1]
+            and before.text not in "☐☑☒"
+            and before.box.right < right.left + slack
+            and after.box.left > left.right - slack
         ]
         width, index = max(spaces, default=(0, 0))
         if index and (width > WIDE_SPACE * line.height or (line.is_row and words[index].text[:1].isdigit())):

@@ -13,6 +13,7 @@ from chartsift.ocr.ruled_lines import Ruling, straight_runs
 from chartsift.ocr.table_columns import Column, PrintedLine, divide, find_columns, find_tables, overlapped
 from chartsift.text.assertion.forms import answer_columns
 from chartsift.text.tables import is_value
+from chartsift.text.typography import UNKNOWN
 
 Row = list[Line]
 """The words of each cell."""
@@ -139,6 +140,10 @@ class _Table:
         full = sum(sum(map(bool, row)) > 1 for row in rows)
         if len(self.rules) > 2 or (len(rows) > 1 and answer_columns(list(map(text_of, rows[0])))):
             return True
+        # Spaces that merely happen to line up are narrow, or most lines lack them.
+        gaps = [max(b.box.left - a.box.right for a, b in pairwise(line.phrases)) for line in self.full_lines]
+        if median(gaps) < 1.3 * self.height or (3 * full < len(rows) and len(self.head.phrases) < 3):
+            return False
         if len(self.columns) == 2:
             is_list = all(_LIST_MARKER.fullmatch(text_of(row[0])) for row in rows if row[0])
             return self.head.is_header and full > 2 and not is_list
@@ -224,40 +229,41 @@ class _Table:
 
     def _add_marks(self, row: Row, top: float, bottom: float, answers: dict[int, str]) -> None:
         """OCR passes over a lone dash, and reads a tick under Yes or No as any letter, or as none."""
+        middles = [-np.inf, *((a.right + b.left) / 2 for a, b in pairwise(self.columns)), np.inf]
+        taken, reach = [word.box for cell in row for word in cell], 2 * self.height
         for at, column in enumerate(self.columns):
             if at in answers and _MARK_AS_READ.fullmatch(text_of(row[at])):
                 row[at] = [RecognisedWord("X", bounding_box(word.box for word in row[at]), 1.0)]
-            elif at and not row[at]:
-                before, after = (
-                    self.columns[at - 1].right,
-                    min([one.left for one in self.columns[at + 1 :]] or [np.inf]),
+            elif (at or at in answers) and not row[at]:
+                cell = Box(
+                    max(middles[at], column.left - reach), top, min(middles[at + 1], column.right + reach), bottom
                 )
-                left = max((before + column.left) / 2, column.left - 2 * self.height)
-                right = min((after + column.right) / 2, column.right + 2 * self.height)
-                taken = [word.box for cell in row for word in cell]
-                row[at] = self._mark_in(Box(left, top, right, bottom), taken, at in answers)
+                if not any(word.left < cell.right and word.right > cell.left for word in taken):
+                    row[at] = self._mark_in(cell, at in answers)
 
-    def _mark_in(self, cell: Box, words: list[Box], is_answer: bool) -> Line:
+    def _mark_in(self, cell: Box, is_answer: bool) -> Line:
+        """Ink that is neither a dash nor a tick is written as unknown, so that the cell does not pass for empty."""
         rows, columns = cell.window(0)
         ink = self.ruling.ink[rows, columns]
-        if not ink.any() or any(word.left < cell.right and word.right > cell.left for word in words):
+        if not ink.any():
             return []
-        ink = ink & ~straight_runs(ink, 1, 1.5 * self.height)
+        shapes = cv2.connectedComponentsWithStats(ink & ~straight_runs(ink, 1, 1.5 * self.height))[2][1:].tolist()
         marks = [
-            (Box(left, top, left + width, top + height), area)
-            for left, top, width, height, area in cv2.connectedComponentsWithStats(ink)[2][1:].tolist()
+            Box(left, top, left + width, top + height)
+            for left, top, width, height, _ in shapes
             if max(width, height) > 0.18 * self.height
             and abs(top + height / 2 - cell.height / 2) < cell.height / 2 - 0.2 * self.height
         ]
         if not marks:
             return []
-        box = bounding_box(mark for mark, _ in marks)
-        is_dash = (
-            len(marks) == 1 and 1.1 * box.height < box.width < 1.3 * self.height and box.height < 0.3 * self.height
-        )
-        is_tick = is_answer and min(box.width, box.height) > 0.3 * self.height
+        box = bounding_box(marks)
         place = Box(box.left + columns.start, cell.top, box.right + columns.start, cell.bottom)
-        return [RecognisedWord("-" if is_dash else "X", place, 1.0)] if is_dash or is_tick else []
+        if 1.1 * box.height < box.width < 1.3 * self.height and box.height < 0.3 * self.height:
+            return [RecognisedWord("-", place, 1.0)]
+        if is_answer and min(box.width, box.height) > 0.3 * self.height:
+            return [RecognisedWord("X", place, 1.0)]
+        is_print = any(0.45 < mark.height / self.height < 0.95 and mark.width > 0.15 * self.height for mark in marks)
+        return [RecognisedWord(UNKNOWN, place, 0.0)] if is_print and self.head.is_header else []
 
 
 def _repair_digits(column: Sequence[Line]) -> None:

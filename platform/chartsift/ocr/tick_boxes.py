@@ -120,6 +120,7 @@ def _matches(found: list[TickBox], ink: np.ndarray) -> list[Box]:
     places = peaks[:, ::-1] / zoom + (0, top)
     apart = abs(places[:, None] - centres)
     is_in_line = (apart < 0.3 * size[1] + 0.013 * apart[..., ::-1]).any((1, 2))
+    is_in_line &= ~(apart < (1.7 * size[0], size[1] / 2)).all(2).any(1)  # a label's first letter
     return [Box(*(place - size / 2).tolist(), *(place + size / 2).tolist()) for place in places[is_in_line]]
 
 
