@@ -98,6 +98,10 @@ Digoxin    1 mg      oral
         "\n".join(f"Metoprolol succinate tablets {n}      Take one tablet every morning" for n in range(5)),
         "\n".join(f"Metoprolol succinate tablets {n}|Take one tablet every morning" for n in range(5)),
     ),
+    "a fax header is no row": (
+        "09:14 FROM: Harbour      P.001\nHISTORY\n☐ Gout                   ☒ Asthma\n☒ Stroke                 ☐ COPD",
+        "09:14 FROM: Harbour|P.001\nHISTORY\n☐ Gout|☒ Asthma\n☒ Stroke|☐ COPD",
+    ),
     "a numbered list keeps its lines": (
         "A.     Skin of the back\n       with a scar\nB.     Skin\nC.     Node",
         "A.|Skin of the back\nwith a scar\nB.|Skin\nC.|Node",

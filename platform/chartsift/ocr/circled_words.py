@@ -115,7 +115,11 @@ def _unringed(word: RecognisedWord, rings: Sequence[Box]) -> RecognisedWord:
 
 
 def _signed(word: RecognisedWord, sign: str | None) -> Line:
-    return [RecognisedWord(sign, word.box._replace(right=word.box.left), 1.0), word] if sign else [word]
+    return (
+        [RecognisedWord(sign, word.box._replace(left=word.box.left - 2, right=word.box.left), 1.0), word]
+        if sign
+        else [word]
+    )
 
 
 def _alternatives(word: RecognisedWord, rings: Sequence[Box]) -> Iterator[RecognisedWord]:
@@ -149,7 +153,7 @@ def _groups(rows: list[Line]) -> Iterator[list[Line]]:
         yield from pairs
         text, space = text_of(row), bounding_box(word.box for word in row).top - above[0].box.bottom
         is_request = bool(_INSTRUCTION.search(text))
-        if listed and (is_request or pairs or ":" in text or "?" in text or space > 2.5 * row[0].box.height):
+        if listed and (is_request or pairs or text.endswith(":") or "?" in text or space > 2.5 * row[0].box.height):
             yield listed
             listed = None
         if is_request:

@@ -45,9 +45,11 @@ def find_structure(grey: np.ndarray, line_height: float, own: Sequence[Line] = (
     letters = [word.box for line in own for word in line if word.text not in MARKS and BOXES.isdisjoint(word.text)]
     boxes = find_tick_boxes(grey, ink, outlines)
     boxes = [one for one in boxes if not any(word.contains_centre_of(one.box) for word in letters)]
-    rings = [
-        ring for ring in find_rings(ink, outlines) if not any(one.box.contains_centre_of(ring.box) for one in boxes)
-    ]
+    rings = find_rings(ink, outlines)
+    # A box is chosen too by a ring round it and its label.
+    is_ringed = (any(_encloses(ring.box, one.box) for ring in rings) for one in boxes)
+    boxes = [one._replace(is_marked=True) if ringed else one for one, ringed in zip(boxes, is_ringed, strict=True)]
+    rings = [ring for ring in rings if not any(one.box.contains_centre_of(ring.box) for one in boxes)]
     grey = grey.copy()
     erase_tick_boxes(boxes, grey, ink)
     erase_rings(rings, grey, ink, line_height)
@@ -58,3 +60,8 @@ def find_structure(grey: np.ndarray, line_height: float, own: Sequence[Line] = (
         for image, shade in ((grey, paper), (ink, 0)):
             cv2.line(image, ends[0], ends[1], (shade,), round(thickness) + 2)
     return Structure(grey, Ruling(ink, rules), [one.word for one in boxes], [ring.box for ring in rings])
+
+
+def _encloses(ring: Box, box: Box) -> bool:
+    """A round box is an oval itself, and a ring that takes in several rows chooses none."""
+    return ring.contains_centre_of(box) and ring.width > 2 * box.width and ring.height < 2.6 * box.height

@@ -104,13 +104,16 @@ def _continues(
     usual = median([b.level - a.level for a, b in pairwise(compared)] or [2 * height])
     step = max(b.level - a.level for a, b in pairwise([*above, line]))
     is_apart = step > max(1.4 * min(usual, 2.2 * height), 1.8 * height)
+    is_first = len(rows) == len(above) == 1
+    if (len(above[-1].rules) > 2 and not line.rules and is_apart) or not (is_first or head.is_header or rows[1:]):
+        return False
     if line.is_header:
-        if is_apart and count >= len(columns) and any(one.has_value for one in below) and len(rows) > 1:
+        if is_apart and count >= len(columns) and any(one.has_value for one in below) and not is_first:
             return False
         if count > max(len(row.phrases) for row in compared) and matching < count and not _shares_rules(rows[-1], line):
             # Above a header there may be the upper words of some of its cells, or else a title.
             boxes = [phrase.box for phrase in line.phrases]
-            is_tight = len(rows) == len(above) == 1 and step < 1.5 * height
+            is_tight = is_first and step < 1.5 * height
             is_upper_line = is_tight and all(_is_aligned(phrase.box, boxes, height) for phrase in head.phrases)
             if is_upper_line or not head.is_header or len(rows) == 1:
                 return is_upper_line

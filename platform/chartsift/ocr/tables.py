@@ -115,7 +115,7 @@ class _Table:
         return any(len(overlapped(part.box, self.columns, self.height)) > 1 for part in parts)
 
     def _has_rule(self, above: PrintedLine, below: PrintedLine | None = None) -> bool:
-        bottom = below.level - 0.3 * below.height if below else above.level + 1.5 * above.height
+        bottom = below.level - 0.3 * below.height if below else above.level + 1.8 * above.height
         strip = Box(self.columns[0].left, above.level + 0.25 * above.height, self.columns[-1].right, bottom)
         words = [phrase.box for line in (above, below) if line for phrase in line.phrases]
         return self.ruling.has_horizontal(strip, words, self.height)
@@ -167,6 +167,7 @@ class _Table:
         numbered = zip(np.cumsum(is_ruled), self.lines, strict=True)
         bands = [[line for _, line in band] for _, band in groupby(numbered, lambda pair: pair[0])]
         is_single = list(map(self._can_be_one_row, bands))
+        is_single[-1] &= len(bands[-1]) == 1 or self._has_rule(self.lines[-1])
         # Rules may part every row from the next, or only the header and some sections.
         parts_rows = len(bands) > 2 and sum(is_single[1:]) > 0.7 * (len(bands) - 1)
         steps = [b.level - a.level for a, b in pairwise(self.lines) if b.has_value and self.cells(b)[0]]

@@ -16,7 +16,7 @@ from chartsift.ocr.tick_box_network import patch_around, probabilities
 
 SIZES = 0.72, 2.8  # in line heights
 MIN_PIXELS = 7
-CERTAIN, LIKELY = 0.97, 0.6  # probabilities that a box needs alone, and in line with a certain one
+CERTAIN, LIKELY = 0.97, 0.8  # probabilities that a box needs alone, and in line with a certain one
 MAX_CANDIDATES = 1000  # a picture may have any number
 TEMPLATE_SIDE = 12
 
@@ -121,6 +121,7 @@ def _matches(found: list[TickBox], ink: np.ndarray) -> list[Box]:
     apart = abs(places[:, None] - centres)
     is_in_line = (apart < 0.3 * size[1] + 0.013 * apart[..., ::-1]).any((1, 2))
     is_in_line &= ~(apart < (1.7 * size[0], size[1] / 2)).all(2).any(1)  # a label's first letter
+    is_in_line &= ~(apart < (size[0] / 2, 1.15 * size[1])).all(2).any(1)  # the space between two boxes
     return [Box(*(place - size / 2).tolist(), *(place + size / 2).tolist()) for place in places[is_in_line]]
 
 
