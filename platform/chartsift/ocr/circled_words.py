@@ -26,7 +26,7 @@ def find_rings(ink: np.ndarray, outlines: Outlines) -> list[Ring]:
     """Thin, roughly oval strokes that enclose print."""
     _, contours, rectangles, scale, line_height = outlines
     width, height = rectangles[:, 2:].T / line_height
-    sized = np.flatnonzero((height > 1.3) & (height < 5) & (width > 0.7 * height) & (width < 30))
+    sized = np.flatnonzero((height > 1.3) & (height < 5) & (width > 0.7 * height) & (width < 30)).tolist()
     rings: list[Ring] = []
     for at in sorted(sized, key=lambda at: -width[at]):
         corner, size = rectangles[at, :2] * scale, rectangles[at, 2:] * scale
@@ -106,7 +106,7 @@ def _has_arcs(box: Box, ink: np.ndarray) -> bool:
 
 def _unringed(word: RecognisedWord, rings: Sequence[Box]) -> RecognisedWord:
     """What is left of a ring reads as punctuation."""
-    bare = word.text.strip("(),.'")
+    bare = word.text.strip("(),.'_-")
     return (
         word._replace(text=bare)
         if is_answer(bare) and any(ring.contains_centre_of(word.box) for ring in rings)

@@ -45,4 +45,5 @@ def _is_struck(word: RecognisedWord, stroke: Box, ink: np.ndarray) -> bool:
         return False
     above, below = inked[: max(0, int(stroke.top) - rows.start - 1)], inked[int(stroke.bottom) - rows.start + 1 :]
     is_crossed = min(above.any(0).mean(), below.any(0).mean()) > 0.4
-    return bool(is_crossed and (~above.any(0) & ~below.any(0))[len(inked) // 4 : -len(inked) // 4].any())
+    inner = np.vstack([above, below])[:, len(inked) // 4 : -len(inked) // 4]
+    return bool(is_crossed and not inner.any(0).all())

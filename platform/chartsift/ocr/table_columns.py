@@ -48,7 +48,7 @@ class PrintedLine:
         texts = [phrase.text for phrase in phrases]
         # "Name: Doe" and "Born: 1950" are a form's fields, even if they line up.
         self.is_row = len(texts) > 1 and 2 * sum(bool(_LABEL.search(text)) for text in texts) < len(texts)
-        self.is_header = self.is_row and is_header(texts)
+        self.is_header = self.is_row and is_header(texts) and not any(_LABEL.search(text[:-1]) for text in texts)
         self.has_value = any(map(is_value, texts[1:]))
 
 

@@ -194,7 +194,7 @@ class _Table:
         if step > 1.75 * self.height or not self._can_be_one_row([*row, line]):
             return False
         cells = self.cells(line)
-        above = [next(filter(None, reversed(parts)), []) for parts in zip(*map(self.cells, row), strict=True)]
+        above: Row = [next(filter(None, reversed(parts)), []) for parts in zip(*map(self.cells, row), strict=True)]
         if is_first and line.is_header and self.head.is_header and any(one.has_value for one in self.lines):
             return not (cells[0] and above[0]) or step < 0.85 * pitch
         shared = [at for at, cell in enumerate(cells) if cell and above[at]]

@@ -58,7 +58,7 @@ def _candidates(outlines: Outlines) -> Iterator[Box]:
     has_room = (np.minimum(inked(left, -0.7), inked(right, 0.7)) < 0.1) & (least <= height) & (width > 0.6 * height)
     is_apart = (np.maximum(inked(left, -0.3), inked(right, 0.3)) < 0.22) & (width < 1.6 * height) & (height < most)
     is_tall = (height > 1.3 * line_height) & (height < 1.5 * most) & (width < 8 * height)
-    for at in np.flatnonzero(has_room & (is_apart | is_tall)):
+    for at in np.flatnonzero(has_room & (is_apart | is_tall)).tolist():
         box = Box(*map(int, (left[at], top[at], right[at], bottom[at])))
         if (
             is_apart[at]
@@ -70,7 +70,9 @@ def _candidates(outlines: Outlines) -> Iterator[Box]:
             # Level and upright strokes leave out a tick that runs over the edge.
             part = ink[box.window(0)]
             strokes = straight_runs(part, 1, 0.7 * least) | straight_runs(part, 0.7 * least, 1)
-            for frame in cv2.findContours(strokes, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=box[:2])[0]:
+            for frame in cv2.findContours(
+                strokes, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(int(box.left), int(box.top))
+            )[0]:
                 x, y, across, down = cv2.boundingRect(frame)
                 if least <= down < most and 0.8 < across / down < 1.3 and _fills(frame, 0.8):
                     yield Box(x, y, x + across, y + down)
