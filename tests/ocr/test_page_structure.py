@@ -52,7 +52,7 @@ Sodium                  140
   The sample was haemolysed.
 
 BLOOD COUNT
-Platelets               210
+  Platelets             210
 """,
         "Test|Today|Before\nCHEMISTRY||\nSodium||140\nThe sample was haemolysed.||\nBLOOD COUNT||\nPlatelets||210",
     ),

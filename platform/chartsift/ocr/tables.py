@@ -177,11 +177,19 @@ class _Table:
             is_heading = not rows and len(bands) > 1 and len(band) < 3 and not any(line.has_value for line in band)
             rows.append([band[0]])
             for line in band[1:]:
-                if (can_be_one and (parts_rows or is_heading)) or self._wraps(rows[-1], line, pitch, len(rows) == 1):
+                is_joined = can_be_one and (parts_rows or is_heading)
+                is_joined = is_joined or self._wraps(rows[-1], line, pitch, len(rows) == 1)
+                if is_joined and not self._is_under_title(rows[-1][-1], line):
                     rows[-1].append(line)
                 else:
                     rows.append([line])
         return rows
+
+    def _is_under_title(self, above: PrintedLine, line: PrintedLine) -> bool:
+        """Whether a whole row follows a section's title. A wrapped name would read on from the line above."""
+        title, name = text_of(self.cells(above)[0]), text_of(self.cells(line)[0])
+        reads_on = _WRAPPED_END.search(title) or (_WRAPPED_START.match(name) and not title.isupper())
+        return bool(title and name and len(above.phrases) == 1 and line.is_row and not reads_on)
 
     def _can_be_one_row(self, lines: list[PrintedLine]) -> bool:
         """Two values in one column are two rows. A comment across the columns is a row of its own."""
