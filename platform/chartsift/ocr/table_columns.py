@@ -105,7 +105,7 @@ def _continues(
     step = max(b.level - a.level for a, b in pairwise([*above, line]))
     is_apart = step > max(1.4 * min(usual, 2.2 * height), 1.8 * height)
     is_first = len(rows) == len(above) == 1
-    if (len(above[-1].rules) > 2 and not line.rules and is_apart) or not (is_first or head.is_header or rows[1:]):
+    if (len(above[-1].rules) > 2 and not line.rules and is_apart) or not (len(above) < 4 or head.is_header or rows[1:]):
         return False
     if line.is_header:
         if is_apart and count >= len(columns) and any(one.has_value for one in below) and not is_first:
