@@ -10,6 +10,9 @@ from django.dispatch import Signal
 
 from chartsift.accounts.models import Member
 
+FEW_DOCUMENTS = 100
+"""Up to so many that arrive together go ahead of a large import, whose later rows would bury an urgent report."""
+
 # Arguments: project_id, document_ids.
 documents_ready = Signal()  # every page has been read or has failed; sent once for each document
 documents_reread = Signal()  # a ready document has newer readings

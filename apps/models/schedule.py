@@ -9,6 +9,7 @@ from django.db.models.functions import Least, Now
 from chartsift.apps.annotation.facts import lock_subjects
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject
+from chartsift.apps.documents.signals import FEW_DOCUMENTS
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue
 
@@ -33,7 +34,6 @@ PRIORITIES = {
     PREDICT: Priority.NORMAL,
 }
 MAX_WAIT = timedelta(seconds=5)
-FEW_DOCUMENTS = 100
 
 
 def enqueue_job(kind: str, project_id: int, *, delay: float = 0, **payload: Any) -> Job | None:
@@ -47,11 +47,10 @@ def after_answers(project_id: int, **_: Any) -> None:
 
 
 def after_new_subjects(project_id: int, document_ids: Sequence[int], **_: Any) -> None:
-    """A few documents go ahead of a large import, whose later rows would otherwise bury an urgent report."""
     if form_of(project_id).live():
         if len(document_ids) <= FEW_DOCUMENTS:
             unscored = Subject.objects.filter(document__in=document_ids, scored_revision=0, triage_revision=0)
-            unscored.update(scored_revision=-1, triage_revision=-1)
+            unscored.update(scored_revision=-1, triage_revision=-1)  # first in the backlog
         enqueue_job(SCORE_NEW, project_id)
 
 

@@ -47,6 +47,7 @@ class PendingDocument(models.Model):
     project = models.ForeignKey(Project, models.PROTECT, db_index=False, db_constraint=False, related_name="+")
     document = models.ForeignKey(Document, models.CASCADE, db_index=False, db_constraint=False, related_name="+")
     has_words = models.BooleanField(db_default=False)  # It waits only for the second pass.
+    is_priority = models.BooleanField(db_default=False)  # It came with few others.
 
     class Meta:
         indexes = [models.Index(fields=["project", "has_words", "id"], name="pending_in_order")]

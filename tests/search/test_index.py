@@ -269,6 +269,17 @@ def test_a_backlog_is_searchable_by_words_before_its_assertions_are_known(projec
     assert search("-affirmed:edema") == ({negating, other}, 0)
 
 
+def test_a_report_is_indexed_in_full_ahead_of_a_large_import(project, clinician, monkeypatch):
+    monkeypatch.setattr(indexing, "SINGLE_PASS_SIZE", 25)
+    monkeypatch.setattr(indexing, "FEW_DOCUMENTS", 2)
+    rows = [add_document(project, "Clear lungs.").pk for _ in range(3)]
+    drain()
+    urgent = add_document(project, "Tension pneumothorax.")
+    indexing.queue_documents(project.pk, rows)
+    indexing.index_slice(project.pk)
+    assert found(clinician, "affirmed:pneumothorax") == {urgent.pk}
+
+
 def test_an_upgrade_folds_more_letters_and_reports_the_documents_until_then(project, clinician, monkeypatch):
     danish = add_document(project, "Søren has edema.")
     add_document(project, "Plain – “폐렴” at 37°")

@@ -12,6 +12,7 @@ from django.db.models import Func, IntegerField, QuerySet, Sum
 
 from chartsift.apps.documents.bulk_writes import copy_rows, new_ids
 from chartsift.apps.documents.models import Document
+from chartsift.apps.documents.signals import FEW_DOCUMENTS
 from chartsift.apps.documents.text import texts_of
 from chartsift.apps.search.index import word_forms
 from chartsift.apps.search.models import IndexedWord, IndexEntry, PendingDocument
@@ -31,8 +32,9 @@ def queue_documents(project_id: int, document_ids: list[int], **_: object) -> No
     """Runs inside an import's transaction, so it leaves the work to the job."""
     if document_ids:
         execute(
-            "INSERT INTO search_pendingdocument (project_id, document_id) SELECT %s, unnest(%s::bigint[])",
-            [project_id, list(document_ids)],
+            "INSERT INTO search_pendingdocument (project_id, is_priority, document_id)"
+            " SELECT %s, %s, unnest(%s::bigint[])",
+            [project_id, len(document_ids) <= FEW_DOCUMENTS, list(document_ids)],
         )
         schedule_indexing(project_id)
 
@@ -50,7 +52,9 @@ def pending_documents(project_id: int, *, words_only: bool = False) -> QuerySet[
 @transaction.atomic
 def index_slice(project_id: int) -> int:
     """Index the newest pending documents, and return how many. Only one may run in a project at a time."""
-    rows, size = _next_slice(pending_documents(project_id, words_only=True), WORDS_SLICE, MAX_SLICE_DOCUMENTS)
+    waiting = pending_documents(project_id, words_only=True)
+    first = waiting.filter(is_priority=True)
+    rows, size = _next_slice(first if first.exists() else waiting, WORDS_SLICE, MAX_SLICE_DOCUMENTS)
     with_assertions = size <= SINGLE_PASS_SIZE
     if not rows:
         rows, _ = _next_slice(
