@@ -9,8 +9,8 @@ with the `chartsift` program of another installation too.
 pass      processor time of ChartSift and PostgreSQL, from sending `--documents` reports until all have suggestions,
           less that of sending them to a project with no questions. A first upload loads the models.
 command   processor time of `chartsift extract` on the same form and reports, less that on the first upload's alone.
-urgent    from sending one text report until it is in the urgent tray, while as many reports again and one of 2 MB are
-          imported and scored.
+urgent    from sending one text report until it is in the urgent tray, by a rule on a finding or on a word, while
+          `--backlog` reports and one of 2 MB are imported, indexed and scored, and the models are evaluated.
 answer    from sending an answer until the item that the annotator holds next has been rescored.
 """
 
@@ -56,6 +56,7 @@ LABELS |= {"nodes_positive": "nodes_positive", "type": "type"}
 SCORING = "('models.learn', 'models.rescore', 'models.greet', 'models.sweep', 'models.score_share')"
 BUSY = "SELECT count(*) FROM jobs_job WHERE state IN ('waiting', 'running') AND kind IN {}"
 MAPPING = {"text": ["text"], "source_id": "report_id"}
+URGENT = {"pneumothorax:positive": "Large right tension pneumothorax.", "affirmed:volvulus": "Sigmoid volvulus."}
 QUIETLY = {"check": True, "stdout": subprocess.DEVNULL}
 LONG = 2_000_000  # characters
 
@@ -96,7 +97,8 @@ def trained_project(ours, database, scratch, options):
     project = ours.new_project()
     project.patch("settings/labelling/", json={"overlap_share": 0, "audit_turns": 0})
     keys = {project.post("questions/", json=question).json()["key"] for question in form(options.questions)}
-    project.post("triage-rules/", json={"name": "Pneumothorax", "query": "pneumothorax:positive", "action": "urgent"})
+    for query in URGENT:
+        project.post("triage-rules/", json={"name": query, "query": query, "action": "urgent"})
     labels = {name: key for name, key in LABELS.items() if key in keys}
     send_rows(project, scratch, labelled_rows(options), MAPPING | {"labels": labels})
     wait(database, "('models.freeze', 'models.study', " + SCORING[1:])
@@ -112,7 +114,7 @@ def time_urgent(project, database, scratch, count):
     for number in range(count):
         backlog += bool(database.execute(BUSY.format(SCORING)).fetchone()[0])
         path = Path(scratch, f"urgent{number}.txt")
-        path.write_text(f"Synthetic report {number}.\nIMPRESSION: Large right tension pneumothorax.\n")
+        path.write_text(f"Synthetic report {number}.\nIMPRESSION: {list(URGENT.values())[number % 2]}\n")
         began = time.perf_counter()
         with path.open("rb") as file:
             project.post("uploads/", files={"file": file}, data={"mail": "false"})
@@ -185,7 +187,7 @@ def run(options, first, rows, backlog, peer=None):
         if not peer and options.timed:
             command = time_command(project, scratch, options, first, rows)
             harness.report(operation="command", seconds=command, platform_over_command=spent / command)
-            long = backlog[0] | {"report_id": "long", "text": "\n".join(row["text"] for row in backlog * 20)[:LONG]}
+            long = backlog[0] | {"report_id": "long", "text": "\n".join(row["text"] for row in backlog[:2000])[:LONG]}
             harness.send(project, write_rows(scratch, [*backlog, long]), MAPPING)
             time_urgent(project, database, scratch, options.timed)
             time_answers(project, database, options.timed)
@@ -198,10 +200,12 @@ def main() -> None:
     parser.add_argument("--documents", type=int, default=2000)
     parser.add_argument("--questions", type=int, default=23, help="at least 2")
     parser.add_argument("--timed", type=int, default=20, help="urgent reports, and answers")
+    parser.add_argument("--backlog", type=int, default=20_000)
     parser.add_argument("--peer", type=Path, metavar="PROGRAM")
     options = parser.parse_args()
-    made, count = harness.documents(options.data, 3 * options.documents), options.documents
-    parts = [list(itertools.islice(made, size)) for size in (min(count // 5, 2000), count, count * bool(options.timed))]
+    sizes = (min(options.documents // 5, 2000), options.documents, options.backlog if options.timed else 0)
+    made = harness.documents(options.data, sum(sizes))
+    parts = [list(itertools.islice(made, size)) for size in sizes]
     ours = run(options, *parts)
     if options.peer:
         harness.report(operation="pass", times_faster=run(options, *parts, options.peer) / ours)

@@ -50,7 +50,7 @@ def erase(job: Job) -> None:
         default_storage.delete(name)
     with transaction.atomic():
         Erasure.objects.filter(pk=erasure.pk).update(files=[])
-        # The indexing job's key keeps the two from running together, where one might use a word being removed.
+        # With the indexing job's key, it waits until that job is done.
         _enqueue(REMOVE_WORDS, erasure, key=f"index:{erasure.project_id}")
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +22,7 @@ from chartsift.ml.registry import DEFAULT
 from chartsift.sql import execute
 
 _LOCK = "SELECT {}(hashtextextended('model ' || id, 0)) FROM unnest(%s::bigint[]) id"
+_DOCUMENT_TYPE = re.compile(r"(?i)\b(?:(?:document|report|note|page) type|type of (?:document|report|note|page))\b")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +94,10 @@ class ModelScope:
         return digest(parts)
 
     def reads_mentions(self, model: QuestionModel) -> bool:
-        """Whether a choice is learned like a field. At first it is, if it has `terms` or the form has fields."""
+        """Whether a choice is learned like a field. At first it is, if it has `terms` or the form has fields.
+
+        A document's type shows in its whole text, and seldom in a mention.
+        """
         if not self.is_choice or model.learns_from_id:
             return False
         method = model.better_method if model.method == model.Method.AUTOMATIC else model.method
@@ -100,7 +105,8 @@ class ModelScope:
             return method == model.Method.MENTIONS
         has_fields = any(not q.has_options and not reader_of(self.form, q) for q in self.form.live(self.question.level))
         is_parent = any(q.depends_on_id == self.question.pk for q in self.form.live())
-        return bool(self.question.terms) or (has_fields and not is_parent)
+        is_document_type = bool(_DOCUMENT_TYPE.search(self.question.name))
+        return bool(self.question.terms) or (has_fields and not is_parent and not is_document_type)
 
     def chosen_learner(self) -> str:
         """The project's setting, which applies only to choices."""

@@ -9,6 +9,11 @@ LARGE_JOB = 1000  # documents
 def index(job: Job) -> None:
     """Progress counts a document once for each pass."""
     assert job.project_id
+    if job.payload == indexing.FEW:
+        indexing.index_slice(job.project_id)
+        if indexing.pending_documents(job.project_id).exists():
+            indexing.schedule_indexing(job.project_id)
+        return
     without_words = indexing.pending_documents(job.project_id, words_only=True)
     is_first_pass = without_words.exists()
     done = job.done + indexing.index_slice(job.project_id)

@@ -43,6 +43,7 @@ def send(manager, name, content):
 def test_a_clinic_reads_an_outside_record_by_default(project, manager):
     project.purpose = manager.project.purpose = Purpose.CLINIC
     set_up_project(manager)
+    add_question(project, "weight", kind="number")
     assert not get_model(project.pk, "type")[0].reads_mentions(get_model(project.pk, "type")[1])
     creatinine = add_question(project, "creatinine", kind="number")
     document, silent = add_document(project, *PAGES), add_document(project, "The lungs are clear.")

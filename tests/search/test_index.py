@@ -18,7 +18,8 @@ from chartsift.apps.search.index.word_forms import SIGNED_WORD, index_form
 from chartsift.apps.search.models import IndexedWord, IndexEntry
 from chartsift.apps.search.query.syntax import QueryError
 from chartsift.apps.search.results import find_documents
-from chartsift.jobs.worker import drain
+from chartsift.jobs.queue import Priority, enqueue
+from chartsift.jobs.worker import claim, drain, run_job
 from chartsift.text.assertion import hyphenation
 from testing.factories import add_document, add_question
 
@@ -276,7 +277,8 @@ def test_a_report_is_indexed_in_full_ahead_of_a_large_import(project, clinician,
     drain()
     urgent = add_document(project, "Tension pneumothorax.")
     indexing.queue_documents(project.pk, rows)
-    indexing.index_slice(project.pk)
+    enqueue("documents.open", project_id=project.pk, priority=Priority.HIGH)
+    assert run_job(claim("test", ["read"])) is None
     assert found(clinician, "affirmed:pneumothorax") == {urgent.pk}
 
 

@@ -18,10 +18,11 @@ from chartsift.apps.search.index import word_forms
 from chartsift.apps.search.models import IndexedWord, IndexEntry, PendingDocument
 from chartsift.compiled_queries import among
 from chartsift.jobs.queue import Priority, enqueue
-from chartsift.sql import execute, fetch_rows
+from chartsift.sql import execute, fetch_rows, lock_until_commit
 from chartsift.text.ocr_confusions import lookalike_key
 
 JOB = "search.index"
+FEW = {"few": True}
 # Bytes of text in one slice of each pass. Either takes about a second, after which more urgent jobs go first.
 WORDS_SLICE, ASSERTIONS_SLICE = 10_000_000, 1_500_000
 MAX_SLICE_DOCUMENTS = 7000
@@ -31,12 +32,16 @@ SINGLE_PASS_SIZE = 200_000
 def queue_documents(project_id: int, document_ids: list[int], **_: object) -> None:
     """Runs inside an import's transaction, so it leaves the work to the job."""
     if document_ids:
+        is_few = len(document_ids) <= FEW_DOCUMENTS
         execute(
             "INSERT INTO search_pendingdocument (project_id, is_priority, document_id)"
             " SELECT %s, %s, unnest(%s::bigint[])",
-            [project_id, len(document_ids) <= FEW_DOCUMENTS, list(document_ids)],
+            [project_id, is_few, list(document_ids)],
         )
-        schedule_indexing(project_id)
+        if is_few:  # A triage rule on words may be waiting for them, so they go ahead of OCR and imports.
+            enqueue(JOB, project_id=project_id, key=f"index:{project_id}:few", priority=Priority.URGENT, payload=FEW)
+        else:
+            schedule_indexing(project_id)
 
 
 def schedule_indexing(project_id: int) -> None:
@@ -51,7 +56,8 @@ def pending_documents(project_id: int, *, words_only: bool = False) -> QuerySet[
 
 @transaction.atomic
 def index_slice(project_id: int) -> int:
-    """Index the newest pending documents, and return how many. Only one may run in a project at a time."""
+    """Index the newest pending documents, and return how many."""
+    lock_until_commit(f"index:{project_id}")
     waiting = pending_documents(project_id, words_only=True)
     first = waiting.filter(is_priority=True)
     rows, size = _next_slice(first if first.exists() else waiting, WORDS_SLICE, MAX_SLICE_DOCUMENTS)
@@ -78,8 +84,10 @@ def clean_up(*, quick: bool) -> None:
             execute("ANALYZE (SKIP_LOCKED) search_indexedword, documents_document")
 
 
+@transaction.atomic
 def remove_unused_words(project_id: int) -> None:
     """For an erasure, once the patient's documents are deleted."""
+    lock_until_commit(f"index:{project_id}")
     execute(
         "DELETE FROM search_indexedword WHERE id IN ("
         " SELECT id FROM search_indexedword WHERE project_id = %(project)s EXCEPT"

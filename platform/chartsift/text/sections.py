@@ -127,7 +127,7 @@ def _end_at_other_heading(text: str, own: re.Match[str], start: int, end: int) -
 def find_sections(text: str, extra_headings: Iterable[str] = ()) -> list[Section]:
     """Sections in the order of the text. Most end at the next known heading, so `LUNGS:` stays within Findings."""
     extra = tuple(extra_headings)
-    return _find_sections(text, extra) if extra else _usual_sections(text)
+    return _find_sections(text, extra) if extra else list(_usual_sections(text))
 
 
 @cached_by_text
