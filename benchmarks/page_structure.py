@@ -89,7 +89,7 @@ def tables(seeds: range, reader: OcrClient, folder: Path, peer_python: str | Non
         count("ChartSift", [line.split("\t") for line in page.text.split("\n")], cells, ruling)
         truths.append((cells, ruling))
         sent.append(json.dumps(for_peers(page, folder / f"{seed}.image")))
-    if peer_python:
+    if peer_python and sent:
         command = [peer_python, "-I", Path(__file__).with_name("table_peers.py")]
         printed = subprocess.check_output(command, input="\n".join(sent), text=True)
         for line, truth in zip(printed.splitlines(), truths, strict=True):
@@ -112,13 +112,15 @@ def forms(seeds: range, reader: OcrClient, folder: Path) -> Tally:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pages", type=int, default=120)
+    parser.add_argument("--tables", type=int, default=32, metavar="PAGES")
+    parser.add_argument("--forms", type=int, default=40, metavar="PAGES")
     parser.add_argument("--seed", type=int, default=1000, help="the first page's; those under 1,000 were studied")
     parser.add_argument("--peer-python")
     options = parser.parse_args()
-    seeds = range(options.seed, options.seed + options.pages)
+    table_seeds, form_seeds = (range(options.seed, options.seed + count) for count in (options.tables, options.forms))
     with OcrClient() as reader, tempfile.TemporaryDirectory() as folder:
-        tally = tables(seeds, reader, Path(folder), options.peer_python) | forms(seeds, reader, Path(folder))
+        tally = tables(table_seeds, reader, Path(folder), options.peer_python)
+        tally |= forms(form_seeds, reader, Path(folder))
     for (name, kind), counts in sorted(tally.items()):
         print(json.dumps({"of": name, "kind": kind, **{key: round(value, 1) for key, value in counts.items()}}))
 
