@@ -66,6 +66,11 @@ def test_a_broken_l_is_mended_but_a_ratio_is_not():
     assert [chosen(text, text, 1)[0].text for text in texts] == ["mmol/L", "mg/dL", "Low", *texts[3:]]
 
 
+def test_letters_before_a_dose_unit_are_a_doubtful_number():
+    assert [(word.text, word.confidence) for word in chosen("Soo mg", "Soo mg", 1)] == [("500", 0.5), ("mg", 1)]
+    assert chosen("so much", "so much", 1)[0].text == "so"
+
+
 def test_a_clear_unlisted_name_or_sign_and_another_language_are_left_alone():
     assert chosen("Metoprotol", "Metoprolol", odds=5000)[0].text == "Metoprotol"
     assert chosen("5.9 ↑", "5.9 1", odds=100)[1].text == "↑"

@@ -29,7 +29,7 @@ class ProfileSettings:
 
 SMOOTHED = CropSettings(margin=0.12, stretch=1.35, smooth=True)  # for a line that could not be read as it is
 PROFILE_SETTINGS = {
-    "fast": ProfileSettings(9, 32, CropSettings(stretch=0.95), (Look(CropSettings(0.07, 1.35), 0.85, 0.99),)),
+    "fast": ProfileSettings(9, 32, CropSettings(stretch=0.95), (Look(CropSettings(0.07, 1.25, 2), 0.85, 0.99),)),
     "careful": ProfileSettings(
         12,
         48,

@@ -29,6 +29,7 @@ class CropSettings:
 
     margin: float = 0  # added above and below, in line heights
     stretch: float = 1
+    extra_steps: int = 0  # stretching adds too little to a short value
     smooth: bool = False  # blurs away a fax's dots and shading, and makes light print dark
 
 
@@ -86,7 +87,7 @@ class Recogniser:
         strokes = np.count_nonzero(light[:, 1:] > light[:, :-1]) / len(middle)
         steps = min(max(0.9 * strokes + 0.25 * natural + 1, 0.6 * natural, 3), 1.5 * natural)
         shown = region.expanded(0, settings.margin * region.height)
-        crop = shown.crop(grey, round(steps * settings.stretch) * STEP, self.height)
+        crop = shown.crop(grey, (round(steps * settings.stretch) + settings.extra_steps) * STEP, self.height)
         if not settings.smooth:
             return crop
         crop = cv2.GaussianBlur(crop, (0, 0), self.height / 36)

@@ -27,9 +27,11 @@ WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of loo
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 # A decimal point needs a step too, or 5.5 is read as 55. Squeezing also makes O like 0, and l like 1.
 CROWDED = re.compile(
-    r"11|II|(\d)\1\1|(?<![\w.,/:-])(?!(?:19|20)\d\d)\d{2,4}(?![.,/:-]?\d)|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d"
+    r"11|II|\b1/|(\d)\1\1|(?<![\w.,/:-])(?!(?:19|20)\d\d)\d{2,4}(?![.,/:-]?\d)|[A-Za-z][01]+[A-Za-z]|\d[OoIl]+\d"
 )
 _NUMBER = re.compile(rf"{DOSE_UNIT}|[<>≤≥]|(?:(?<![\w.])[-.])?\d+(?:[.,:/-]\d+)*[⁰¹²³⁴-⁹]*")
+_LIKE_A_NUMBER = re.compile(r"[SsOolI]{1,4}(?:\.[SsOolI]+)?")
+_DOSE = re.compile(rf"(?:{DOSE_UNIT}|mL|mEq)[.,]?")
 _LETTERS = re.compile(r"[^\W_]+")
 _RANGE_DASH = re.compile(r"(?<=\d) ?[-–—~]+ ?(?=\d)")
 
@@ -134,13 +136,23 @@ def settle(
             for place, (start, end) in zip(places, pairwise(cuts), strict=True):
                 own[place].add_look(found.steps[start:end], language)
     return [
-        [
-            RecognisedWord(text, box, word.confidence(text, language))
-            for word in own
-            for text, box in line.place(word.token, word.text)
-        ]
+        _with_doses(
+            [
+                RecognisedWord(text, box, word.confidence(text, language))
+                for word in own
+                for text, box in line.place(word.token, word.text)
+            ]
+        )
         for line, own in zip(lines, words, strict=True)
     ]
+
+
+def _with_doses(line: Line) -> Line:
+    """Letters that look like figures and stand before a unit are a number, though a doubtful one: SO mg."""
+    for place, (word, unit) in enumerate(pairwise(line)):
+        if _LIKE_A_NUMBER.fullmatch(word.text) and _DOSE.fullmatch(unit.text):
+            line[place] = RecognisedWord(as_digits(word.text), word.box, min(word.confidence, 0.5))
+    return line
 
 
 def _first_look(line: RecognisedLine, language: LanguageModel) -> Iterator[_Word]:
