@@ -1,6 +1,7 @@
 """A question's columns: its value, status and provenance."""
 
 import datetime as dt
+import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ from chartsift.apps.datasets.deidentification.rows import FIRST_YEAR, Identified
 from chartsift.apps.datasets.record_columns import INEXACT_PARTS, DatasetColumn, date_type
 from chartsift.apps.datasets.snapshot import FrozenFact
 from chartsift.errors import UserError
+from chartsift.text.labs.units import is_listed_unit
 from chartsift.text.quantities import INFINITY, Quantity
 from chartsift.text.quantity_parser import parse_number
 
@@ -114,12 +116,18 @@ class QuestionColumns:
         if self.question.kind == Kind.DATE:
             return view.date(dt.date.fromisoformat(text))
         # A value with a code is a vocabulary's own name for it. Any other was typed, or taken from the text.
-        if code:
+        if code or self._is_unit_or_range(view, text):
             return text
         # Nothing in a bare "94", "2019" or "Bell" shows the redactor what it is, but the question's name may.
         if self._is_called_age_or_year:
             return view.cell(self._heading, text)
         return view.free_text(text, answer_kind(self.form, self.question))
+
+    def _is_unit_or_range(self, view: IdentifiedRow, text: str) -> bool:
+        """Without their context, the redactor takes mmol/L for a name, 135-145 for an id and 22-29 for a date."""
+        if self.question.key == "lab_range" and (ends := re.fullmatch(r"(0|[1-9]\d{0,2}) ?[-–] ?([1-9]\d{0,2})", text)):
+            return int(ends[1]) < int(ends[2]) and view.number(float(ends[1] + ends[2])) is not None
+        return self.question.key == "lab_unit" and is_listed_unit(text)
 
     def _number(self, view: IdentifiedRow, value: float) -> float | None:
         if self.question.key in self.definition.ages:

@@ -141,6 +141,18 @@ def test_an_age_is_in_years_unless_it_plainly_is_not(written, heading, length):
     assert units_per_year(written, heading) == length
 
 
+def test_lab_units_and_ranges_are_kept_unless_they_may_identify(freeze, project, manager):
+    add_question(project, "lab_unit", kind="text")
+    add_question(project, "lab_range", kind="text")
+    patient = add_patient(project, "417733", name="Marta Quill")
+    documents = [add_document(project, patient=patient) for _ in range(2)]
+    answer(manager, documents[0], lab_unit="mmol/L", lab_range="135-145")
+    answer(manager, documents[1], lab_unit="Quill/L", lab_range="417-733")
+    kept, redacted = rows_in_order(freeze, freeze(questions=["lab_unit", "lab_range"]), documents)
+    assert (kept["lab_unit"], kept["lab_range"]) == ("mmol/L", "135-145")
+    assert (redacted["lab_unit"].split("/")[0], redacted["lab_range"]) == ("[NAME]", "[ID]")
+
+
 def test_a_rolled_up_age_is_grouped_whatever_it_is_called(freeze, project, manager):
     age = add_question(project, "age", kind="number")
     add_question(project, "at_first_visit", kind="number", level="patient", rollup_of=age, rollup="first")

@@ -78,6 +78,11 @@ def misread_unit(written: str, test: LabTest) -> str:
     return near[0] if near and len({_size(test, unit) for unit in near}) == 1 else ""
 
 
+def is_listed_unit(unit: str) -> bool:
+    """Whether it is one of the vocabulary's units, in its usual spelling."""
+    return unit in _COMMON or unit in ("/HPF", "/LPF")
+
+
 def is_lab_unit(unit: str) -> bool:
     """A concentration or a count, and not a rate or a size."""
     return bool(_PER_AMOUNT.search(unit))
