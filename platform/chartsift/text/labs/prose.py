@@ -89,7 +89,7 @@ _DIPSTICK_BEFORE = _pattern(r"(?<![\w-])([1-4]\+|trace|small|moderate|large|pos(
 _ENDS = _pattern(r" *(?:$|[;.)]|,(?! ?\d)|and\b)")
 _UNREAD_UNIT = _pattern(r" ?(?:[x×] ?10|[a-zµμ]*/[a-zµμ])")
 _JOINING_WORDS = ("and", "to", "h", "u", "24", "hr", "hour")
-_ANY_VALUE = re.compile(r"\d|[Nn]eg|[Pp]os|NEG|POS|react|detect|[Tt]race|UA|[Uu]rin")
+ANY_VALUE = re.compile(r"\d|[Nn]eg|[Pp]os|NEG|POS|react|detect|[Tt]race|UA|[Uu]rin")
 _CLAUSE = re.compile(r"((?:\s(?!and\b|but\b|with\b|goal|target)[a-z]+){1,7}?)\s(?:was|is|of|at|to)\s(?=[<>]?\d)")
 _IN_LIST = re.compile(r"[,;.]\s")
 _PAIRS = {("h", "/", "h"): ("hgb", "hct"), ("h", "h"): ("hgb", "hct")}
@@ -119,7 +119,7 @@ def read_paragraph(record: Record, start: int, end: int, date: Mention | None, s
     """`date` and `specimen` are those of a heading above it."""
     edges = [start, *(found.end() for found in _SENTENCE_END.finditer(record.text, start, end)), end]
     for first, last in pairwise(edges):
-        has_value = _ANY_VALUE.search(record.text, first, last)
+        has_value = ANY_VALUE.search(record.text, first, last)
         statements = _accepted(record, list(_statements(record, first, last, specimen))) if has_value else []
         if not statements:
             is_about_labs = _LAB_WORDS.search(record.text, first, last)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from chartsift.text.labs.headers import Header, read_header
 from chartsift.text.labs.headings import Headings
-from chartsift.text.labs.prose import read_paragraph
+from chartsift.text.labs.prose import ANY_VALUE, read_paragraph
 from chartsift.text.labs.results import LabResult, Record, checked_together
 from chartsift.text.labs.rows import (
     Row,
@@ -174,6 +174,8 @@ class _Reader:
 
     def _read_rows(self, line: Line) -> bool:
         if not line.separator and (len(line.content.split()) > _MAX_ROW_WORDS or self._is_in_sentence()):
+            return False
+        if not line.separator and line.content.count(" ") > 5 and not ANY_VALUE.search(line.content):
             return False
         record, header, rows = self.record, self.header, rows_in(self.record, line, self.headings.specimen)
         first = rows[0]

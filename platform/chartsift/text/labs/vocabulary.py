@@ -227,7 +227,10 @@ class LabVocabulary:
         return found[0] or found[1] or next((one for one in found[2:] if one and not one.is_ambiguous), None)
 
     def _labelled(self, label: str, context: str = "") -> NamedTest | None:
-        if named := self._plain(label, context):
+        # Most lines of prose end here. A misread name is short, and a long one has a word that is known.
+        if label.count(" ") > 3 and len(self.words.intersection(words_of(label))) < 1 + (label[0].islower()):
+            return None
+        if (named := self._plain(label, context)) or label.count(" ") > 4:
             return named
         words = words_of(re.sub(r"(?<=[Cc])0", "O", _BRACKETS.sub(" ", label)))
         stated = [word for word in words_of(label) if word in SPECIMEN_WORDS]
@@ -245,6 +248,6 @@ class LabVocabulary:
         return named and replace(named, is_ambiguous=True)
 
 
-@cache
+@lru_cache(1)  # It remembers the labels of texts, so an erasure must clear it.
 def shipped_vocabulary() -> LabVocabulary:
     return LabVocabulary()

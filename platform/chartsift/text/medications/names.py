@@ -50,7 +50,7 @@ class Drug:
     is_unknown: bool = False
 
 
-@cache
+@lru_cache(1)  # It remembers the words of texts, so an erasure must clear it.
 def _shipped_matcher() -> TermMatcher:
     return TermMatcher(shipped_drugs().terms)
 

@@ -25,7 +25,7 @@ from chartsift.text.medications.status import (
 )
 from chartsift.text.tables import find_tables
 from chartsift.text.term_matcher import TermMatcher
-from chartsift.text.tokens import Mention
+from chartsift.text.tokens import Mention, Span
 
 _SENTENCE_END = re.compile(r"(?<!\bDr)(?<!\b[a-z]\.[a-z])(?<!\bvs)[.!?](?=\s+[A-Z(])")
 _NOT_A_DRUG = re.compile(
@@ -137,20 +137,10 @@ def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication
             if section or not is_conditional(text, max(start, name.start - _CUE_REACH), name.start):
                 status = _status(cue, after, carried, section)
                 sig = _sig(text, name, left, min(right, name.end + _MAX_SIG), follows_drug=bool(at))
-                sig = (
-                    sig._replace(is_doubtful=True) if is_listed and _has_unread_cell(text, passage, sig, after) else sig
-                )
-                sig = sig._replace(frequency=_ticked_times(text, passage)) if is_listed and not sig.frequency else sig
-                # In an item's remark, such as "changed to Eliquis", another drug is only referred to.
-                if (
-                    passage.is_item
-                    and not section
-                    and not is_listed
-                    and not any(sig)
-                    and status
-                    and status.value == TAKING
-                ):
-                    sig = sig._replace(is_doubtful=True)
+                if is_listed:
+                    sig = _with_columns(text, passage, sig, after)
+                elif passage.is_item and not section and not any(sig) and status and status.value == TAKING:
+                    sig = Sig(is_doubtful=True)  # An item's remark, such as "changed to Eliquis", only refers to it.
                 yield from filter(None, [_medication(text, drug, sig, status, is_listed=bool(section))])
 
 
@@ -194,10 +184,15 @@ def _column_heading(text: str, passage: Passage, name: Mention) -> Mention | Non
     return found if found and (found.value != TAKING or name.start > line.cells[0][1]) else None
 
 
-def _status_in_columns(text: str, passage: Passage) -> Mention | None:
-    """A tick under "Stop", or a date under "Discontinued"."""
+def _under_headings(passage: Passage) -> list[tuple[Span, Span]]:
+    """Each cell of a table's row, after its column's heading."""
     line, header = passage.line, passage.header
-    for above, cell in zip(header.cells, line.cells, strict=True) if header and line.aligns_with(header) else ():
+    return list(zip(header.cells, line.cells, strict=True)) if header and line.aligns_with(header) else []
+
+
+def _status_in_columns(text: str, passage: Passage) -> Mention | None:
+    """A tick under "Stop", an answer under "Still taking?", or a date under "Discontinued"."""
+    for above, cell in _under_headings(passage):
         if _TICK.fullmatch(text, *cell) and (ticked := heading_status(text, *above)):
             return ticked
         if _STILL_TAKEN.search(text, *above) and (answer := _YES_OR_NO.fullmatch(text, *cell)):
@@ -207,29 +202,16 @@ def _status_in_columns(text: str, passage: Passage) -> Mention | None:
     return None
 
 
-def _ticked_times(text: str, passage: Passage) -> Mention | None:
-    """A schedule with a column for each time of day."""
-    line, header = passage.line, passage.header
-    cells = zip(header.cells, line.cells, strict=True) if header and line.aligns_with(header) else ()
-    ticked = [
-        (time, cell)
-        for above, cell in cells
-        if _TICK.fullmatch(text, *cell) and (time := _TIMES.get(text[slice(*above)].strip().lower()))
-    ]
-    if not ticked:
-        return None
-    rate = {2: "twice daily", 3: "three times daily", 4: "four times daily"}.get(len(ticked), ticked[0][0])
-    return Mention(rate, ticked[0][1][0], ticked[-1][1][1])
-
-
-def _has_unread_cell(text: str, passage: Passage, sig: Sig, status: Mention | None) -> bool:
-    line, header = passage.line, passage.header
+def _with_columns(text: str, passage: Passage, sig: Sig, status: Mention | None) -> Sig:
+    """Ticks under times of day give a frequency. A filled cell from which nothing was read is a doubt."""
+    cells = {text[slice(*above)].strip().lower(): cell for above, cell in _under_headings(passage)}
+    ticked = [name for name, cell in cells.items() if name in _TIMES and _TICK.fullmatch(text, *cell)]
+    if ticked and not sig.frequency:
+        rate = {2: "twice daily", 3: "three times daily", 4: "four times daily"}.get(len(ticked), _TIMES[ticked[0]])
+        sig = sig._replace(frequency=Mention(rate, cells[ticked[0]][0], cells[ticked[-1]][1]))
     parts = {"dose": sig.dose, "route": sig.route, "frequency": sig.frequency, "status": status}
-    cells = zip(header.cells, line.cells, strict=True) if header and line.aligns_with(header) else ()
-    return any(
-        not parts.get(text[slice(*above)].strip().lower(), True) and len(text[slice(*cell)].strip(" -–")) > 1
-        for above, cell in cells
-    )
+    unread = (text[slice(*cells[name])].strip(" -–") for name in cells.keys() & parts.keys() if not parts[name])
+    return sig._replace(is_doubtful=sig.is_doubtful or any(len(cell) > 1 for cell in unread))
 
 
 def _status(
