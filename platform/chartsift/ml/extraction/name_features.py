@@ -19,6 +19,7 @@ from chartsift.ml.extraction.tokens import (
     stem_of,
     take_or_zero,
 )
+from chartsift.text.lexicon import is_word
 from chartsift.text.quantities import is_unit
 from chartsift.text.tokens import LETTERS, STOP_WORDS
 
@@ -26,6 +27,7 @@ _REACH = 7
 _MIN_FUZZY_LENGTH = 5
 _ACROSS_STATEMENTS = 0.4
 _NAME_WORD = re.compile(rf"({LETTERS.pattern})(?:[- ]?(\d+)(?:[a-z]\b)?)?")
+_BRITISH = re.compile(r"(?<=o)u(?=r)|[ao](?=e)")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)[)\]]")
 
 NameWord = tuple[str, str]
@@ -56,7 +58,11 @@ def tokens_of_word(words: TokenisedText, word: NameWord) -> Array:
         return named
     max_edits = int(len(stem) >= _MIN_FUZZY_LENGTH)
     for spelling, *_ in process.extract(stem, words.stems, scorer=OSA.distance, score_cutoff=max_edits, limit=None):
-        named |= words.stem == hash_of(spelling)
+        places = np.flatnonzero(words.stem == hash_of(spelling)).tolist()
+        # One edit is OCR's damage or a British spelling, but "daily" does not name "Dialysis".
+        is_same = len({_BRITISH.sub("", one)[:_MIN_FUZZY_LENGTH] for one in (spelling, stem)}) == 1
+        is_same &= spelling == stem or bool(_BRITISH.search(spelling + " " + stem))
+        named[[at for at in places if is_same or not is_word(words.lower[at])]] = True
     for place in np.flatnonzero(named).tolist() if digits or len(stem) == 1 else ():
         if not digits:
             named[place] = words.tokens[place].isupper()

@@ -9,7 +9,12 @@ from chartsift.text.labs.vocabulary import shipped_vocabulary, words_of
 _ATTRIBUTES = "size diameter dimension greatest largest maximum level count concentration value estimated measured"
 _LEFT_UNSAID = frozenset(map(stem_of, (*_ATTRIBUTES.split(), "measures")))
 """In "a 9 mm nodule", the unit says that it is the size."""
-_SYNONYMS = {"age": ("aged", "years old", "yo"), "weight": ("wt",), "height": ("ht",), "temperature": ("temp",)}
+_SYNONYMS = {
+    "age": ("aged", "years old", "yo"),
+    "weight": ("wt", "weighs", "weighed"),
+    "height": ("ht",),
+    "temperature": ("temp",),
+}
 
 
 def names_of_number(task: Task) -> tuple[Name, ...]:

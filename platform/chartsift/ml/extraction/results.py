@@ -17,7 +17,8 @@ from chartsift.text.tokens import STOP_WORDS, folded_words
 _PRESENT, _ABSENT = ("yes", "present", "identified", "seen", "detected"), ("no", "absent", "none")
 _POSITIVE, _NEGATIVE = ("positive", "pos", "involved", "reactive"), ("negative", "neg", "uninvolved", "nonreactive")
 _GRADED = """normal abnormal high low intermediate elevated increased decreased mild moderate severe equivocal
-    indeterminate intact lost good fair poor adequate inadequate complete incomplete partial"""
+    indeterminate intact lost good fair poor adequate inadequate complete incomplete partial
+    never rarely occasional occasionally sometimes often frequent always daily weekly monthly former current heavy"""
 _RESULTS = frozenset((*_PRESENT, *_ABSENT, *_POSITIVE, *_NEGATIVE, *_GRADED.split()))
 _FILLERS = STOP_WORDS - {"and", "or", "but"} | {"status", "result", "results", "interpretation", "all", "both"}
 _NO_RESULT = frozenset({"pending", "ordered", "requested", "will", "if", "unknown", "cannot", "control", "controls"})
