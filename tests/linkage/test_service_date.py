@@ -103,6 +103,7 @@ def test_a_cumulative_table_has_the_date_of_its_latest_column():
     texts = (
         "Collected\t2025-01-08 07:30\t2025-03-15 08:00\t2025-02-20\tUnits\nSodium\t139\t136\t132\tmmol/L",
         "Collected\tReported\n2025-01-08\t2025-01-09",
+        "Laboratory summary\nTEST\t01/18/25\t03/16/25\tUNITS\nNA\t139\t136\tmmol/L",
     )
     found = [find_service_date([text], received=dt.date(2025, 6, 1)).date for text in texts]
-    assert list(map(str, found)) == ["2025-03-15", "2025-01-08"]
+    assert list(map(str, found)) == ["2025-03-15", "2025-01-08", "2025-03-16"]

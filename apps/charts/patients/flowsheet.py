@@ -110,7 +110,14 @@ class TestResults:
         kept: dict[tuple[date | None, str, str], LabResult] = {}
         for one in sorted(
             self.results,
-            key=lambda r: (not r.may_be_latest, r.row.is_model, bool(r.row.doubts), not r.collected, not r.flag),
+            key=lambda r: (
+                not r.may_be_latest,
+                r.row.is_model,
+                bool(r.row.doubts),
+                not r.collected,
+                not r.flag,
+                not r.unit,
+            ),
         ):
             kept.setdefault((one.date, one.value.casefold(), one.unit or self.unit), one)
         ids = set(map(id, kept.values()))

@@ -106,7 +106,7 @@ def find_service_date(
 def _further_columns(form: LabelledPage, first: LabelledDate) -> Iterator[LabelledDate]:
     """The other dates in the header of a cumulative table, which is filed under its latest."""
     label, end = form.label_of(first.start), first.end
-    if label and "\n" not in form.text[label.end : first.start]:
+    if not label or "\n" not in form.text[label.end : first.start]:
         for written in (one for one in labelled_dates(form) if one.start > first.start):
             if not _NEXT_COLUMN.fullmatch(form.text, end, written.start):
                 return
