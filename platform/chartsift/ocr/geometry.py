@@ -117,9 +117,10 @@ def _is_blank(small: np.ndarray, marks: np.ndarray) -> bool:
     size = np.array(small.shape[::-1])
     centres = marks[:, :2] + marks[:, 2:4] / 2
     inner = (abs(centres / size - 0.5) < 0.43).all(1)
+    if marks[inner, 4].sum() >= 2e-4 * small.size:
+        return False
     middle = small[len(small) // 10 : -(len(small) // 10) or None : 8, size[0] // 10 : -(size[0] // 10) or None : 8]
-    is_even = np.ptp(np.percentile(middle, [1, 99])) < 40 and np.median(middle) > 100
-    return bool(is_even and marks[inner, 4].sum() < 2e-4 * small.size)
+    return bool(np.ptp(np.percentile(middle, [1, 99])) < 40 and np.median(middle) > 100)
 
 
 def _bounding_boxes(ink: np.ndarray) -> np.ndarray:

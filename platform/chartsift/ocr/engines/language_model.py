@@ -63,6 +63,7 @@ class LanguageModel:
                 texts[mended] = texts.get(mended, 0) + probability * BROKEN_LETTER_ODDS
         return texts
 
+    @lru_cache(20_000)  # noqa: B019 (there are only two models)
     def prior(self, text: str) -> float:
         if text.isalpha():
             return math.exp(-_word_cost(text, self.is_english))
