@@ -1,7 +1,7 @@
 """Bulk storage of terms, and cached reads for the learners."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from django.db import transaction
@@ -48,8 +48,9 @@ def store_terms(vocabulary_id: int, terms: Sequence[PlainTerm], *, is_learned: b
 
 def seed_vocabularies(questions: Sequence[Question]) -> None:
     """Give the lab tests and drugs that ship to the templates' questions, if their vocabularies are empty."""
+    shipped: dict[str, Callable[[], Sequence[VocabularyEntry]]] = {"lab_test": lab_tests, "med_drug": drugs}
     for question in questions:
-        terms = {"lab_test": lab_tests, "med_drug": drugs}.get(question.key)
+        terms = shipped.get(question.key)
         if terms and question.vocabulary_id and not Term.objects.filter(vocabulary=question.vocabulary_id).exists():
             store_terms(question.vocabulary_id, terms())
 

@@ -82,7 +82,7 @@ class BatchScorer:
             ids = [pk for pk in ids if self._texts.length(pk) < LONG_TEXT]
         scoring = TimeSlice()
         may_pause = bool(timer and not self.forced and ids and self._texts.length(ids[0]) >= LONG_TEXT)
-        done = []
+        done: list[OnlineModel] = []
         for online in self.models:
             if (excerpts := self._wanted(online, ids)) and (online.is_ready or online.serving_version()):
                 if may_pause and done and scoring.is_over:

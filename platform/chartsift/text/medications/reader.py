@@ -94,7 +94,8 @@ def find_medications(text: str, site_terms: TermMatcher | None = None) -> list[M
 
 def _without_denied_rows(text: str) -> str:
     """Blanks the rows of a Yes/No grid that are not ticked Yes. In a table with other columns, only those ticked No."""
-    parts, done = [], 0
+    parts: list[str] = []
+    done = 0
     for table in find_tables(text):
         columns = answer_columns([text[slice(*cell)] for cell in table.header or ()])
         for row in table.rows if columns else ():
