@@ -12,6 +12,7 @@ from chartsift.apps.documents.bulk_writes import copy_rows, new_ids
 from chartsift.errors import UserError
 from chartsift.text.labs.vocabulary import lab_tests
 from chartsift.text.medications.vocabulary import drugs
+from chartsift.text.term_matcher import VocabularyEntry
 from chartsift.text.term_matcher import VocabularyEntry as PlainTerm
 
 CHUNK_SIZE = 5000
