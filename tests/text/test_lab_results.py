@@ -150,6 +150,92 @@ def test_what_may_be_misread_is_in_doubt(text, expected):
     assert read(text) == [expected]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "CHEMISTRY¦URINALYSIS\nTest¦Result¦Range¦Test¦Result¦Range\nGlucose¦99¦70-99¦Glucose¦100¦Negative\n"
+            "¦¦¦Blood¦1+A¦Negative",
+            "Glucose | 99 | 70-99; Glucose, urine | 100 | Negative; Blood, urine | 1+ | Negative | abnormal",
+        ),
+        (
+            "Date¦Test¦Result¦Date¦Test¦Result\n1/2/24¦A1c¦7.1¦3/14/24¦TSH¦2.0",
+            "Hemoglobin A1c | 7.1 | 2024-01-02; TSH | 2.0 | 2024-03-14",
+        ),
+        (
+            "A\nB\nC\nD\nTSH¦¦T4, Free\nNormal range: 0.4 - 4.5¦¦Normal range: 0.8 - 1.8 ng/dL\n<0.01 Low¦¦3.2 High",
+            "TSH | <0.01 | 0.4 - 4.5 | low; Free T4 | 3.2 | ng/dL | 0.8 - 1.8 | high",
+        ),
+        ("TSH Normal range: 0.4 - 4.5 mIU/L <0.01 Low", "TSH | <0.01 | mIU/L | 0.4 - 4.5 | low"),
+        (
+            "Ref Range & Units¦3/14/24\nSodium\n135 - 145 mmol/L¦138\nPotassium¦4.1\n3.5 - 5.1 mmol/L¦",
+            "Sodium | 138 | mmol/L | 135 - 145 | 2024-03-14; Potassium | 4.1 | mmol/L | 3.5 - 5.1 | 2024-03-14",
+        ),
+        ("OBSERVATION¦VAL¦REF LOW¦REF HIGH¦ABN\nSodium¦131¦135¦145¦L", "Sodium | 131 | 135-145 | low"),
+        ("Assay¦Outcome¦Limits¦Unlts\nFerritin¦12¦15-150¦ng/mL", "Ferritin | 12 | ng/mL | 15-150"),
+        ("Test¦Result¦Units¦Range\nEos¦3¦%¦Not Estab.", "Eosinophils | 3 | % | Not Estab."),
+        (
+            "Test¦Result¦Flag¦Date\nHgb¦6.1¦CL¦3/14/24\nLipase¦28 unit/L¦¦3/14/24",
+            "Hemoglobin | 6.1 | critical_low | 2024-03-14; Lipase | 28 | U/L | 2024-03-14",
+        ),
+        (
+            "Date¦Test¦Result\n4/15/24¦Na¦141\n3/15/24¦Na¦139\n¦K¦4.9",
+            "Sodium | 141 | 2024-04-15; Sodium | 139 | 2024-03-15; Potassium | 4.9 | 2024-03-15",
+        ),
+        ("Visit¦Date¦PSA\n1¦03/14/2023¦4.1\nRange¦¦0-4", "PSA | 4.1 | 0-4 | 2023-03-14"),
+        ("Test¦12/03/23¦14/06/23\nNa¦140¦138", "Sodium | 140 | 2023-03-12; Sodium | 138 | 2023-06-14"),
+        (
+            "HDL¦Cholesterol¦44¦mg/dL\nALKALINE PHOSPH¦88¦U/L",
+            "HDL cholesterol | 44 | mg/dL; Alkaline phosphatase | 88 | U/L",
+        ),
+        ("UREA NITROGEN (BUN) 21¦¦7-25 mg/dL", "Urea nitrogen | 21 | mg/dL | 7-25"),
+        (
+            "Urinalysis\nColor: Yellow  Blood: Small\nUrobilinogen¦Normal",
+            "Color, urine | Yellow; Blood, urine | Small; Urobilinogen, urine | Normal",
+        ),
+        (
+            "Serum creatinine 121 umol/L [59 - 104] Above high reference limit",
+            "Creatinine | 121 | umol/L | 59 - 104 | high",
+        ),
+        (
+            "Her B12 was 410 ng/L. Urine ACR the same day\nwas 112 mg/mmol.",
+            "Vitamin B12 | 410 | ng/L; Albumin/creatinine ratio, urine | 112 | mg/mmol",
+        ),
+        ("Test¦Result¦Range\nIron¦31¦38-169\nRoe, Jan¦DOB: 12/19/1979¦ID: 249-118", "Iron | 31 | 38-169"),
+    ],
+)
+def test_layouts_of_common_systems(text, expected):
+    assert "; ".join(read(text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Test¦Jan 2024¦Feb 2024\nAlbumin¦3.1¦3.4", "Albumin | 3.1 ?; Albumin | 3.4 ?"),
+        ("Test¦Result¦Range¦Before\nSodium¦138¦135-145¦141", "Sodium | 138 | 135-145; Sodium | 141 | 135-145 ?"),
+        ("Test¦Result¦Flag\nTroponin I¦0.44¦>>", "Troponin I | 0.44 ?"),
+        ("Test¦Result¦Units\nPotassium¦5.9 hemolysis¦mmol/L", "Potassium | 5.9 | mmol/L ?"),
+        ("Test¦Result¦Units\nMCV¦78¦L\nBUN¦14¦rng/dL", "MCV | 78 | fL ?; Urea nitrogen | 14 | mg/dL ?"),
+        ("Test¦Result¦Range\nCreatinine¦12¦0.6-1.2", "Creatinine | 12 | 0.6-1.2 ?"),
+        ("Test¦Date¦Result\neGFR¦4/2024¦55", "eGFR | 55 ?"),
+        ("Test¦Feb 13, 2025¦Jam 07, 2025\nK¦4.1¦3.9", "Potassium | 4.1 | 2025-02-13; Potassium | 3.9 | 2025-01-07 ?"),
+        ("Lab\nBled 03/14/2024\nTest¦Result¦Ref Range\nK¦4.1¦3.5-5.1", "Potassium | 4.1 | 3.5-5.1 | 2024-03-14 ?"),
+        (
+            "Collected: 01/19/2024\nK¦4.1¦mmol/L\nCollected: 03/l4/2O24\nK¦5.0¦mmol/L",
+            "Potassium | 4.1 | mmol/L | 2024-01-19; Potassium | 5.0 | mmol/L ?",
+        ),
+        (
+            "K¦4.1¦mmol/L\nCollected on 03/14/2024\nK¦5.0¦mmol/L\nCollected on 01/19/2024",
+            "Potassium | 4.1 | mmol/L | 2024-03-14; Potassium | 5.0 | mmol/L | 2024-01-19 ?",
+        ),
+        ("TSH was 5.8 on 1/13/2024 with a free T4 of 1.1.", "TSH | 5.8 | 2024-01-13; Free T4 | 1.1 | 2024-01-13 ?"),
+        ("She has a crlatinine of 238 and her chloride is 109 mmoVL.", "Creatinine | 238 ?; Chloride | 109 | mmol/L ?"),
+    ],
+)
+def test_what_is_not_understood_is_in_doubt(text, expected):
+    assert "; ".join(read(text)) == expected
+
+
 def test_the_setting_settles_the_order_of_a_date():
     assert read("Collected 04/03/2024\nSodium 140 mmol/L", day_first=True) == ["Sodium | 140 | mmol/L | 2024-03-04"]
 

@@ -34,6 +34,15 @@ def read(text, site_terms=None):
         ("Lasix 40 mg BD (increased from 20 mg daily)", "Furosemide | 40 mg | twice daily"),
         ("Vitamin D3 1,000 IU  Qty: 90\nSig: one tablet daily", "Cholecalciferol | 1000 units | daily"),
         ("Alendronic acid 70mg¦One to be taken once a week¦4 tablet", "Alendronate | 70 mg | weekly"),
+        ("metformin (metformin 500 mg tablet) 1,000 mg = 2 tab(s), BID", "Metformin | 1000 mg | twice daily"),
+        ("GABAPENTIN 300MG CAP¦TK 2 CS PO TID", "Gabapentin | 600 mg | oral | three times daily"),
+        ("Omeprazole 20mg capsules¦Take two each morning", "Omeprazole | 40 mg | in the morning"),
+        ("Acyclovir 800 mg five times a day", "Acyclovir | 800 mg | five times daily"),
+        ("Tab. Atorvastatin 10 mg¦0-0-1", "Atorvastatin | 10 mg | at bedtime"),
+        ("Drug¦Dose (mg)¦Route¦Freq\nAmlodipine¦5¦PO¦Morning", "Amlodipine | 5 mg | oral | in the morning"),
+        ("Medicine¦Breakfast¦Lunch¦Dinner\nMetformin 500 mg¦1¦¦1", "Metformin | 500 mg | twice daily"),
+        ("Drug¦Dose¦Status¦Comment\nAspirin¦81 mg¦Active¦Completed stent course", "Aspirin | 81 mg"),
+        ("Medication 1: Lisinopril\nStrength: 20 mg", "Lisinopril | 20 mg"),
         ("Metformin 500 mg daily. Hold if fasting.", "Metformin | 500 mg | daily"),
     ],
 )
@@ -75,6 +84,16 @@ def test_an_item_of_a_list(item, expected):
         ("Are you allergic to:¦Yes¦No\nPenicillin¦¦X\nCodeine¦X¦\nAspirin¦☐¦☒\nLatex¦¦", ["Codeine | allergy"]),
         ("Do you take any of these?\n¦Yes¦No\nWarfarin¦¦X\nAspirin¦☒¦☐", ["Aspirin | taking"]),
         ("Gabapentin 300 mg 1 cap in AM and 2 caps at night", ["Gabapentin | 300 mg | twice daily | taking ?"]),
+        ("DRUG ALLERGIES\n[ ] None [X] Yes: Vancomycin - hives", ["Vancomycin | allergy"]),
+        ("Drug¦Action\nPlavix¦[ ] Continue [X] Stop", ["Clopidogrel | stopped"]),
+        ("Status¦Medication¦Directions\nStopped¦Atenolol¦daily", ["Atenolol | daily | stopped"]),
+        ("Drugs to be ceased prior to surgery\nPlavix", ["Clopidogrel | stopped"]),
+        ("MEDICATIONS TO AVOID\nIbuprofen", []),
+        ("Medications for the journey\nIbuprofen", ["Ibuprofen | taking ?"]),
+        ("Stop amlodipine and commence indapamide.", ["Amlodipine | stopped", "Indapamide | taking"]),
+        ("Stop amlodipine and retrial indapamide.", ["Amlodipine | stopped", "Indapamide | stopped ?"]),
+        ("Completed a course of cephalexin.", ["Cephalexin | stopped"]),
+        ("Drug¦Dose¦End\nCefdinir¦300 mg¦3/19/2024", ["Cefdinir | 300 mg | stopped ?"]),
         ("Lisinopril was switched to losartan.", ["Lisinopril | stopped", "Losartan | taking"]),
         ("She stopped taking ibuprofen and uses Tylenol.", ["Ibuprofen | stopped", "Acetaminophen | taking"]),
         ("HCTZ and losartan were held.", ["Hydrochlorothiazide | stopped", "Losartan | stopped"]),
@@ -96,11 +115,22 @@ def test_status(text, expected):
         ("Zorbitrex 15 mg daily", "Zorbitrex | 15 mg | daily"),
         ("Metormin 500 ing by moth daly", "Metformin | 500 mg | oral | daily"),
         ("Prednisone 40 mg daily for 3 days, then 20 mg daily", "Prednisone | 40 mg | daily"),
+        ("Metformin 5OO mg BlD", "Metformin | 500 mg | twice daily"),
+        ("Levothyroxine 112 mg daily", "Levothyroxine | 112 mg | daily"),
+        ("Aspirin 81 mg orally once a", "Aspirin | 81 mg | oral"),
+        ("Drug¦Strength¦Number¦Frequency\nMetformin¦500 mg¦2¦daily", "Metformin | 500 mg | daily"),
+        ("Drug¦Dose¦Continue at home?\nHeparin¦5000 units¦No", "Heparin | 5000 units"),
+        ("Medication¦Sig\nturmeric¦Take daily", "Turmeric | daily"),
         ("Lasix 20 mg QUS", "Furosemide | 20 mg"),
     ],
 )
 def test_what_is_unknown_misread_or_only_partly_held_is_in_doubt(item, expected):
     assert read(f"Medications\n{item}") == [f"{expected} | taking ?"]
+
+
+def test_an_item_that_lacks_what_the_others_have_is_in_doubt():
+    found = read("Medications\nLasix 40 mg mane\nRamipril 10 mg od\nAtorvastatin 20 mg nonte")
+    assert [one.endswith("?") for one in found] == [False, False, True]
 
 
 def test_rxnorm_adds_its_ingredients_and_brands(tmp_path):

@@ -5,11 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from rapidfuzz import process
+from rapidfuzz.distance import Levenshtein
+
 from chartsift.text.labs.collection_dates import ADMITTED, DATE, DISCHARGED, TIME
-from chartsift.text.labs.results import Record
+from chartsift.text.labs.results import UNKNOWN, Record
+from chartsift.text.labs.units import is_lab_unit
 from chartsift.text.labs.values import VALUES, Token, tokens_in
 from chartsift.text.labs.vocabulary import LabTest
 from chartsift.text.lines import Line, Locate, nearest
+from chartsift.text.ocr_confusions import lookalike_key
 from chartsift.text.tokens import Mention
 
 _ROLES = {
@@ -19,27 +24,32 @@ _ROLES = {
     r"(?: (?:results?|values?))?(?! date)",
     "other": r"(?:result|report)(?:ed)? (?:date|time|status)|resulted|reported|received|status|goal|target"
     r"|(?:perf\w+ )?(?:site|lab|loc)|comments?|notes?|method|trend|change|delta|time|loinc|code|accession"
-    r"|perform\w+(?: at| by)?",
-    "range": r"(?:(?:bio\w*\.? )?re[flt](?:erence)?\.?|normal|standard|expected|therapeutic)[ .]?(?:ranges?|intervals?"
-    r"|values?|limits?|rng|int\.?)|ref(?:erence)?|ranges?|intervals?|limits|normals|expected",
+    r"|perform\w+(?: at| by)?|methodology|ordered by|provider|footnotes?|cut-?off",
+    "limit": r"(?:(?:ref(?:erence)?\.?|normal|range) )?(?:low|high|min|max|lower|upper)(?: limit)?|[lu]ln",
+    "range": r"(?:(?:bio\w*\.? )?re[flt](?:erence)?\.?|normal|standard|expected|therapeutic|target"
+    r"|healthy)[ .]?(?:ranges?|intervals?|values?|limits?|rng|int\.?)|ref(?:erence)?|ranges?|intervals?|limits|normals"
+    r"|expected",
     "value": r"(?:with)?in[ -]range|(?:(?:current|your|latest|observed|patient|test|most recent) )?(?:results?|values?)"
-    r"|current|latest|today|most recent|findings?|observed",
+    r"|val|your \w+|current|latest|today|most recent|findings?|observed",
     "admitted": r"(?:on )?admi(?:ssion|t)",
     "discharged": r"(?:at |on )?discharge",
     "test": r"(?:lab(?:oratory)? )?(?:tests?|component|analytes?|investigations?|assay|parameter|procedure|examination"
-    r"|observation|determination)(?: name| description)?|description|name|labs|chemistry|ha?ematology",
+    r"|observation|determination)(?: name| description)?|description|name|drug|labs|chemistry|ha?ematology",
     "flag": r"(?:abn(?:ormal|\.)? )?fla?gs?|abn|h/l|interp(?:retation)?|ind(?:icator)?",
     "unit": r"units?(?: of measure)?|uom",
     "date": r"(?:(?:collection|coll\.?|specimen|sample|draw|previous|prior|prev\.?) )?dates?(?: collected| drawn)?"
     r"|collected|collection|drawn",
     "specimen": r"(?:specimen|sample)(?: type)?|source|spec",
-    "limit": r"low|high|min|max|lower|upper",
     "normal": "normal",
 }
 _ROLE = re.compile("|".join(rf"(?<!\w)(?P<{role}>{words})(?!\w)" for role, words in _ROLES.items()), re.IGNORECASE)
 _FILLER = re.compile(r"\b(?:and|of|latest|on|[ap]m)\b|\d\d?:\d\d|[\W_]", re.IGNORECASE)
 _NOT_COLLECTION = re.compile(r"\W*(?:date )?(?:re(?:ceiv|port|sult)ed|printed|verified|ordered)", re.IGNORECASE)
 VALUE_ROLES = ("value", "earlier", "abnormal", "dated", "admitted", "discharged")
+UNREAD = "unread"
+"""The role of a column whose heading is not understood."""
+_HEADING_WORDS = "test component analyte result value flag units reference range interval previous collected status"
+_BY_SHAPE = {lookalike_key(word): word for word in _HEADING_WORDS.split()}
 _MAX_WORDS = 16
 
 
@@ -85,9 +95,16 @@ def read_header(record: Record, line: Line, above: Header | None) -> Header | No
     if not line.separator and (line.content[0].islower() or line.content.count(" ") > _MAX_WORDS):
         return None
     found = list(_ROLE.finditer(record.text, line.start, line.end))
-    columns = _columns(record, line, found) if len(found) > 1 or (found and above) else []
+    if found and _is_result(record, line, found):
+        return None
+    columns = _columns(record, line, found) if found else []
+    is_all_words = bool(line.separator) and not re.search(r"[:\t|] *[<>]?\d[\d.]*(?![\w/])|[a-z]:", line.content)
+    columns = _with_other_cells(line, columns) if columns and is_all_words else columns
     dated, roles = [one for one in columns if one.date], {one.role for one in columns}
-    if columns and _is_only_headings(line, found):
+    known = sum(one.role != UNREAD for one in columns)
+    is_of_labs = is_all_words and known > 1 and bool(roles & {"unit", "range", "flag"}) and "test" in roles
+    if is_of_labs or (known > (not above) and _is_only_headings(line, found)):
+        is_of_labs |= is_all_words and UNREAD in roles and len(roles & {"unit", "range", "flag"}) > 1
         is_unrelated = any(one.date and record.dates.is_about_something_else(one.date) for one in dated)
         if is_unrelated or (dated and _NOT_COLLECTION.match(line.content)):
             return above
@@ -97,11 +114,46 @@ def read_header(record: Record, line: Line, above: Header | None) -> Header | No
         has_values = bool(roles & set(VALUE_ROLES)) and not re.search(r"[a-z]:", line.content, re.IGNORECASE)
         has_values &= bool(line.separator) or len(columns) > 2
         is_comparison = len(roles & set(VALUE_ROLES) - {"dated"}) > 1
-        if is_run or (has_values and (is_comparison or roles & {"test", "unit", "range", "flag"})):
+        if is_run or is_of_labs or (has_values and (is_comparison or roles & {"test", "unit", "range", "flag"})):
             return Header(tuple(columns))
         if has_values and roles >= {"value", "date"}:
             return Header(tuple(columns))
     return _tests_as_columns(record, line)
+
+
+def _is_result(record: Record, line: Line, found: list[re.Match[str]]) -> bool:
+    """A result's row may hold a header's words, as "Lipase 28 unit/L" and "Urobilinogen Normal" do."""
+    first = next((one for one in tokens_in(line.text, line.start, line.end) if one.kind != "word"), None)
+    has_number = first and first.kind in ("number", "bound") and first.end <= found[0].start()
+    is_only_verdicts = all(one.lastgroup in ("normal", "limit", "abnormal") for one in found)
+    label = line.text[line.start : first.start if first else line.end].strip()
+    return bool((has_number or is_only_verdicts) and record.vocabulary.labelled(label))
+
+
+def _with_other_cells(line: Line, columns: list[Column]) -> list[Column]:
+    """Every filled cell after the first is a column, also if its heading is misread or not known."""
+    taken, others = {line.cell_at(one.start) for one in columns}, []
+    for at, (start, end) in enumerate(line.cells):
+        if at in taken or not (written := line.text[start:end].strip().lower()):
+            continue
+        near = process.extractOne(lookalike_key(written), list(_BY_SHAPE), scorer=Levenshtein.distance, score_cutoff=1)
+        role = near and (found := _ROLE.match(_BY_SHAPE[near[0]])) and found.lastgroup
+        if role or at:
+            others.append(Column(role or UNREAD, line, start, end))
+    return sorted([*columns, *others], key=lambda one: one.start)
+
+
+def sides_of(header: Header) -> list[range]:
+    """The cells of each table, where several stand side by side and so repeat the first heading."""
+    first = header.columns[0]
+    if first.role not in ("test", "date") or not all(one.line.aligns_with(first.line) for one in header.columns):
+        return []
+    starts = sorted({one.line.cell_at(one.start) for one in header.having(first.role)})
+    sides = [range(*edges) for edges in pairwise([*starts, len(first.line.cells)])]
+    tests, values = (
+        {one.line.cell_at(one.start) for one in header.having(*roles)} for roles in (["test"], VALUE_ROLES)
+    )
+    return sides if len(sides) > 1 and all(tests & {*side} and values & {*side} for side in sides) else []
 
 
 def _is_only_headings(line: Line, found: list[re.Match[str]]) -> bool:
@@ -124,7 +176,7 @@ def _columns(record: Record, line: Line, found: list[re.Match[str]]) -> list[Col
         role, date = match.lastgroup or "", None
         if role == "dated":
             written = re.compile(DATE).match(record.text, match.start())
-            date = record.dates.read(*written.span()) if written else None
+            date = record.dates.read(*written.span()) if written else record.dates.repaired(*match.span())
         elif role in ("admitted", "discharged"):
             date = record.dates.of_kind(ADMITTED if role == "admitted" else DISCHARGED, line.start)
         elif role == "normal":
@@ -170,10 +222,11 @@ def _joined(record: Record, above: Header, columns: list[Column]) -> Header:
 
 def _tests_as_columns(record: Record, line: Line) -> Header | None:
     words = re.compile(r"\S+(?: \([^)]*\))?").finditer(record.text, line.start, line.end)
-    starts_with_date = line.content[:4].lower() in ("date", "coll")
-    cells = line.cells if line.separator else [word.span() for word in words] if starts_with_date else []
+    has_dates_column = bool(re.match(r"(?i)(?:\w+ )?date|coll", line.content))
+    has_dates_column |= bool(re.search(r"(?i)\t(?:\w+ )?date\t", line.content))
+    cells = line.cells if line.separator else [word.span() for word in words] if has_dates_column else []
     columns = []
-    for start, end in cells if len(cells) > 2 or starts_with_date else ():
+    for start, end in cells if len(cells) > 2 or has_dates_column else ():
         label, tokens = record.text[start:end].strip(), list(tokens_in(record.text, start, end))
         unit = next((one for one in tokens[1:] if one.kind == "unit"), None)
         reference = next((one.mention for one in tokens[1:] if one.kind in ("range", "bound")), None)
@@ -182,7 +235,9 @@ def _tests_as_columns(record: Record, line: Line) -> Header | None:
             columns.append(Column("value", line, start, end, None, named.test, unit, reference))
         elif any(one.kind in (*VALUES, "date") for one in tokens[:2]):
             return None
+        elif unit and is_lab_unit(unit.text) and name:
+            columns.append(Column("value", line, start, end, None, LabTest(name, panel=UNKNOWN), unit, reference))
         elif label:
             columns.append(Column("other", line, start, end))
-    count = sum(bool(one.test) for one in columns)
-    return Header(tuple(columns)) if count > 0 and (starts_with_date or 2 * count > len(columns)) else None
+    count = sum(bool(one.test and one.test.panel != UNKNOWN) for one in columns)
+    return Header(tuple(columns)) if count > (0 if has_dates_column else max(len(columns) // 2, 1)) else None

@@ -14,7 +14,9 @@ _PANEL = re.compile(
     re.IGNORECASE,
 )
 _ABOUT_LABS = re.compile(
-    r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|profile|data|tests?)\b", re.IGNORECASE
+    r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|profile|data|tests?|testing|values|investigations"
+    r"|studies|poc)\b",
+    re.IGNORECASE,
 )
 _SPECIMEN_LABEL = re.compile(r"\b(?:specimen|sample|source|spec)(?: type| source)?\s*:\s*([^\t:]{1,40})", re.IGNORECASE)
 _WHEN = re.compile(rf"({DATE})|(?i:\btoday\b)")
@@ -30,7 +32,11 @@ class Headings:
         """A title or a page break has come since the specimen was named."""
         self.is_new = False
         """No row has come since the specimen was named."""
+        self.side_by_side: list[str] = []
+        """The specimens of headings that share a line."""
         self.date: Mention | None = None
+        self.is_bare = False
+        """The date has no label, so it may be the rest of a row."""
         self.open: Line | None = None
         """A heading about labs, as long as nothing but results has followed it."""
 
@@ -45,6 +51,9 @@ class Headings:
         if len(words) > _MAX_HEADING_WORDS or (text.endswith(".") and len(words) > 3):
             return
         is_panel = not stated and self.read_specimen(self.record.text[slice(*line.cells[0])].partition(":")[0])
+        if len(line.cells) > 1 and not stated:
+            cells = filter(str.strip, (line.text[start:end] for start, end in line.cells))
+            self.side_by_side = [specimen_in(words_of(cell)) or BLOOD for cell in cells]
         is_title = text.isupper() or text.istitle() or text.lower().startswith("end of")
         if not self.is_new and is_title and not (is_panel or stated or _SUBHEADING.search(text) or ":" in text):
             self.may_have_ended = True
@@ -52,7 +61,7 @@ class Headings:
         is_only_date = not re.search("[A-Za-z]{3}", "".join(words)) and (follows_rows or self.open)
         if is_panel or is_only_date or _ABOUT_LABS.search(text):
             self.date = self._date_in(line) or (self.date if self.open or is_panel else None)
-            self.open = line
+            self.open, self.is_bare = line, bool(is_only_date and not is_panel)
 
     def read_specimen(self, heading: str) -> bool:
         words = words_of(heading)
@@ -65,8 +74,10 @@ class Headings:
         return bool(specimen)
 
     def date_of(self, line: Line) -> Mention | None:
-        collected = self.record.dates.collected(line)
+        collected = self.record.dates.of_row(line)
         is_later = collected and self.date and self.date.start < collected.start < line.start
+        if self.date and collected and not is_later and self.is_bare and collected.value != self.date.value:
+            self.record.dates.unsure.add(self.date)
         return collected if is_later else self.date or collected
 
     def _date_in(self, line: Line) -> Mention | None:

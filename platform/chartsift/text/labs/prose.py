@@ -10,7 +10,7 @@ from itertools import pairwise, takewhile
 
 from chartsift.text.labs.collection_dates import ADMITTED, DATE, DISCHARGED, TIME, WRITTEN
 from chartsift.text.labs.results import LabResult, Record, as_measured, is_possible_value
-from chartsift.text.labs.units import fits_unit
+from chartsift.text.labs.units import fits_unit, is_lab_unit, misread_unit
 from chartsift.text.labs.values import VALUES, Token, quantity_of, tokens_in
 from chartsift.text.labs.vocabulary import (
     BLOOD,
@@ -19,6 +19,7 @@ from chartsift.text.labs.vocabulary import (
     URINE,
     LabTest,
     NamedTest,
+    shipped_tests,
     specimen_in,
     words_of,
 )
@@ -34,14 +35,17 @@ _MAX_NAME_WORDS = 7
 _SENTENCE_END = re.compile(
     r"(?<!\bDr)(?<!\bvs)(?<!\bref)[.!?](?=\s+[A-Z(]|\s+[a-z][A-Z])|\n(?=\s*[-•*#] )|(?<=[.:])\n(?=\s*\d\d?[.)] )"
 )
+_VAGUE = (
+    r"\w+ (?:day|week|month|year)s? (?:ago|earlier|prior|later)|last (?:week|month|year|visit|spring|summer|fall"
+    r"|winter)|in (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?: \d{4})?|(?:in |(?<=\())(?:19|20)\d\d"
+    r"|previously(?! [<>]?\d)|(?:in|on|from)? ?\d\d?/(?:19|20)\d\d|at baseline|on (?:hospital )?day \d+"
+)
+OTHER_TIME = _pattern(rf"(?<![\w/])(?:{_VAGUE})\b")
 _RELATIVE = (
     r"(?P<written>today|this (?:morning|visit|am)|in (?:the )?(?:clinic|office) today)|(?P<yesterday>yesterday)"
     r"|(?P<admitted>(?:on|at|upon) (?:admission|presentation|arrival)|admi(?:ssion|t)(?= labs?))"
     r"|(?P<discharged>(?:on|at|by|upon|(?:on )?(?:the )?day of) discharge|discharge(?= labs?))"
-    r"|(?P<vague>(?:\w+ (?:day|week|month|year)s? (?:ago|earlier|prior|later)|last (?:week|month|year|visit|spring"
-    r"|summer|fall|winter)|in (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*(?: \d{4})?|(?:in "
-    r"|(?<=\())(?:19|20)\d\d|previously(?! [<>]?\d)|(?:in|on|from)? ?\d\d?/(?:19|20)\d\d|at baseline"
-    r"|on (?:hospital )?day \d+))"
+    rf"|(?P<vague>{_VAGUE})"
 )
 _WHEN = re.compile(rf"(?P<date>{DATE}){TIME}?|\b(?i:{_RELATIVE.replace(' ', chr(92) + 's')})\b")
 _BEFORE_WHEN = _pattern(
@@ -76,21 +80,28 @@ _NO_RESULT_AFTER = _pattern(
     r"|units?)/(?:day|d|kg|hr?)\b)|-[a-z]|/\d|:\d|\.\d| 000"
 )
 _BEFORE_REFERENCE = _pattern(
-    r"[ ,;]*(?:[(\[] *(?:[HL][,;] *)?|(?=ref|normal|nl))(?:(?:ref\w*|normal|nl|nr|range|interval|values?)[ .:,]*)*"
+    r"[ ,;]*(?:[(\[] *(?:[HL][,;] *)?|(?=ref|normal|nl))(?:(?:ref\w*|normal|nl|nr|range|interval|values?|is)[ .:,]*)*"
 )
 _SPECIMEN = _pattern(
     r"\b(?:urine(?! (?:output|culture|cx|drug|tox))|urinalysis|UA|U/A|dipstick|CSF|(?:pleural|ascitic|peritoneal"
     r"|synovial) fluid|serum|plasma|blood ?work|bloods|labs|[BC]MP|CBC|chem\w*|[AV]BG)\b"
 )
-_LAB_WORDS = _pattern(
-    r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|[BC]MP|CBC|studies|tests?|urinalysis|UA)\b"
-)
+_LAB_WORDS = _pattern(r"\b(?:labs?|laboratory|blood ?work|bloods|results?|panel|[BC]MP|CBC|studies|tests?)\b")
 _DIPSTICK_BEFORE = _pattern(r"(?<![\w-])([1-4]\+|trace|small|moderate|large|pos(?:itive)?|neg(?:ative)?)(?: for)? $")
+_SHARE_BEFORE = _pattern(r"(?<![\w.<>-])(\d\d?(?:\.\d)?)(%) $")
+_LABEL_START = re.compile(r"\b[A-Z]\w* $")
+_NEXT_WORD = re.compile(r" ([a-z]+[A-Z/]\S{0,4}\w|[a-z]+[A-Z]{1,2})")
 _ENDS = _pattern(r" *(?:$|[;.)]|,(?! ?\d)|and\b)")
-_UNREAD_UNIT = _pattern(r" ?(?:[x×] ?10|[a-zµμ]*/[a-zµμ])")
+_UNREAD = re.compile(r" ?(?:[x×] ?10|[A-Za-zµμ]*/[A-Za-zµμ])|[ \t]+[(\[]?[<>]?\d[\d.]*(?![\w+.)])")
+"""A unit, a range or another value that follows what was read."""
 _JOINING_WORDS = ("and", "to", "h", "u", "24", "hr", "hour")
 ANY_VALUE = re.compile(r"\d|[Nn]eg|[Pp]os|NEG|POS|react|detect|[Tt]race|UA|[Uu]rin")
-_CLAUSE = re.compile(r"((?:\s(?!and\b|but\b|with\b|goal|target)[a-z]+){1,7}?)\s(?:was|is|of|at|to)\s(?=[<>]?\d)")
+_CLAUSE = re.compile(r"((?:[\s,·]+(?!and\b|but\b|with\b)[a-z]+){1,10}?)[\s,:·]+(?=[<>]?\d)")
+_NO_RESULT_CLAUSE = _pattern(
+    r"\b(?:goals?|targets?|from|by|than|below|above|under|over|between|defined|if|should|dose)\b"
+)
+_NUMBER_NEXT = _pattern(r" (?:(?:of|was|is) )?\d")
+_DATE_REACH, _MIN_MISREAD = 300, 7
 _IN_LIST = re.compile(r"[,;.]\s")
 _PAIRS = {("h", "/", "h"): ("hgb", "hct"), ("h", "h"): ("hgb", "hct")}
 
@@ -105,6 +116,8 @@ class _Value:
     when: re.Match[str] | None = None
     is_other_time: bool = False
     """It is compared with the result that the sentence is about, so it does not share its date."""
+    is_far: bool = False
+    """Words that are not understood stand between it and the name."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +131,7 @@ class _Statement:
 def read_paragraph(record: Record, start: int, end: int, date: Mention | None, specimen: str) -> Iterator[LabResult]:
     """`date` and `specimen` are those of a heading above it."""
     edges = [start, *(found.end() for found in _SENTENCE_END.finditer(record.text, start, end)), end]
+    has_several_dates = len({one["date"] for one in _WHEN.finditer(record.text, start, end)} - {None}) > 1
     for first, last in pairwise(edges):
         has_value = ANY_VALUE.search(record.text, first, last)
         statements = _accepted(record, list(_statements(record, first, last, specimen))) if has_value else []
@@ -131,27 +145,41 @@ def read_paragraph(record: Record, start: int, end: int, date: Mention | None, s
         leading = [one for one in _WHEN.finditer(record.text, first, last) if one.start() not in own]
         leading = [one for one in leading if not _is_unrelated(record, one)]
         closing = statements[-1].values[0].when if len(statements[-1].values) == 1 and len(own) == 1 else None
+        # A date after the first value holds for the rest of a sentence that has no other.
+        opening = statements[0].values[0].when if len(own) == 1 and not leading else None
         for statement in statements:
             before = [one for one in leading if one.start() < statement.values[0].token.start]
             date = _date_of(record, before[-1]) if before else date
-            shared = _date_of(record, closing) if closing and not before else date
+            near = None if before else closing or opening
+            shared = _date_of(record, near) if near else date
+            is_guess = not before and not closing and bool(opening or (date and has_several_dates))
+            if not shared and not any(value.when for value in statement.values):
+                is_announced = any(not one["vague"] for one in before)
+                is_guess = is_announced or record.dates.may_be_dated(statement.name[0], _DATE_REACH)
             unit = next((value.unit for value in statement.values if value.unit), None)
             for value in statement.values:
+                is_shared = not value.when and not value.is_other_time
+                misread = None if value.unit else _misread_unit(record.text, value, statement.named.test)
+                is_unread = value.is_far or misread or _UNREAD.match(record.text, value.end)
                 yield record.result(
                     statement.named.test,
                     statement.name,
                     value.token,
-                    unit=value.unit or unit,
+                    unit=value.unit or misread or unit,
                     reference=value.reference,
                     flag=value.flag,
-                    date=_date_of(record, value.when) if value.when else None if value.is_other_time else shared,
-                    is_doubtful=statement.is_doubtful
-                    or is_entangled
-                    or bool(_UNREAD_UNIT.match(record.text, value.end)),
+                    date=shared if is_shared else value.when and _date_of(record, value.when),
+                    is_doubtful=bool(statement.is_doubtful or is_entangled or is_unread or (is_shared and is_guess)),
                 )
         # The date of a set of labs holds for the next sentence too. That of a single result does not.
         if leading and len(statements) < 3 and not _LAB_WORDS.search(record.text, first, last):
             date = None
+
+
+def _misread_unit(text: str, value: _Value, test: LabTest) -> Token | None:
+    word = _NEXT_WORD.match(text, value.end)
+    meant = word and misread_unit(word[1], test)
+    return Token("unit", meant, *word.span(1)) if word and meant else None
 
 
 def _is_unrelated(record: Record, when: re.Match[str]) -> bool:
@@ -186,13 +214,11 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
 
     for at, word in enumerate(words):
         is_modifier = word in SPECIMEN_WORDS or word in ("random", "spot", "fasting", "estimated", "poc", "h")
-        if (
-            last
-            and word not in vocabulary.words
-            and _IN_LIST.fullmatch(text, covered, max(matches[at].start(), covered))
-        ):
-            named = vocabulary.labelled(matches[at][0]) if matches[at][0][0].isupper() else None
-            if named and (values := _values(record, matches[at].end(), end)):  # A misread name among others.
+        is_listed = last and _IN_LIST.fullmatch(text, covered, max(matches[at].start(), covered))
+        is_long = len(word) > _MIN_MISREAD and _NUMBER_NEXT.match(text, matches[at].end(), end)
+        if word not in vocabulary.words and (is_long or (is_listed and matches[at][0][0].isupper())):
+            named = vocabulary.labelled(matches[at][0])
+            if named and (values := _values(record, matches[at].end(), end)):  # A misread name.
                 yield _Statement(named, matches[at].span(), values, is_doubtful=True)
                 covered = values[-1].end
         if matches[at].start() < covered or not (word in vocabulary.words or is_modifier) or word == "/":
@@ -217,12 +243,14 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
                     if _NO_RESULT_BEFORE.search(text, max(start, first - 40), first)
                     else _values(record, name[1], end)
                 )
-                if named.test.specimen == URINE and not values:
-                    values = _value_before(text, covered, name)
+                values = values or _value_before(text, covered, name, named.test)
                 if values:
                     # "Urine sodium 40, creatinine 88" may go on about the urine, or not.
                     is_carried = bool(cue and last and last.name[0] <= cue[0].start() < last.name[1])
-                    last = _with_specimen(record, key, _Statement(named, name, values), is_carried)
+                    is_partial = text.startswith(":", name[1]) and bool(
+                        _LABEL_START.search(text, max(first - 20, covered), first)
+                    )
+                    last = _with_specimen(record, key, _Statement(named, name, values, is_partial), is_carried)
                     yield last
                 covered = values[-1].end if values else name[1]
                 if values or not any(map(str.isdigit, key)):
@@ -281,9 +309,16 @@ def _pair(record: Record, key: tuple[str, ...], name: Span, end: int) -> Iterato
             yield _Statement(replace(named, is_ambiguous=False), name, [value])
 
 
-def _value_before(text: str, start: int, name: Span) -> list[_Value]:
-    """A dipstick's result may come first: "2+ protein", "positive for nitrites"."""
-    found = _DIPSTICK_BEFORE.search(text, max(start, name[0] - 20), name[0])
+def _value_before(text: str, start: int, name: Span, test: LabTest) -> list[_Value]:
+    """The result of a dipstick or a differential may come first: "2+ protein", "85% neutrophils"."""
+    start = max(start, name[0] - 20)
+    if f"Absolute {test.name.lower()}" in shipped_tests() and (share := _SHARE_BEFORE.search(text, start, name[0])):
+        return (
+            [_Value(Token("number", share[1], *share.span(1)), name[1], Token("unit", "%", *share.span(2)))]
+            if _LAB_WORDS.search(text, max(start - 200, 0), start)
+            else []
+        )
+    found = _DIPSTICK_BEFORE.search(text, start, name[0]) if test.specimen == URINE else None
     return [_Value(Token("words", found[1], *found.span(1)), name[1])] if found else []
 
 
@@ -296,15 +331,14 @@ def _values(record: Record, start: int, end: int) -> list[_Value]:
     when = when or _WHEN.search(text, start, min(at + 20, end))
     when = when if when and when.start() <= _skip(_BEFORE_WHEN, text, at, end) else None
     at = _skip(_LINK, text, when.end() + text.startswith(")", when.end()), end) if when else at
+    is_far = False
     if not when and not _value(text, at, end) and (clause := _CLAUSE.match(text, start, end)):
         # Any few words may stand before a value that has its unit: "creatinine this admission settled at 143 umol/L".
         far = _value(text, clause.end(), end)
-        is_own = (
-            far
-            and far.unit
-            and not any(word in record.vocabulary.words for word in words_of(clause[1]) if len(word) > 4)
-        )
-        at = clause.end() if is_own else at
+        is_other = any(record.vocabulary.named((word,)) for word in words_of(clause[1]) if word != "blood")
+        if far and far.unit and not is_other and not _NO_RESULT_CLAUSE.search(clause[1]):
+            is_far = not re.search(r"\b(?:was|is|of|at|to)$", clause[1])
+            at = clause.end() if not is_far or is_lab_unit(far.unit.text) else at
     origin = _pattern(r"from +(?:an? (?:baseline|peak) of +)?").match(text, at, end)
     if not (first := _value(text, origin.end() if origin else at, end, may_lead_on=bool(origin))):
         return []
@@ -316,7 +350,7 @@ def _values(record: Record, start: int, end: int) -> list[_Value]:
     ):
         return []
     is_baseline = _pattern(r"\b(?:baseline|prior|previous) +$").search(text, max(start - 30, 0), start - 1)
-    values = [replace(first, when=first.when or when, is_other_time=bool(origin or is_baseline))]
+    values = [replace(first, when=first.when or when, is_other_time=bool(origin or is_baseline), is_far=is_far)]
     while link := _NEXT_VALUE.match(text, values[-1].end, end):
         following = _value(text, link.end(), end)
         if not following or following.token.kind == "words" or (link["listed"] and not following.when):
@@ -340,15 +374,18 @@ def _value(text: str, start: int, end: int, *, may_lead_on: bool = False) -> _Va
         return _Value(Token("number", number, start, start + len(number)), start + len(number))
     if not token or token.start != start or token.kind not in (*VALUES[:3], "range"):
         return None
+    if token.text.lower().startswith(("below", "above")):
+        return None  # A threshold.
     if text[start] == "." and text[start - 1].isalpha():
         return None  # Such as "p.1".
-    if token.kind != "words" and _NO_RESULT_AFTER.match(text, token.end, end):
+    is_titre = token.kind == "bound" and text.startswith(" units", token.end)
+    if token.kind != "words" and not is_titre and _NO_RESULT_AFTER.match(text, token.end, end):
         return None
     value = _Value(token, token.end)
     for one in tokens:
         gap = text[value.end : one.start]
         if one.kind == "word" and one.text.lower().startswith(
-            ("ref", "range", "nl", "nr", "interval", "value", "normal")
+            ("ref", "range", "nl", "nr", "interval", "value", "normal", "is")
         ):
             continue
         if one.kind == "normal":
@@ -376,7 +413,7 @@ def _value(text: str, start: int, end: int, *, may_lead_on: bool = False) -> _Va
 
 def _is_printed_flag(flag: Token, gap: str, value: _Value) -> bool:
     """Wording such as "which is high" is no flag."""
-    is_bracketed = gap.strip() in ("(", "[") or (value.reference and gap.strip() in (",", ";"))
+    is_bracketed = gap.strip() in ("(", "[") or (value.reference and gap.strip() in (",", ";") and len(flag.text) < 5)
     return bool(is_bracketed or (not gap.strip(" ") and not flag.text.islower() and flag.text not in ("A", "C", "!")))
 
 

@@ -1,11 +1,14 @@
 """Reads a text line by line, keeping the header, date and specimen that are in force. What is no row is prose."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
-from chartsift.text.labs.headers import Header, read_header
+from chartsift.text.labs.collection_dates import DATE
+from chartsift.text.labs.headers import Header, read_header, sides_of
 from chartsift.text.labs.headings import Headings
-from chartsift.text.labs.prose import ANY_VALUE, read_paragraph
+from chartsift.text.labs.prose import ANY_VALUE, OTHER_TIME, read_paragraph
 from chartsift.text.labs.results import LabResult, Record, checked_together
 from chartsift.text.labs.rows import (
     Row,
@@ -16,6 +19,7 @@ from chartsift.text.labs.rows import (
     read_row,
     rows_in,
     unknown_test,
+    with_range_of_column,
     with_units_or_ranges,
 )
 from chartsift.text.labs.units import fits_unit, usual_spelling
@@ -30,6 +34,7 @@ from chartsift.text.labs.vocabulary import (
     specimen_in,
 )
 from chartsift.text.lines import Line, Locate, as_stated, lines_of
+from chartsift.text.tokens import Mention
 
 _DETAIL = re.compile(
     r"\W*(?:(?P<value>(?:your |current )?(?:result|value))|(?P<unit>units?)|(?P<flag>flag)"
@@ -37,7 +42,7 @@ _DETAIL = re.compile(
     re.IGNORECASE,
 )
 _DOSE = re.compile(r"\d ?(?:mg|mcg|m[eE]q|units|IU|MG|MCG|MEQ)(?!\w| ?[/%])|\b(?i:tablets?|by mouth)\b")
-_NEW_LABEL = re.compile(r"[A-Z][\w /]{1,25}:|(?:[-•*]|\d\d?\)) ")
+_NEW_LABEL = re.compile(rf"[A-Z][\w /]{{1,25}}:|(?:[-•*]|\d\d?\)) |{DATE}(?::| \d\d?:\d\d)")
 _RUNNING_TEXT = re.compile(r"\b[a-z]{2,} [a-z]{2,}\b")
 _THRESHOLD = re.compile(
     r"(?i)\b(?:optimal|desirable|borderline|risk|goal|target|deficien|insufficien|suggest|indicat|consistent)"
@@ -62,7 +67,7 @@ def find_results(
         return []
     text = as_stated(text)
     reader = _Reader(Record(text, vocabulary, day_first, locate))
-    for line in lines_of(text):
+    for line in _in_reading_order(reader.record):
         reader.read(line)
     reader.end_table()
     reader.end_paragraph()
@@ -79,6 +84,35 @@ def _may_hold_results(text: str, vocabulary: LabVocabulary) -> bool:
     )
 
 
+def _in_reading_order(record: Record) -> Iterator[Line]:
+    """Where only tests' names share a line, as on a portal's cards, each has its parts below it."""
+    block: list[Line] = []
+    for line in lines_of(record.text):
+        if block and not line.aligns_with(block[0]):
+            yield from _by_column(block)
+            block = []
+        if block or _has_only_names(record, line):
+            block.append(line)
+        else:
+            yield line
+    yield from _by_column(block)
+
+
+def _cells(line: Line) -> list[Line]:
+    return [replace(line, start=start, end=end) for start, end in line.cells]
+
+
+def _by_column(block: list[Line]) -> Iterator[Line]:
+    return (cell for column in zip(*map(_cells, block), strict=True) for cell in column if cell.content)
+
+
+def _has_only_names(record: Record, line: Line) -> bool:
+    cells = _cells(line) if line.separator == "\t" and line.end - line.start <= _MAX_LINE else []
+    rows = (rows_in(record, cell, "")[0] for cell in reversed(cells) if cell.content)
+    is_several = sum(bool(cell.content) for cell in cells) > 1 and bool(cells[0].content)
+    return is_several and all(row.named and is_only_name(row) for row in rows)
+
+
 class _Reader:
     def __init__(self, record: Record) -> None:
         self.record, self.headings = record, Headings(record)
@@ -86,6 +120,7 @@ class _Reader:
         self.table: list[LabResult] = []
         self.paragraph: list[Line] = []
         self.header: Header | None = None
+        self.sides: list[range] = []
         self.above: Line | None = None
         self.gap = 0
         """The lines since the last header or row."""
@@ -93,6 +128,7 @@ class _Reader:
         self.last_row: Row | None = None
         self.waiting: Row | None = None
         """A test's name on a line by itself, whose values follow."""
+        self.waiting_gap = 0
 
     def read(self, line: Line) -> None:
         if not line.content.strip("-=_+| \t"):
@@ -103,7 +139,7 @@ class _Reader:
         if not self._wraps_to(line):
             self.end_paragraph()
         is_short = line.end - line.start <= _MAX_LINE
-        if is_short and (self._read_header(line) or self._read_rows(line)):
+        if is_short and (self._read_header(line) or self._read_sides(line) or self._read_rows(line)):
             self.end_paragraph()
             self.gap = 0
         else:
@@ -135,6 +171,7 @@ class _Reader:
     def _wraps_to(self, line: Line) -> bool:
         last = self.paragraph[-1].content if self.paragraph else ""
         is_open = last.endswith((",", ":")) or line.content[0].islower() or len(last) > _WRAPPED_LENGTH
+        is_open = is_open or (line.content[0].isdigit() and not line.separator and last[-1:].isalpha() and "," in last)
         return bool(last) and is_open and "\t" not in last and not _NEW_LABEL.match(line.content)
 
     def end_paragraph(self) -> None:
@@ -146,31 +183,54 @@ class _Reader:
         # A comment such as "potassium 6.8 called to the ward" only repeats a row above it.
         rows = {(one.test.value, one.value.value) for one in self.table[-_MAX_GAP_LINES:] if one.value and self.gap < 5}
         new = (one for one in found if not one.value or (one.test.value, one.value.value) not in rows)
-        self.results += [self._with_report_date(one, lines[0]) for one in new]
+        has_other_time = found and OTHER_TIME.search(self.record.text, lines[0].start, lines[-1].end)
+        names = Counter(one.test.start for one in found)
+        self.results += [
+            one if one.date or names[one.test.start] > 1 or has_other_time else self._with_report_date(one, lines[0])
+            for one in new
+        ]
         if not found and headings.open not in lines:
             headings.open = None
 
     def _with_report_date(self, result: LabResult, line: Line) -> LabResult:
-        """A run-in list on a lab report, unlike a sentence of a letter, is of the specimen that the page names."""
+        """A run-in list on a lab report is of the specimen that the page names. A sentence may be."""
         dates = self.record.dates
-        if result.date or _RUNNING_TEXT.search(line.content, 0, _MAX_LINE):
-            return result
-        date = dates.collected(line, from_earlier_page=False)
-        return replace(result, date=date, is_doubtful=result.is_doubtful or date in dates.unsure)
+        is_sentence = not result.range and bool(_RUNNING_TEXT.search(line.content, 0, _MAX_LINE))
+        if date := dates.collected(line, from_earlier_page=False):
+            return replace(result, date=date, is_doubtful=result.is_doubtful or is_sentence or date in dates.unsure)
+        is_of_visit = not is_sentence and not line.content.endswith(".") and dates.may_be_of_visit(line.start)
+        return replace(result, is_doubtful=True) if is_of_visit else result
 
     def end_table(self) -> None:
         header = self.header or Header(())
         has_flags = bool(header.having("flag") and not header.having("earlier"))
-        self.results += checked_together(self.table, has_flags=has_flags, is_scan=bool(self.record.locate))
+        self.results += checked_together(self.record, self.table, has_flags=has_flags)
         self.table = []
 
     def _read_header(self, line: Line) -> bool:
         is_fresh = self.header and not self.table and self.gap <= _HEADER_LINES
         if header := read_header(self.record, line, self.header if is_fresh else None):
             self.end_table()
-            self.header = header
+            self.header, self.sides = header, sides_of(header)
             self.headings.read_specimen(self.record.text[slice(*line.cells[0])])
         return bool(header)
+
+    def _read_sides(self, line: Line) -> bool:
+        """Each of the tables that stand side by side has its own header and specimen."""
+        whole, specimens, is_read = self.header, self.headings.side_by_side, False
+        if not whole or not self.sides or not line.aligns_with(heading := whole.columns[0].line):
+            return False
+        for at, side in enumerate(self.sides):
+            own, above = (
+                replace(one, start=one.cells[side[0]][0], end=one.cells[side[-1]][1]) for one in (line, heading)
+            )
+            if len(specimens) == len(self.sides):
+                self.headings.specimen = self.last_specimen = specimens[at]
+            self.header = read_header(self.record, above, None)
+            is_read |= bool(own.content) and self._read_rows(own)
+        self.header = whole
+        self.headings.specimen = self.last_specimen = specimens[0] if specimens else self.last_specimen
+        return is_read
 
     def _read_rows(self, line: Line) -> bool:
         if not line.separator and (len(line.content.split()) > _MAX_ROW_WORDS or self._is_in_sentence()):
@@ -186,10 +246,11 @@ class _Reader:
         if not first.named and (self._read_detail(first) or self._read_earlier(first)):
             return True
         if first.named and len(rows) == 1 and is_only_name(first):
-            self.waiting = first
+            self.waiting, self.waiting_gap = first, 0 if first.named.is_ambiguous else self.gap
             return False
+        is_below_name = self.above and self.gap and not self.above.content.endswith(".")
         if (
-            not first.named and self.above and self.gap and first.label[0] < first.label[1] and is_tabular(first)
+            not first.named and self.above and is_below_name and first.label[0] < first.label[1] and is_tabular(first)
         ):  # Its name may start on the line above.
             name = f"{self.above.content[-40:]} {record.text[slice(*first.label)]}"
             rows[0] = replace(first, named=record.vocabulary.labelled(name, self.headings.specimen))
@@ -197,12 +258,20 @@ class _Reader:
             return False
         tests = [(row, one) for row in rows if is_tabular(row) and (one := self._test(row, header))]
         for row, (test, is_sure) in tests:
-            own = header if len(rows) == 1 or not header else _part_of(header, row, rows)
-            found = read_row(record, row, test, own, self.headings.date_of(line))
+            own = header if len(rows) == 1 else None
+            found = read_row(record, row, test, own, self._date_of(row))
+            is_sure &= len(rows) == 1 or not (header and self.sides)
             self.table += found if is_sure else [replace(one, is_doubtful=True) for one in found]
             self.last_specimen, self.headings.is_new = test.specimen, False
             self.waiting, self.last_row = None, row
         return bool(tests)
+
+    def _date_of(self, row: Row) -> Mention | None:
+        """A table whose rows start with a date may print each only once."""
+        if not self.header or self.header.columns[0].role != "date" or not (self.table and self.last_row):
+            return self.headings.date_of(row.line)
+        is_blank = not self.record.text[row.line.start : row.label[0]].strip(' \t|"')
+        return self.table[-1].date if is_blank else None
 
     def _is_in_sentence(self) -> bool:
         last = self.paragraph[-1].content if self.paragraph else ":"
@@ -210,13 +279,15 @@ class _Reader:
         return bool(is_running and not (self.table and self.gap < 3))
 
     def _read_dated_row(self, row: Row, header: Header) -> bool:
-        is_only_row = not self.table and not self.gap and row.tokens and row.tokens[0].kind == "number"
-        if (row.date or is_only_row) and not row.named:
-            date = self.headings.date_of(row.line)
+        has_date = row.date or any(one.kind == "date" for one in row.tokens)
+        is_row = has_date or (not self.gap and row.tokens and row.tokens[0].kind in ("number", "misread"))
+        if is_row and not row.named:
+            date = None if self.table else self.headings.date_of(row.line)
             self.table += (found := list(read_dated_row(self.record, row, header, date)))
             return bool(found)
-        if not self.table and not self.gap:
-            self.header = with_units_or_ranges(self.record, row.line, header)
+        if not self.gap and not row.named:
+            self.header = own = with_units_or_ranges(self.record, row.line, header)
+            self.table = [with_range_of_column(one, own) for one in self.table] if own != header else self.table
         return self.header != header
 
     def _test(self, row: Row, header: Header | None) -> tuple[LabTest, bool] | None:
@@ -237,7 +308,8 @@ class _Reader:
         label, unit = record.text[slice(*row.label)], next((one.text for one in row.tokens if one.kind == "unit"), "")
         if stated := specimen_in(one.text.lower() for one in row.tokens if one.kind == "word"):
             return (record.vocabulary.labelled(f"{stated} {label}") or named).test, True
-        is_near_labs = header or (self.table and self.gap < 3) or (specimen and self.gap < 6)
+        is_own_cell = row.line.separator == "\t" and not named.is_ambiguous and row.tokens[-1].kind != "words"
+        is_near_labs = header or is_own_cell or (self.table and self.gap < 3) or (specimen and self.gap < 6)
         has_unit = unit and fits_unit(named.test, unit)
         if not (is_near_labs or has_unit or any(one.kind == "range" for one in row.tokens[1:])):
             return None
@@ -278,8 +350,11 @@ class _Reader:
         line, record = row.line, self.record
         detail = _DETAIL.match(record.text, line.start, line.end)
         tokens = list(tokens_in(record.text, detail.end() if detail else row.label[0], line.end))
-        kind = detail.lastgroup if detail else "value" if tokens and tokens[0].kind in VALUES else ""
-        if self.waiting and (named := self.waiting.named) and kind and self.gap < 4:
+        kinds = [one.kind for one in tokens]
+        has_values = kinds and (kinds[0] in VALUES or (kinds[0] in ("range", "unit") and {*kinds} & {*VALUES}))
+        is_reference = kinds and {*kinds} <= {"range", "unit"} and row.label[0] < line.cells[0][1]
+        kind = detail.lastgroup if detail else "value" if has_values else "range" if is_reference else ""
+        if self.waiting and (named := self.waiting.named) and kind and self.gap - self.waiting_gap < 4:
             earlier = [one for one in self.waiting.tokens if one.kind in ("unit", "range")]
             if kind != "value":
                 tokens = [one._replace(kind="range") if one.kind == "bound" else one for one in tokens]
@@ -292,24 +367,23 @@ class _Reader:
                 self.table += (found := read_row(record, joined, test, self.header, self.headings.date_of(line)))
                 self.waiting = self.waiting if row.date else None
                 return bool(found)
-        is_flag = [one.kind for one in tokens] == ["flag"]
-        if not (detail or is_flag) or kind == "value" or not self.table or self.gap > 1:
+        is_flag = kinds == ["flag"]
+        if (
+            not (detail or is_flag or (is_reference and not self.gap))
+            or kind == "value"
+            or not self.table
+            or self.gap > 1
+        ):
             return False
         last, first = self.table[-1], {one.kind: one for one in reversed(tokens)}
         reference = first.get("range") or first.get("bound") or first.get("words")
         unit, flag = first.get("unit"), first.get("flag") if is_flag or "flag" in line.content.lower() else None
-        self.table[-1] = replace(
-            last,
-            range=last.range or (reference and reference.mention),
-            unit=last.unit or (unit and unit.mention._replace(value=usual_spelling(unit.text))),
-            flag=last.flag or (flag and flag.mention._replace(value=flag_of(flag.text))),
-        )
+        for at in range(max(len(self.table) - _MAX_ROW_WORDS, 0), len(self.table)):
+            if (one := self.table[at]) is last or (one.test == last.test and not detail and not flag):
+                self.table[at] = replace(
+                    one,
+                    range=one.range or (reference and reference.mention),
+                    unit=one.unit or (unit and unit.mention._replace(value=usual_spelling(unit.text))),
+                    flag=one.flag or (flag and flag.mention._replace(value=flag_of(flag.text))),
+                )
         return True
-
-
-def _part_of(header: Header, row: Row, rows: list[Row]) -> Header | None:
-    """The columns of one of the tables that stand side by side."""
-    if len(header.columns) % len(rows):
-        return None
-    size, at = len(header.columns) // len(rows), rows.index(row)
-    return Header(header.columns[at * size : (at + 1) * size])

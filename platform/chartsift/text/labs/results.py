@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from chartsift.text.labs.collection_dates import RecordDates
-from chartsift.text.labs.units import fits_unit, is_possible, misread_unit, usual_spelling
+from chartsift.text.labs.units import fits_unit, is_listed_unit, is_possible, misread_unit, usual_spelling
 from chartsift.text.labs.values import Token, flag_of, quantity_of, repaired
 from chartsift.text.labs.vocabulary import BLOOD, URINE, LabTest, LabVocabulary, name_in, shipped_tests
 from chartsift.text.lines import Locate
@@ -17,6 +17,9 @@ UNKNOWN = "unknown"
 """The panel of a test that is in no vocabulary. Its name may be misread."""
 _RETRACTED = re.compile(r"(?i)[^\n;]{0,60}?\b(?:cancell?ed|disregard|in error|erroneous|invalid|spurious|contaminat)")
 _LEGEND = re.compile(r"(?<![*!\w])\(?([*!])\)? ?(?:[=:-]|indicates|denotes|means) ?(?:an? )?(?:critical|panic)", re.I)
+_PER_DAY = re.compile(r"/(?:24|day|d$)|^mL$")
+_NOT_CONVERTED = ("mmol/mol", "mL/min", "%", "E.U./dL", "/100 WBC")
+_PAGE_LENGTH = 3000
 _DIPSTICK_WORDS = re.compile(r"neg|trace|small|mod|large|few|many|rare|occ|\d?\+", re.IGNORECASE)
 
 
@@ -57,8 +60,10 @@ class Record:
         number = "" if value.kind == "words" else (repaired if value.kind == "misread" else quantity_of)(value.text)
         spelled = usual_spelling(unit.text) if unit else ""
         test = as_measured(test, value.text if not number else "", spelled)
-        if spelled and not fits_unit(test, spelled) and (meant := misread_unit(spelled, test)):
-            spelled, is_doubtful = usual_spelling(meant), True
+        if spelled and not fits_unit(test, spelled) and not _PER_DAY.search(spelled):
+            meant = "" if is_listed_unit(spelled) else misread_unit(spelled, test)
+            is_doubtful = is_doubtful or bool(meant) or (bool(test.units) and spelled not in _NOT_CONVERTED)
+            spelled = usual_spelling(meant) or spelled
         found = LabResult(
             Mention(test.name, *name),
             Mention(number, value.start, value.end) if number else None,
@@ -114,6 +119,8 @@ def _is_inconsistent(test: LabTest, result: LabResult) -> bool:
         return True
     if not reference or value.exact is None:
         return False
+    if not flag and "." in limits and "." not in result.value.value and value.exact > 3 * reference.high:
+        return True  # A lost decimal point.
     if flag.endswith("high"):
         return value.exact < reference.high
     return flag.endswith("low") and value.exact > reference.low
@@ -123,7 +130,7 @@ def _places(numbers: str) -> int:
     return max(map(len, re.findall(r"\.(\d+)", numbers)), default=0)
 
 
-def checked_together(table: Sequence[LabResult], *, has_flags: bool, is_scan: bool) -> Iterator[LabResult]:
+def checked_together(record: Record, table: Sequence[LabResult], *, has_flags: bool) -> Iterator[LabResult]:
     """A row that lacks a date, or the flag, unit or range of its table's others, has probably lost it to OCR."""
     flagged = {one.date and one.date.value for one in table if one.flag}
     numbers = [one for one in table if one.value]
@@ -136,11 +143,9 @@ def checked_together(table: Sequence[LabResult], *, has_flags: bool, is_scan: bo
         lacks_part = one.value and (
             (has_units and not one.unit and test and test.units) or (has_ranges and not one.range)
         )
-        yield (
-            replace(one, is_doubtful=True)
-            if lacks_flag or (is_scan and (lacks_part or (one.range and not one.date)))
-            else one
-        )
+        may_be_dated = record.dates.may_be_dated(one.test.start, _PAGE_LENGTH) or (record.locate and one.range)
+        lacks_date = not one.date and (may_be_dated or record.dates.may_be_of_visit(one.test.start))
+        yield replace(one, is_doubtful=True) if lacks_flag or lacks_date or (record.locate and lacks_part) else one
 
 
 def _is_outside_range(result: LabResult) -> bool:

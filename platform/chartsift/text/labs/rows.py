@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from chartsift.text.labs.collection_dates import DATE, TIME
-from chartsift.text.labs.headers import VALUE_ROLES, Column, Header, place
+from chartsift.text.labs.headers import UNREAD, VALUE_ROLES, Column, Header, place
 from chartsift.text.labs.results import UNKNOWN, LabResult, Record, is_possible_value
 from chartsift.text.labs.units import fits_unit, is_lab_unit, misread_unit
 from chartsift.text.labs.values import VALUES, Token, quantity_of, tokens_in
@@ -19,16 +19,18 @@ _LEAD = re.compile(
     rf"(?:[\s|•·*>.–-]|\d\d?[.)] )*(?:(?P<flag>HH?|LL?|A)(?:\t|  )\s*)?(?:(?P<date>{DATE}){TIME}?[\s"
     r"|:,-]*(?:\d\d?:\d\d\s*)?)?"
 )
-_NAME = re.compile(r"\s*([^\W\d][^:]*?)(?:[:\s]+[<>\d].*|\s*)$")
+_NAME = re.compile(r"[\s.·•']*((?:25|[^\W\d])[^:]*?)(?:\s(?i:normal|ref\w*) range.*|:.*|\s+[<>\d].*|\s*)$")
+_IDENTIFIER = re.compile(r"(?i)\b(?:dob|mrn|id|acct|page|fax|phone)\b")
 _MISREAD_FLAG = re.compile(r"[Il]{1,2}\.?|11|H[1l]|[1tIl]\.?[Oo]|1\.")
 _WORD = re.compile(r"[^\s()]+")
 _TITLED = re.compile(
     r"(?i)\b(?:panel|profile|chemistry|ha?ematology|urinalysis|[bc]mp|cbc|differential|studies|tests)\b"
 )
+_NO_RANGE = re.compile(r"(?i)not? |none|undefined")
 _MAX_LABEL = 90
 _ROW_WORD = re.compile(
     r"final|f|prelim\w*|corrected|ref\w*|re[rt]|ranges?|interval|normal|nl|rr|result|value|your|units?|flag|collected"
-    r"|standard|calc|is",
+    r"|standard|calc|is|within|limits?|of|total|hgb|on",
     re.IGNORECASE,
 )
 _NOT_A_TEST = re.compile(
@@ -58,10 +60,17 @@ def rows_in(record: Record, line: Line, context: str) -> list[Row]:
     starts = [lead.end()]
     for start, end in line.cells:
         name = _NAME.match(text, start, end) if start > starts[-1] else None
-        if name and name[1].lower() not in SPECIMEN_WORDS and record.vocabulary.named(tuple(words_of(name[1]))):
+        is_other = not name or name[0].strip().lower() in (*SPECIMEN_WORDS, "crit")
+        if name and not is_other and record.vocabulary.named(tuple(words_of(name[1])), context):
             starts.append(name.start(1))
     date = lead.span("date") if lead["date"] else None
     rows = [_row(record, line, span, context, date) for span in pairwise([*starts, line.end])]
+    if len(rows) > 1 and rows[-2].named and not any(one.kind in (*VALUES, "range") for one in rows[-1].tokens):
+        rows[-2:] = [_row(record, line, (starts[-2], line.end), context, date)]  # Such as the flag "CL".
+    for at, (row, following) in enumerate(pairwise(rows), 1):  # A wide space may part a name, as "HDL  Cholesterol".
+        label = row.label[0], following.label[1]
+        if not row.tokens and (named := record.vocabulary.labelled(" ".join(text[slice(*label)].split()), context)):
+            rows[at] = replace(following, label=label, named=named)
     if lead["flag"]:
         rows[0] = replace(rows[0], tokens=[Token("flag", lead["flag"], *lead.span("flag")), *rows[0].tokens])
     return [row for row in rows[:-1] if row.named and any(one.kind in VALUES for one in row.tokens)] + rows[-1:]
@@ -77,7 +86,11 @@ def _row(record: Record, line: Line, span: Span, context: str, date: Span | None
         if token.start > min(cell_end, start + _MAX_LABEL):
             break
         is_inside = text.count("(", start, token.start) > text.count(")", start, token.start)
-        if token.kind != "word" or text[token.start - 2 : token.start].strip() == ":":
+        if (
+            token.kind != "word"
+            or text[token.start - 2 : token.start].strip() == ":"
+            or _ROW_WORD.fullmatch(token.text)
+        ):
             ends.append(token.start)
         if token.kind in VALUES and not is_inside and not token.text.isdigit():
             break
@@ -88,16 +101,18 @@ def _row(record: Record, line: Line, span: Span, context: str, date: Span | None
     labels = [text[start:one].rstrip(" \t.:=,;([-–_*|") for one in ends if one <= start + _MAX_LABEL]
     found = ((label, record.vocabulary.labelled(label, context)) for label in reversed(labels))
     label, named = next(((label, named) for label, named in found if named), ("", None))
-    rest = text[start + len(label) : cell_end]
+    # A number at the end is the value, if the test is the same without it.
     if (
         named
-        and cell_end < end
-        and re.search("[A-Za-z]{2}", rest)
-        and not any(t.kind == "unit" for t in tokens if t.end <= cell_end)
+        and (number := re.search(r" \d{1,3}$", label))
+        and record.vocabulary.labelled(label[: number.start()], context) == named
     ):
-        named = (
-            None if named.is_ambiguous or not re.search(r"\d\.\d", rest) else named
-        )  # A longer name, which is not known.
+        label = label[: number.start()]
+    rest = [one for one in tokens if start + len(label) <= one.start < cell_end]
+    words = [one.text for one in rest if one.kind in ("word", "flag") and re.search("[A-Za-z]{2}", one.text)]
+    if named and cell_end < end and words and not any(one.kind in ("unit", "words") for one in rest):
+        is_result = not named.is_ambiguous and any(re.search(r"\d\.\d", one.text) for one in rest)
+        named = named if is_result else None  # A longer name, which is not known.
     if not named and tokens and tokens[0].kind not in (*VALUES, "range", "blank"):
         values = (one.start for one in tokens[1:] if one.kind in (*VALUES, "range") and text[one.start - 1] in " :.")
         label = text[start : min(next(values, cell_end), cell_end)].rstrip(" .:=-")
@@ -118,17 +133,18 @@ def _row(record: Record, line: Line, span: Span, context: str, date: Span | None
 
 def is_only_name(row: Row) -> bool:
     """It may have a unit and a range. In a sediment, a range is a result."""
-    kinds = {one.kind for one in row.tokens if one.start >= row.label[1]}
-    is_counted = row.named and row.named.test.specimen != BLOOD and kinds & {"range", "normal"}
+    kinds = {one.kind for one in row.tokens if one.start >= row.label[1] and not _ROW_WORD.fullmatch(one.text)}
+    is_counted = (
+        row.named and row.named.test.specimen != BLOOD and {one.kind for one in row.tokens} & {"range", "normal"}
+    )
     return not is_counted and kinds.isdisjoint((*VALUES, "word"))
 
 
 def is_tabular(row: Row) -> bool:
     """Whether nothing but a result's parts follow the label. Other cells may hold comments."""
     line, own = row.line, row.line.cell_at(row.label[0])
-    first = next(
-        (one for one in row.tokens if one.kind in (*VALUES, "range", "blank") and one.start >= row.label[1]), None
-    )
+    kinds = (*VALUES, "range", "blank", *(["normal"] if row.named and row.named.test.specimen != BLOOD else []))
+    first = next((one for one in row.tokens if one.kind in kinds and one.start >= row.label[1]), None)
     if not first:
         return False
     if line.cell_at(first.start) > own:
@@ -146,12 +162,16 @@ def unknown_test(
 ) -> LabTest | None:
     """A test outside the vocabulary keeps its printed name. It must look like a lab test beyond doubt."""
     label, kinds = " ".join(record.text[slice(*row.label)].split()), {one.kind for one in row.tokens}
-    if not re.search(r"[^\W\d]{2}", label) or len(label.split()) > 7 or _NOT_A_TEST.search(label):
-        return None
     has_lab_unit = any(one.kind == "unit" and is_lab_unit(one.text) for one in row.tokens)
+    is_whole_row = row.line.separator and kinds >= {"number", "unit", "range"} and follows_row and header
+    is_name = re.search(r"[^\W\d]{2}", label) and len(label.split()) < 8 and not _IDENTIFIER.search(row.line.content)
+    if not is_name or (_NOT_A_TEST.search(label) and not is_whole_row):
+        return None
     has_reference = bool(kinds & {"range", "bound"}) or sum(one.kind == "words" for one in row.tokens) > 1
     is_in_table = bool(header and specimen and any(one.line.aligns_with(row.line) for one in header.columns))
-    is_among_results = bool(header and specimen and has_reference) or (is_in_table and kinds & {"unit", "words"})
+    is_among_results = bool(header and specimen and has_reference) or (
+        is_in_table and (follows_row or kinds & {"unit", "words"})
+    )
     is_next_row = follows_row and row.line.separator and (has_lab_unit or has_reference)
     if not (is_among_results or is_next_row or (has_lab_unit and has_reference)):
         return None
@@ -163,7 +183,8 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
     """`date` is for a value that neither its column nor its row dates."""
     header = header or Header(())
     tokens = [one for one in row.tokens if not _is_ignored(row, one, header)]
-    tokens, is_repaired = _repaired(row, test, header, _with_phrase(row, test, tokens))
+    tokens, is_unit_unknown = _with_unit_cell(row, test, header, tokens)
+    tokens, is_repaired = _repaired(row, test, _with_phrase(row, test, tokens))
     reference, tokens = _take_reference(record, row, test, header, tokens)
     values = [one for one in tokens if one.kind in (*VALUES, "range", "blank")]
     if not any(one.kind != "blank" for one in values) and test.specimen != BLOOD:
@@ -172,16 +193,26 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
     placed, is_sure = _in_columns(record, row, test, values, header)
     placed = [(value, column) for value, column in placed if value.kind != "blank"]
     edges = [0, *(value.start for value, _ in placed[1:]), row.line.end]
+    is_understood = not (is_repaired or is_unit_unknown or _has_leftovers(row, header, tokens, values, placed))
+    tokens.sort(key=lambda one: one.kind == "unit" and not fits_unit(test, one.text))
+    is_share_and_count = len(placed) == 2 and [one.text == "%" for one in row.tokens if one.kind == "unit"][:2] in (
+        [True, False],
+        [False, True],
+    )
+    is_one_date = is_share_and_count or (len(placed) == 1 and not header.having("dated", "earlier"))
     found = []
     for at, (value, column) in enumerate(placed):
         near = [one for one in tokens if edges[at] <= one.start < edges[at + 1]]
-        units = (one for one in (*(one for one in near if one.start > value.start), *tokens) if one.kind == "unit")
-        role = column.role if column else "earlier" if at else ""
+        units = [one for one in (*(one for one in near if one.start > value.start), *tokens) if one.kind == "unit"]
+        unit = next((one for one in units if is_share_and_count or fits_unit(test, one.text)), next(iter(units), None))
+        role = "" if is_share_and_count else column.role if column else "earlier" if at else ""
+        if role == UNREAD and len(placed) == 1 and not header.having(*VALUE_ROLES):
+            role = "value"
         when = column.date if column else None
         if not when and role != "dated" and (own := next((one for one in near if one.kind == "date"), None)):
             when = record.dates.read(own.start, own.end)
         elif not when and role in ("", "value", "abnormal"):
-            when = record.dates.read(*row.date) if row.date else date if is_sure else None
+            when = record.dates.read(*row.date) if row.date else date if is_sure or is_one_date else None
         flag = _flag(row.line, tokens, value, placed)
         if not flag and column and role == "abnormal":
             flag = Mention(
@@ -189,20 +220,62 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
                 value.start,
                 value.end,
             )
-        is_doubtful = is_repaired or not is_sure or (role == "dated" and not when)
+        is_doubtful = not (is_understood and is_sure) or role == UNREAD or (role == "dated" and not when)
         found.append(
             record.result(
                 test,
                 row.label,
                 value,
-                unit=next(units, None),
-                reference=reference,
+                unit=unit,
+                reference=None
+                if is_share_and_count and reference and not at and reference.start > edges[1]
+                else reference,
                 flag=flag,
                 date=when,
                 is_doubtful=is_doubtful,
             )
         )
     return found
+
+
+def _has_leftovers(
+    row: Row, header: Header, tokens: list[Token], values: list[Token], placed: list[tuple[Token, Column | None]]
+) -> bool:
+    """Whether the row says something that none of its results holds. It may be a flag, a unit or the true value."""
+    words = [one for one in tokens if one.kind == "word" and one.start >= row.label[1]]
+    words = [one for one in words if not _ROW_WORD.fullmatch(one.text) and one.text.lower() not in SPECIMEN_WORDS]
+    # Without cells, only its place at the end tells the code of a site or a status.
+    if words and words[-1] is tokens[-1] and any(not one.line.aligns_with(row.line) for one in header.having("other")):
+        words.pop()
+    for role, kinds in (("flag", ("flag", "normal", "word")), ("date", ("date",))):
+        cell = _cell_under(row.line, header, role)
+        is_read = cell and any(one.kind in kinds and cell.start <= one.start < cell.end for one in row.tokens)
+        if cell and not is_read and not (role == "date" and row.date):
+            return True
+    return bool(words) or sum(one.kind != "blank" for one in values) > len(placed)
+
+
+def _cell_under(line: Line, header: Header, role: str) -> Token | None:
+    """The whole of a filled cell whose heading has this role and no other."""
+    for start, end in line.cells:
+        written = line.text[start:end].lstrip(" .·").rstrip()
+        if written.strip("-–—. ") and {one.role for one in header.above(line, start)} == {role}:
+            start = line.text.index(written, start)
+            return Token(role, written, start, start + len(written))
+    return None
+
+
+def _with_unit_cell(row: Row, test: LabTest, header: Header, tokens: list[Token]) -> tuple[list[Token], bool]:
+    """What stands under "Units" is the unit, also if it is misread or not known. Says whether it was."""
+    cell = _cell_under(row.line, header, "unit")
+    if not cell or any(one.kind == "unit" for one in tokens):
+        return tokens, False
+    meant = misread_unit(cell.text, test)
+    inside = [one for one in tokens if cell.start <= one.start < cell.end]
+    if not meant and (cell.text.startswith("(") or any(one.kind in ("range", "bound", "flag") for one in inside)):
+        return tokens, False
+    kept = [*(one for one in tokens if one not in inside), cell._replace(text=meant or cell.text.rstrip(" ."))]
+    return sorted(kept, key=lambda one: one.start), True
 
 
 def _with_phrase(row: Row, test: LabTest, tokens: list[Token]) -> list[Token]:
@@ -219,7 +292,7 @@ def _with_phrase(row: Row, test: LabTest, tokens: list[Token]) -> list[Token]:
     cell = [
         one for one in tokens if line.cell_at(one.start) == line.cell_at(first.start) and one.kind in ("word", "words")
     ]
-    if any(one.text.lower() in SPECIMEN_WORDS or one.text.lower() == "see" for one in cell) or any(
+    if any(one.text.lower() in (*SPECIMEN_WORDS, "see") or line.text[one.start - 1] == "[" for one in cell) or any(
         one.kind == "number" for one in tokens
     ):
         return tokens
@@ -228,23 +301,19 @@ def _with_phrase(row: Row, test: LabTest, tokens: list[Token]) -> list[Token]:
     return [phrase if one is first else one for one in tokens if one not in cell[1:]]
 
 
-def _repaired(row: Row, test: LabTest, header: Header, tokens: list[Token]) -> tuple[list[Token], bool]:
+def _repaired(row: Row, test: LabTest, tokens: list[Token]) -> tuple[list[Token], bool]:
     """Restore a unit or a flag that OCR has garbled, and say whether anything was."""
     line, kept = row.line, list(tokens)
     kept = [one._replace(kind="misread") if _is_misread_point(row, one) else one for one in kept]
     first = next((one for one in tokens if one.kind in VALUES and one.start >= row.label[1]), None)
     if not first:
         return tokens, False
-    cells = [line.cells[one.line.cell_at(one.start)] for one in header.having("unit") if one.line.aligns_with(line)]
     units = [one for one in tokens if one.kind == "unit"]
     if not units or line.text[units[0].start - 1] == "^":
         words = [
             one
             for one in _WORD.finditer(line.text, first.end, tokens[-1].end + 1)
-            if not re.fullmatch(r"[HL]|\d+[-.]\d.*", one[0])
-        ]
-        words = [
-            one for one in words if not one[0].isdigit() or any(start <= one.start() < end for start, end in cells)
+            if not re.fullmatch(r"[HL]|\d+(?:[-.]\d.*)?", one[0])
         ]
         others = [one for one in tokens if one.kind in ("date", "flag", "words")]
         words = [one for one in words if not any(other.start <= one.start() < other.end for other in others)]
@@ -279,11 +348,12 @@ def _is_ignored(row: Row, token: Token, header: Header) -> bool:
         return True
     if token.kind == "flag":
         return roles == {"specimen"} or (roles == {"other"} and not _is_whole_cell(row.line, token))
-    return token.start >= row.label[1] and bool(roles) and roles <= {"other", "specimen"}
+    passed_over = {"other", "specimen"} if token.kind == "date" else {"other", "specimen", "date"}
+    return token.start >= row.label[1] and bool(roles) and roles <= passed_over
 
 
 def _is_whole_cell(line: Line, token: Token) -> bool:
-    return line.text[slice(*line.cells[line.cell_at(token.start)])].strip(" ()[]") == token.text
+    return line.text[slice(*line.cells[line.cell_at(token.start)])].strip(" ()[]<>") == token.text
 
 
 def _take_reference(
@@ -299,6 +369,8 @@ def _take_reference(
         low, high = parts
         return Mention(f"{low.text}-{high.text}", low.start, high.end), [one for one in tokens if one not in parts]
     is_aligned = bool(header.having("range")) and all(one.line.aligns_with(line) for one in header.having("range"))
+    if not parts and (cell := _cell_under(line, header, "range")) and _NO_RANGE.match(cell.text):
+        return cell.mention, [one for one in tokens if one not in under]
     if parts:
         tokens = [one for one in tokens if one not in under or one.kind == "unit" or one.start > parts[-1].end]
     elif (
@@ -310,7 +382,8 @@ def _take_reference(
     if not parts:
         return None, tokens
     start, end = parts[0].start, parts[-1].end
-    return Mention(" ".join(text[start:end].split()), start, end), [one for one in tokens if one not in parts]
+    written = re.sub(r"(?<=\d):(?=\d+ ?-)", ".", " ".join(text[start:end].split()))
+    return Mention(written, start, end), [one for one in tokens if one not in parts]
 
 
 def _reference_by_content(row: Row, test: LabTest, header: Header, candidates: list[Token]) -> list[Token]:
@@ -353,7 +426,7 @@ def _in_columns(
 ) -> tuple[list[tuple[Token, Column | None]], bool]:
     """Each value with its column, and whether that is sure."""
     columns, line = header.having(*VALUE_ROLES), row.line
-    above = [[one for one in header.above(line, value.start) if one.role in VALUE_ROLES] for value in values]
+    above = [[one for one in header.above(line, value.start) if one.role in (*VALUE_ROLES, UNREAD)] for value in values]
     placed: list[tuple[Token, Column | None]]
     stated = [(value, some) for value, some in zip(values, above, strict=True) if value.kind != "blank"]
     if all(len(some) == 1 for _, some in stated) and len({some[0].start for _, some in stated}) == len(stated):
@@ -402,8 +475,9 @@ def _flag(line: Line, tokens: list[Token], value: Token, placed: list[tuple[Toke
 
 def read_dated_row(record: Record, row: Row, header: Header, date: Mention | None) -> Iterator[LabResult]:
     """A row of a table that has a column for each test."""
-    line, date = row.line, record.dates.read(*row.date) if row.date else date
-    tokens = list(tokens_in(record.text, row.label[0], line.end))
+    line, tokens = row.line, list(tokens_in(record.text, row.label[0], row.line.end))
+    written = row.date or next(((one.start, one.end) for one in tokens if one.kind == "date"), None)
+    date = record.dates.read(*written) if written else date
     values = [one for one in tokens if one.kind in (*VALUES, "blank", "range")]
     columns = [one for one in header.columns if one.test or one is not header.columns[0]]
     for at, value in enumerate(values):
@@ -420,8 +494,14 @@ def read_dated_row(record: Record, row: Row, header: Header, date: Mention | Non
                 reference=column.reference,
                 flag=after["flag"].mention if "flag" in after else None,
                 date=date,
-                is_doubtful=bool(row.date and not date),
+                is_doubtful=not written or not date,
             )
+
+
+def with_range_of_column(result: LabResult, header: Header) -> LabResult:
+    """For a result above the row that gives its column's range."""
+    column = next((one for one in header.columns if one.start == result.test.start), None)
+    return replace(result, range=result.range or column.reference) if column else result
 
 
 def with_units_or_ranges(record: Record, line: Line, header: Header) -> Header:

@@ -7,23 +7,25 @@ from functools import lru_cache
 from rapidfuzz.distance import Levenshtein
 
 from chartsift.text.labs.vocabulary import LabTest, shipped_tests
-from chartsift.text.ocr_confusions import lookalike_characters
+from chartsift.text.ocr_confusions import lookalike_characters, merge_letter_pairs
 from chartsift.text.quantities import Quantity, convert
 
 _L = "[lI1|]"
 _POWER = r"[x×] ?E\d{1,2}|(?:[x×*] ?)?10 ?(?:[\^*eE~] ?\d{1,2}|[²³¹⁰-⁹]{1,2}|\(\d{1,2}\)|(?:3|6|9|12)(?=/))"
 _ABOVE = (
-    rf"[mnpuµμk]?(?:mc)?(?:gm?|m[o0]{_L}|eq|{_L}?u|osm(?:ol)?)|units?|k|m|mill?(?:ion)?|thou(?:s|sand)?|cells|copies"
+    rf"[mnpuµμk]?(?:mc)?(?:gm?|m[o0]{_L}|eq|{_L}?u|osm(?:ol)?)|units?|k|m|bil|tril|mill?(?:ion)?|thou(?:s|sand)?"
+    r"|cells|copies"
 )
 _BELOW = (
     rf"(?:[dmuµμ]|mc|100 ?m)?{_L}|kg(?: ?h2o)?|m?g(?: ?(?:creat(?:inine)?|cr)\b)?|m?mo{_L}|cu?\.? ?mm|mm[3³]|[hl]pf"
 )
 UNIT = (
-    rf"(?i:m{_L} ?/ ?min(?:ute)?(?: ?/ ?\{{?1[.,]73(?: ?_?m\^?[2²]?\}}?| ?sq ?m)?|/m2)?|mm ?/ ?(?:1st )?h(?:ou)?r?"
-    rf"|(?:{_POWER}|{_ABOVE}|e\.u\.|m{_L}) ?/ ?(?:{_BELOW}|24 ?h(?:ou)?r?s?|day|d)(?: (?:feu|ddu))?"
+    rf"(?i:m{_L} ?/ ?min(?:ute)?(?: ?/ ?\{{?1[.,]73(?: ?_?m[\^*]?[2²]?\}}?| ?sq ?m)?|/m2)?|mm ?/ ?(?:1st )?h(?:ou)?r?"
+    rf"|(?:{_POWER}|{_ABOVE}|e\.u\.|m{_L}) ?/ ?(?:{_BELOW}|24 ?h(?:ou)?r?s?|day|d)(?: ?\(?(?:feu|ddu)\)?|/hr?)?"
     rf"|(?:{_POWER}) cells/u{_L}"
     rf"|[a-z]{{1,6}}/(?:[dm]?l|cumm)|m?gm?%|#?/ ?(?:[hl]pf|(?:[uµμ]|mc)l|mm[3³]|100 ?wbcs?)|per [hl]pf|{_L}/{_L}"
-    rf"|%(?: of total hgb| ?\(calc\))?|f{_L}|pg|sec(?:ond)?s?|s|mm ?hg|kpa|ratio|index|titer)(?![^\W_]|/)"
+    rf"|%(?: of total hgb| ?\(calc\))?|f{_L}|pg(?:/cell)?|percent|units|ai|sec(?:ond)?s?|s|mm ?hg|kpa|ratio|index"
+    r"|titer)(?![^\W_]|/)"
 )
 """A regular expression that allows for the letters which OCR confuses."""
 _SPELLINGS = tuple(
@@ -31,7 +33,8 @@ _SPELLINGS = tuple(
     for pattern, usual in (
         (r"\s*/\s*|^per ", "/"),
         (r"[µμ]|mc(?=g|l|mol|iu)", "u"),
-        (r"^%.+", "%"),
+        (r"^%.+|^percent$", "%"),
+        (r"^pg/cell$", "pg"),
         (r"^(m?)gm?%$", r"\1g/dL"),
         (r" ?\(calc\w*\)$", ""),
         (r"^[x×] ?e(?=\d)", "10^"),
@@ -55,6 +58,7 @@ _SPELLINGS = tuple(
 _PER_AMOUNT = re.compile(r"/(?:[dmuµμ]?[lI1]|m?g|m?mol|[hl]pf|mm3)\b", re.IGNORECASE)
 _LISTED = {unit for test in shipped_tests().values() for unit, _ in test.units}
 _COMMON = sorted(_LISTED | {"g/L", "ug/L", "K/uL", "M/uL", "10^9/L", "10^12/L", "x10E3/uL", "x10E6/uL", "x10^9/L"})
+_COUNTS = {"cells|#|": 0, "thou(?:s|sand)?": 3, "lakhs?": 5, "mill?(?:ion)?": 6, "bil": 9, "tril": 12}
 _MIN_DIGITS = 3
 
 
@@ -68,7 +72,7 @@ def usual_spelling(unit: str) -> str:
 
 def misread_unit(written: str, test: LabTest) -> str:
     """The one unit of the test that looks much like a word which is no unit, such as "mmoVL"."""
-    word = lookalike_characters(written.strip(".,"))
+    word = lookalike_characters(merge_letter_pairs(written.strip(".,")))
     distances = {
         unit: Levenshtein.distance(word, lookalike_characters(unit)) for unit in _COMMON if fits_unit(test, unit)
     }
@@ -91,8 +95,11 @@ def is_lab_unit(unit: str) -> bool:
 @lru_cache(4096)
 def _size(test: LabTest, unit: str) -> Decimal | None:
     """How many of the unit make one of the test's usual unit."""
-    unit = re.sub(r"^(?:cells|#)?/", "10^0/", usual_spelling(unit)).replace("Mil/", "M/").replace("Thous/", "K/")
-    sizes = (convert(size, re.sub("^/", "10^0/", known), unit) for known, size in test.units)
+    unit = usual_spelling(unit)
+    for words, power in _COUNTS.items():
+        unit = re.sub(f"(?i)^(?:{words})/", f"10^{power}/", unit)
+    listed = ((re.sub("^/", "10^0/", known).replace("pg/mL", "ng/L"), size) for known, size in test.units)
+    sizes = (convert(size, known, unit.replace("pg/mL", "ng/L")) for known, size in listed)
     return next(filter(None, sizes), None)
 
 

@@ -14,20 +14,21 @@ _SIGNED = rf"(?:(?<![\w)-])[-−+](?=\.?\d))?{_NUMBER}"
 _COMPARATORS = {
     "<=": r"<\s?(?:or\s?|/)?=|=<|≤|up\s?to",
     ">=": r">\s?(?:or\s?|/)?=|=>|≥",
-    "<": r"<|less\sthan",
-    ">": r">|(?:greater|more)\sthan",
+    "<": r"<|less\sthan|below",
+    ">": r">|(?:greater|more)\sthan|above",
 }
 _COMPARATOR = f"(?i:{'|'.join(_COMPARATORS.values())})"
 _WORDS = (
     r"neg(?:ative)?|pos(?:itive)?|non[- ]?reactive|reactive|not\s(?:detected|seen)|none(?:\s(?:seen|detected))?|nil"
     r"|(?:un)?detect(?:ed|able)|trace|small|moderate|mod|large|few|many|rare|occ(?:asional)?|present|absent|equivocal"
-    r"|indeterminate|(?:non-?)?immune|(?:(?:light|pale|dark|lt\.?|dk\.?) )?(?:yellow|amber|straw)|colou?rless"
-    r"|(?:red|brown|orange)(?=\s*(?:$|\t|  ))|clear|(?:(?:slightly|sl\.?) )?(?:cloudy|hazy|turbid)|tntc"
+    r"|indeterminate|no growth|(?:A|B|AB|O) (?:Rh ?)?(?:pos|neg)(?:itive|ative)?|(?:non-?)?immune|(?:(?:light|pale"
+    r"|dark|lt\.?|dk\.?) )?(?:yellow|amber|straw)|colou?rless|(?:red|brown|orange)(?=\s*(?:$|\t|  ))|clear"
+    r"|(?:(?:slightly|sl\.?) )?(?:cloudy|hazy|turbid)|tntc"
 )
 _PATTERNS = {
     "date": f"{WHOLE_DATE}{TIME}?",
     "words": rf"(?i:{_WORDS})(?![\w-])|(?:[1-4]\+|\+{{1,4}}(?! ?\d)|[<>]? ?1:(?:[1248]0?|160?|320?|640?|1280?|2560?"
-    r"|5120?|1024))(?![\w+:])",
+    r"|5120?|1024))(?:(?![\w+:])|(?<=\+)(?=[AH]\b))",
     "time": r"[0-2]?\d:\d\d(?::\d\d)?(?: ?(?i:[ap]m))?",
     "unit": UNIT,
     "range": rf"{_SIGNED}%? ?(?:[-–—−~]{{1,2}}|(?i:to)|\.\.) ?[-−+]?{_NUMBER}(?![/.,]?\d)",
@@ -36,8 +37,8 @@ _PATTERNS = {
     r"|(?=[\d.]{0,6}[OoIl])(?=[OoIl.]{0,6}\d)[\dOoIl]{1,6}(?:\.[\dOoIl]{1,3})?(?![\w/])",
     "number": rf"{_SIGNED}(?!\d|[.,]\d)(?=[\W\d]|$|(?:[HLAC]{{1,2}}|HI|LO|High|Low)\b|{UNIT})",
     "flag": r"(?:(?i:(?:crit(?:ical(?:ly)?)?|panic|alert)(?:[ -](?:high|low|hi|lo|h|l))?|(?:high|low) (?:critical"
-    r"|panic|alert)|(?:above|below)(?: (?:high|low))?(?: normal| range)?|high|low|abn(?:ormal|l)?|hi|lo)|HH?|LL?|AA?"
-    r"|C[HL]?|[HL][CP]|P[HL])(?![\w/-])|\*+|!+|[↑↓▲▼]+",
+    r"|panic|alert)|(?:above|below)(?: (?:high|low))?(?: normal| range| reference(?: limit| range)?)?|high|low"
+    r"|elevated|(?:in|de)creased|abn(?:ormal|l)?|hi|lo)|HH?|LL?|AA?|C[HL]?|[HL][CP]|P[HL])(?![\w/-])|\*+|!+|[↑↓▲▼]+",
     "normal": r"(?:(?i:normal|wnl|norm)|N)(?![\w/]| (?i:range))",
     "blank": r"(?:[-–—_]{1,5}|\.{1,3}(?=\s|$)|(?i:n/?a|nd|tnp|qns|pend(?:ing)?|cancell?ed|not done"
     r"|ha?emoly[sz]ed))(?!\S)",
@@ -48,7 +49,10 @@ _DATE = re.compile(DATE)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?![\d,])")
 _LEADING_COMPARATOR = [(sign, re.compile(pattern, re.IGNORECASE)) for sign, pattern in _COMPARATORS.items()]
 _RANGE = re.compile(rf"({_SIGNED})%? ?(?:[-–—−~]{{1,2}}?|(?i:to)|\.\.) ?([-−+]?{_NUMBER})")
-_HIGH, _LOW = re.compile(r"high|above|\bhi\b|\b[cp]?h+[cp]?\b|[↑▲]"), re.compile(r"low|\blo\b|\b[cp]?l+[cp]?\b|[↓▼]")
+_HIGH, _LOW = (
+    re.compile(r"high|above|elev|incr|\bhi\b|\b[cp]?h+[cp]?\b|[↑▲]"),
+    re.compile(r"low|decr|\blo\b|\b[cp]?l+[cp]?\b|[↓▼]"),
+)
 _CRITICAL = re.compile(r"crit|panic|alert|\b(?:hh|ll|aa|c[hl]?|[hl][cp]|p[hl])\b|\*\*|!!|\b[hl]\W*[!*]|!\W*[hl]|↑↑|↓↓")
 VALUES = ("number", "bound", "words", "misread")
 

@@ -28,7 +28,8 @@ _INITIALS = {"s": BLOOD, "p": BLOOD, "b": BLOOD, "u": URINE}
 _QUALIFIERS = """level levels lvl count ct cnt value result test random rand spot fasting auto automated manual calc
     calculated cal est estimated poc poct istat whole quant qn qual ql screen in or of w with reflex rfx ckd epi mdrd
     2021 2009 nih ifcc ngsp dcct enzymatic westergren ultrasensitive 3rd 4th gen generation % relative percent pct rel
-    estimation standardised standardized your se conc measurement assay 24h
+    estimation standardised standardized your se conc measurement assay 24h lab ia eia lcms ms bedside
+    glucometer nonfasting final good bad
     mcnc scnc ccnc acnc ncnc mfr vfr nfr rto mrto srto ppp strip arvrat"""
 QUALIFIERS = frozenset(_QUALIFIERS.split())
 _ABSOLUTE = dict.fromkeys(("#", "abs", "absol"), "absolute")
@@ -37,9 +38,10 @@ _A_DAY = re.compile(r"\b24[- ]?h(?:(?:ou)?rs?)?\b")
 _MISREAD_A1C = re.compile(r"A[lI]c\b")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)(?:[)\]]|$)")
 _METHOD = re.compile(
-    r"\s(?:by|w/|with)\s.*|/100 .*|/1\.73.*|/bsa.*|/leuk\w*|/[hl]pf| in platelet poor plasma.*", re.IGNORECASE
+    r"\s(?:by|w/|with|using)\s.*|/100 .*|/1\.73.*|/bsa.*|/leuk\w*|/[hl]pf| in platelet poor plasma.*", re.IGNORECASE
 )
 _CACHE_SIZE = 20_000
+_MIN_SHORTENED = 7
 
 Key = tuple[str, ...]
 
@@ -146,6 +148,9 @@ class LabVocabulary:
             if test.analyte.startswith("Absolute ") and (share := shipped.get(test.name[9:].capitalize())):
                 self._add(test, [f"Absolute {name}" for name in (*share.synonyms, *share.ambiguous_names)])
         self._lookalikes = {_shape(key): key for key in reversed(self._names)}
+        self._by_initials: dict[Key, list[Key]] = {}
+        for key in self._names:
+            self._by_initials.setdefault(tuple(word[:3] for word in key), []).append(key)
         self._joined = {"".join(words_of(name)): name for t in shipped.values() for name in (t.analyte, *t.synonyms)}
         for term in terms:
             self._add_site_term(term)
@@ -232,7 +237,7 @@ class LabVocabulary:
             return None
         if (named := self._plain(label, context)) or label.count(" ") > 4:
             return named
-        words = words_of(re.sub(r"(?<=[Cc])0", "O", _BRACKETS.sub(" ", label)))
+        words = words_of(re.sub(r"(?<=[Cc])0", "O", re.sub(r"^CI$", "Cl", _BRACKETS.sub(" ", label))))
         stated = [word for word in words_of(label) if word in SPECIMEN_WORDS]
         key = self._lookalikes.get(_shape(_essential(words)))
         if not key and len(words) == 1 and len(words[0]) > 2:
@@ -244,8 +249,20 @@ class LabVocabulary:
             # A wrong first or last letter often makes another test, as in "Vitamin E" and "Troponin C".
             if not key and len(near) == 1 and (joined[0], joined[-1]) == (near[0][0][0], near[0][0][-1]):
                 key = tuple(words_of(self._joined[near[0][0]]))
+        key = key or self._shortened(_essential(words))
         named = self._named((*key, *stated), context) if key else None
         return named and replace(named, is_ambiguous=True)
+
+    def _shortened(self, words: Key) -> Key | None:
+        """The one name of which a narrow column shows only the start of each word, as in "ALKALINE PHOSPH"."""
+        if len("".join(words)) < _MIN_SHORTENED:
+            return None
+        keys = [
+            key
+            for key in self._by_initials.get(tuple(word[:3] for word in words), ())
+            if all(whole.startswith(word) for whole, word in zip(key, words, strict=True))
+        ]
+        return keys[0] if len({one.test.analyte for key in keys for one in self._names[key].values()}) == 1 else None
 
 
 @lru_cache(1)  # It remembers the labels of texts, so an erasure must clear it.

@@ -9,6 +9,7 @@ from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
 from chartsift.text.folding import fold
+from chartsift.text.lexicon import is_word
 from chartsift.text.medications.sig import SIG_START, read_sig, starts_with_amount
 from chartsift.text.medications.status import ALLERGY, status_before
 from chartsift.text.medications.vocabulary import shipped_drugs
@@ -28,7 +29,9 @@ _STEM = re.compile(
     r"|lukast)(?=\s\d)"
 )
 _UNKNOWN_NAME = re.compile(r"[^\W\d][\w/-]{2,}(?: [^\W\d][\w/-]*){0,3}")
-_FORMS = re.compile(r"(?i)(?:\s(?:tab\w*|cap\w*|oral|er|xl|sr|xr|dr|ec|hcl|solution|injection|cream|patch))+$")
+_FORMS = re.compile(
+    r"(?i)(?:\s(?:tab\w*|cap\w*|oral|er|xl|sr|xr|dr|ec|odt|hfa|hcl|chewable|solution|injection|cream|patch))+$"
+)
 _NO_ALLERGEN = re.compile(
     r"(?i)\b(?:nk[dfm]?a|no|none|nil|not|known|denies|rash|hives|itch\w*|anaphyl\w+|swelling|nausea|vomit\w*|cough"
     r"|angioedema|gi|upset|diarrh\w+|myalgias?|muscle|severe|mild|moderate|reactions?|allerg\w+|reviewed|verified"
@@ -78,8 +81,14 @@ def name_with_amount(text: str, start: int, end: int) -> Mention | None:
         or read_sig(text, *name.span()).frequency
     ):
         return None
-    written = _FORMS.sub("", name[0])
-    return Mention(written.capitalize(), start, start + len(written))
+    return leading_name(text, *name.span())
+
+
+def leading_name(text: str, start: int, end: int) -> Mention | None:
+    """The first words, without the form of the drug."""
+    name = _UNKNOWN_NAME.search(text, start, end)
+    written = _FORMS.sub("", name[0]) if name else ""
+    return name and Mention(written.capitalize(), name.start(), name.start() + len(written))
 
 
 def unknown_drugs(text: str, span: Span, known: list[Drug], section: str, *, is_item: bool) -> Iterator[Drug]:
@@ -92,12 +101,19 @@ def unknown_drugs(text: str, span: Span, known: list[Drug], section: str, *, is_
         elif (name := _UNKNOWN_NAME.match(text, start, end)) and not _NO_ALLERGEN.search(text, start, name.end() + 1):
             names.append(Mention(name[0].capitalize(), *name.span()))
     dosed = (Mention(one[0], *one.span()) for one in _BEFORE_DOSE.finditer(text, *span))
-    names += [one for one in dosed if _misspelt(one.value)]
-    taken = {at for one in known for at in range(*one.name[1:])}
+    names += [one for one in dosed if _misspelt(one.value) or _is_prescribed(text, one, span[1])]
+    # A word directly after a known name is its salt or form.
+    taken = {at for one in known for at in range(one.name.start, one.name.end + 2)}
     for one in names:
         if taken.isdisjoint(range(*one[1:])):
             taken.update(range(*one[1:]))
-            yield Drug(one._replace(value=_misspelt(one.value) or one.value), is_unknown=True)
+            yield Drug(one._replace(value=_misspelt(one.value) or one.value.capitalize()), is_unknown=True)
+
+
+def _is_prescribed(text: str, name: Mention, end: int) -> bool:
+    """A word of no language, before a dose and a frequency."""
+    is_name = len(name.value) > 4 and name.value.isalpha() and not is_word(name.value.lower())
+    return is_name and bool(read_sig(text, name.end, min(name.end + 40, end)).frequency)
 
 
 @cache

@@ -10,7 +10,14 @@ from chartsift.text.labs.collection_dates import WHOLE_DATE
 from chartsift.text.lines import Line, lines_of
 from chartsift.text.medications.names import name_with_amount
 from chartsift.text.medications.sig import SIG_START, read_sig
-from chartsift.text.medications.status import ALLERGY, STOPPED, TAKING, heading_status
+from chartsift.text.medications.status import (
+    ALLERGY,
+    MAX_HEADING_LENGTH,
+    STOPPED,
+    TAKING,
+    heading_status,
+    status_before,
+)
 from chartsift.text.tokens import Mention
 
 _BULLET = re.compile(r"(?:[\s|•·*▪◦●○■☑☒✓✔>–-]|\(?\d\d?[.)]\s|\d\d?\t|\[[xX ]?\]|#\d*)*")
@@ -22,11 +29,13 @@ _ITEM_LEAD = re.compile(
 _LABEL = re.compile(r"[^\W\d][\w /&'(),-]{1,78}?(?=:|\t|  | [-–] |$)")
 _COLUMN = re.compile(
     r"(?i)\b(?:medication|medicine|drug|dose|dosage|strength|route|frequency|sig|directions|instructions|allergen"
-    r"|reaction|name|substance|severity|status|qty|how|reason|indication|comments?|date)\b"
+    r"|reaction|name|substance|severity|status|qty|how|reason|indication|comments?|date|action|freq|morning|breakfast"
+    r"|bedtime)\b"
 )
 _DIRECTIONS = re.compile(r"(?i)(?:sig|directions|instructions)\b|(?:take|inject|inhale|apply|instill)\s(?:\d|one|two)")
 _NEW_LABEL = re.compile(r"[A-Z][\w /&]{1,30}:")
 _WITH_REACTION = re.compile(r"[A-Z][a-z]+(?: [a-z]+)?(?: [-–(]|\t|  )")
+_YES = re.compile(r"(?i).{0,30}\byes\b")
 _GRID_QUESTION = re.compile(r"(?i)allerg|\btak(?:e|ing)\b|medication|medicine")
 _NO_ALLERGIES = re.compile(r"(?i)\W*(?:nkd?a|none|nil|no known[a-z ]*)\W*")
 _MAX_ITEM_LINES = 8
@@ -78,6 +87,9 @@ class _Divider:
         drug = min([*self.drug_starts[at : at + 1], line.end])
         label = _LABEL.match(text, start, line.end)
         heading = heading_status(text, *label.span()) if label and drug >= label.end() else None
+        if not heading and drug == line.end and line.content.endswith(":") and len(line.content) <= MAX_HEADING_LENGTH:
+            cue = status_before(text, start, line.end)
+            heading = cue if cue and cue.value in (STOPPED, ALLERGY) else None
         if drug == line.end and (self._read_grid_header(line) or self._read_header(line, heading)):
             return
         if heading and label and self._read_heading(line, heading, label, has_drug=drug < line.end):
@@ -152,7 +164,9 @@ class _Divider:
         self.section, self.is_run_in, self.gap = heading, bool(rest), 0
         if rest:
             is_one = (
-                label[0].lower().removesuffix(" name") in ("medication", "medicine", "drug", "rx") and "," not in rest
+                label[0].lower().removesuffix(" name").rstrip(" #0123456789")
+                in ("medication", "medicine", "drug", "rx")
+                and "," not in rest
             )
             self._start(Passage(line, label.end(), line.end, heading, is_item=is_one))
         return True
@@ -162,7 +176,8 @@ class _Divider:
         if self.header and line.aligns_with(self.header):
             return True
         if _is_allergies(self.section):
-            return not self.gap and not self.is_run_in and bool(_WITH_REACTION.match(self.text, start, line.end))
+            is_next = not self.gap and not self.is_run_in
+            return is_next and bool(_WITH_REACTION.match(self.text, start, line.end) or _YES.match(line.content))
         return bool(name_with_amount(self.text, start, line.end))
 
     def _ends_section(self, line: Line, label: re.Match[str] | None, *, has_drug: bool) -> bool:

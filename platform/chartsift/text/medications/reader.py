@@ -9,7 +9,7 @@ from itertools import pairwise
 from chartsift.text.assertion.forms import answer_columns
 from chartsift.text.labs.collection_dates import WHOLE_DATE
 from chartsift.text.lines import as_stated
-from chartsift.text.medications.names import Drug, known_drugs, merged, unknown_drugs
+from chartsift.text.medications.names import Drug, known_drugs, leading_name, merged, unknown_drugs
 from chartsift.text.medications.passages import Passage, passages_in
 from chartsift.text.medications.sig import Sig, read_sig
 from chartsift.text.medications.status import (
@@ -48,7 +48,31 @@ _PASSIVE = re.compile(r"(?i)\b(?:was|were|is|are|been|be)\b|\(|\s-\s|^\s*\w+$")
 _PRONOUN = re.compile(r"\s(?:taking\s)?(?:it|this|that|them)\b")
 _STILL_TAKEN = re.compile(r"(?i)\b(?:taking|active)\b")
 _YES_OR_NO = re.compile(r"(?i)\W*(?:(?P<taking>y(?:es)?)|(?P<stopped>no?))\W*")
-_TIMES = {"morning": "in the morning", "noon": "at noon", "evening": "in the evening", "bedtime": "at bedtime"}
+_TIMES = {
+    "in the morning": re.compile(r"morning|breakfast|a\.?m\b"),
+    "at noon": re.compile(r"noon|lunch|midday|afternoon"),
+    "in the evening": re.compile(r"evening|dinner|supper|tea|p\.?m\b"),
+    "at bedtime": re.compile(r"bed|night"),
+}
+_ONE_PIECE = re.compile(r"(?i)\s*1(?: (?:tab|cap|pill)\w*)?\s*")
+_PART_HEADINGS = {
+    "dose": re.compile(r"dose|strength"),
+    "route": re.compile(r"route"),
+    "frequency": re.compile(r"freq|how often|when|schedule|sig\b|directions"),
+    "status": re.compile(r"status|action|decision|disposition|continu|at discharge|plan"),
+}
+_NO_SIG_HEADING = re.compile(
+    r"(?i)\s*(?:(?:qty|quantity)\W*$|disp|refill|days|rx|indication|reason|purpose|prescriber|provider|ordered|last"
+    r"|next)"
+)
+_UNIT_IN_HEADING = re.compile(r"(?:dose|strength)\W+(mg|mcg|units)\b")
+_EMPTY_BOX = re.compile(r"[\[{] {1,2}[\]}][^\[\]{}\t\n]*")
+_OWN_VERB = re.compile(r"\b(?:and|but|then)\s+(?!(?:the|her|his|an?|also|oral|low|daily|topical)\s)(?:[a-z]+\s+)+$")
+_SHARED = re.compile(r"\b(?:all|both|each)\s(?:once|twice|taken|daily|at)\b|\brespectively\b")
+_DRUG_HEADING = re.compile(r"(?i)\s*(?:medic|drug|name)")
+_IN_MICROGRAMS = ("Levothyroxine", "Liothyronine", "Digoxin", "Fentanyl", "Calcitriol", "Alfacalcidol")
+_WHOLE_MILLIGRAMS = re.compile(r"[1-9]\d+(?:\.\d+)? mg")
+_GOES_ON = re.compile(r"(?i)\s*(?:y|yes|c)\b")
 _PLURAL = re.compile(r"(?i)\b(?:were|are|have|both)\b")
 _NEXT_CLAUSE = re.compile(
     r";|, (?!take|every|then|inject|inhale)(?=[A-Za-z]{4,} \d)|,?\s(?:and|but|with|so|while|because|although)\s(?!meals"
@@ -77,19 +101,41 @@ def find_medications(text: str, site_terms: TermMatcher | None = None) -> list[M
     drugs = known_drugs(text, site_terms)
     if all(one.is_allergen for one in drugs) and not _GATE.search(text):
         return []
-    text = as_stated(_without_denied_rows(text))
+    text = _EMPTY_BOX.sub(lambda found: " " * len(found[0]), as_stated(_without_denied_rows(text)))
     drugs = [one for one in drugs if text[one.name.start] != " "]
     starts, found = [one.name.start for one in drugs], list[Medication]()
+    above = None
     for passage in passages_in(text, starts):
         named = drugs[bisect_left(starts, passage.start) : bisect_left(starts, passage.end)]
         section = passage.section.value if passage.section else ""
         named += unknown_drugs(text, (passage.start, passage.end), named, section, is_item=passage.is_item)
+        named = named or _in_drug_column(text, passage)
         if named:
             named.sort(key=lambda one: one.name.start)
             found += _read(text, passage, merged(text, named, is_item=passage.is_item and bool(section)))
+        elif found and above and above.start <= found[-1].drug.start and _may_go_on(text, above, passage, found[-1]):
+            found[-1] = replace(found[-1], is_doubtful=True)
+        above = passage
     # A drug that is only referred to again adds nothing.
     stated = {one.drug.value for one in found if not one.is_doubtful}
-    return [one for one in found if not one.is_doubtful or one.dose or one.drug.value not in stated]
+    return _checked_together([one for one in found if not one.is_doubtful or one.dose or one.drug.value not in stated])
+
+
+def _checked_together(found: list[Medication]) -> list[Medication]:
+    """Where most drugs that are taken have a dose and a frequency, one with only either has probably lost the other."""
+    taken = [one for one in found if one.status and one.status.value == TAKING and (one.dose or one.frequency)]
+    partial = {one for one in taken if not (one.dose and one.frequency)}
+    return [
+        replace(one, is_doubtful=True) if one in partial and 3 * len(partial) <= len(taken) else one for one in found
+    ]
+
+
+def _may_go_on(text: str, item: Passage, below: Passage, last: Medication) -> bool:
+    """Whether a line without a drug has a part that the item above it lacks."""
+    if not (item.is_item or item.section) or (last.status and last.status.value == ALLERGY):
+        return False
+    sig = read_sig(text, below.start, min(below.end, below.start + _CUE_REACH))
+    return bool((sig.dose and not last.dose) or (sig.frequency and not last.frequency))
 
 
 def _without_denied_rows(text: str) -> str:
@@ -137,12 +183,30 @@ def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication
             section = _column_heading(text, passage, name) or section
             if section or not is_conditional(text, max(start, name.start - _CUE_REACH), name.start):
                 status = _status(cue, after, carried, section)
-                sig = _sig(text, name, left, min(right, name.end + _MAX_SIG), follows_drug=bool(at))
+                right = min(right, name.end + _MAX_SIG)
+                sig = _sig(text, name, left, right, _other_cells(text, passage), follows_drug=bool(at))
                 if is_listed:
                     sig = _with_columns(text, passage, sig, after)
+                elif (
+                    passage.is_item and not status and sig.dose and passage.section and passage.section.value == STOPPED
+                ):
+                    status, sig = passage.section, sig._replace(is_doubtful=True)
                 elif passage.is_item and not section and not any(sig) and status and status.value == TAKING:
                     sig = Sig(is_doubtful=True)  # An item's remark, such as "changed to Eliquis", only refers to it.
+                elif not section and _is_unclear(
+                    text, left, end, name, sig, is_carried=bool(carried and not cue and not after)
+                ):
+                    sig = sig._replace(is_doubtful=True)
                 yield from filter(None, [_medication(text, drug, sig, status, is_listed=bool(section))])
+
+
+def _is_unclear(text: str, left: int, end: int, name: Mention, sig: Sig, *, is_carried: bool) -> bool:
+    """A verb that is not known may end the cue of an earlier drug, and a frequency may be said once for several."""
+    has_own_verb = is_carried and _OWN_VERB.search(text, left, name.start)
+    return bool(
+        has_own_verb
+        or (sig.dose and not sig.frequency and _SHARED.search(text, name.end, min(end, name.end + _CUE_REACH)))
+    )
 
 
 def _cue_before(text: str, sentence_start: int, left: int, name: Mention) -> Mention | None:
@@ -194,25 +258,54 @@ def _under_headings(passage: Passage) -> list[tuple[Span, Span]]:
 def _status_in_columns(text: str, passage: Passage) -> Mention | None:
     """A tick under "Stop", an answer under "Still taking?", or a date under "Discontinued"."""
     for above, cell in _under_headings(passage):
+        is_status = _PART_HEADINGS["status"].match(text[slice(*above)].strip().lower())
+        if is_status and (stated := status_after(text, *cell, in_list=True)):
+            return stated
         if _TICK.fullmatch(text, *cell) and (ticked := heading_status(text, *above)):
             return ticked
         if _STILL_TAKEN.search(text, *above) and (answer := _YES_OR_NO.fullmatch(text, *cell)):
             return Mention(answer.lastgroup or "", *answer.span(answer.lastgroup or 0))
         if _END_COLUMN.fullmatch(text, *above) and (date := _DATE.search(text, *cell)):
-            return Mention(STOPPED, *date.span())
+            return status_after(text, passage.start, passage.end, in_list=True) or Mention(STOPPED, *date.span())
     return None
+
+
+def _in_drug_column(text: str, passage: Passage) -> list[Drug]:
+    """A row with a sig is a medication, whatever its name."""
+    cells = (cell for above, cell in _under_headings(passage) if _DRUG_HEADING.match(text, *above))
+    name = (cell := next(cells, None)) and passage.section and leading_name(text, *cell)
+    return [Drug(name, is_unknown=True)] if name and any(read_sig(text, name.end, passage.end)[:3]) else []
+
+
+def _other_cells(text: str, passage: Passage) -> list[Span]:
+    """Those that hold no part of a sig, such as a quantity or a reason."""
+    return [cell for above, cell in _under_headings(passage) if _NO_SIG_HEADING.match(text, *above)]
 
 
 def _with_columns(text: str, passage: Passage, sig: Sig, status: Mention | None) -> Sig:
     """Ticks under times of day give a frequency. A filled cell from which nothing was read is a doubt."""
     cells = {text[slice(*above)].strip().lower(): cell for above, cell in _under_headings(passage)}
-    ticked = [name for name, cell in cells.items() if name in _TIMES and _TICK.fullmatch(text, *cell)]
+    ticked = [
+        (time, cell)
+        for name, cell in cells.items()
+        for time, heading in _TIMES.items()
+        if heading.match(name) and text[slice(*cell)].strip(" -–0")
+    ]
+    is_unread = any(not (_TICK.fullmatch(text, *cell) or _ONE_PIECE.fullmatch(text, *cell)) for _, cell in ticked)
     if ticked and not sig.frequency:
-        rate = {2: "twice daily", 3: "three times daily", 4: "four times daily"}.get(len(ticked), _TIMES[ticked[0]])
-        sig = sig._replace(frequency=Mention(rate, cells[ticked[0]][0], cells[ticked[-1]][1]))
+        rate = {2: "twice daily", 3: "three times daily", 4: "four times daily"}.get(len(ticked), ticked[0][0])
+        sig = sig._replace(frequency=Mention(rate, ticked[0][1][0], ticked[-1][1][1]))
+    if sig.dose and sig.dose.value[-1].isdigit() and (unit := _UNIT_IN_HEADING.search("\t".join(cells))):
+        sig = sig._replace(dose=sig.dose._replace(value=f"{sig.dose.value} {unit[1]}"))
     parts = {"dose": sig.dose, "route": sig.route, "frequency": sig.frequency, "status": status}
-    unread = (text[slice(*cells[name])].strip(" -–") for name in cells.keys() & parts.keys() if not parts[name])
-    return sig._replace(is_doubtful=sig.is_doubtful or any(len(cell) > 1 for cell in unread))
+    for name, cell in cells.items():
+        is_filled = len(text[slice(*cell)].strip(" -–")) > 1 and not _GOES_ON.match(text, *cell)
+        is_unread |= is_filled and any(one.match(name) and not parts[part] for part, one in _PART_HEADINGS.items())
+    # An end date alone may still be to come.
+    is_unread |= bool(
+        status and _DATE.fullmatch(text, status.start, status.end) and not cells.keys() & {"stopped", "discontinued"}
+    )
+    return sig._replace(is_doubtful=sig.is_doubtful or is_unread)
 
 
 def _status(
@@ -228,9 +321,12 @@ def _status(
     return after or carried or section
 
 
-def _sig(text: str, name: Mention, left: int, right: int, *, follows_drug: bool) -> Sig:
+def _sig(text: str, name: Mention, left: int, right: int, skipped: list[Span], *, follows_drug: bool) -> Sig:
     """What stands directly before the name counts too, as in "40 mg of IV furosemide"."""
-    sig, lead = read_sig(text, name.end, right), _SIG_BEFORE.search(text, max(left, name.start - 40), name.start)
+    sig, lead = (
+        read_sig(text, name.end, right, skipped),
+        _SIG_BEFORE.search(text, max(left, name.start - 40), name.start),
+    )
     if (
         not lead
         or not lead[0]
@@ -253,5 +349,6 @@ def _medication(text: str, drug: Drug, sig: Sig, status: Mention | None, *, is_l
     is_clear = status.value != GIVEN if status else bool(sig.dose or sig.frequency)
     if not status or status.value == GIVEN:
         status = (status or name)._replace(value=TAKING)
+    is_clear &= not (name.value in _IN_MICROGRAMS and sig.dose and _WHOLE_MILLIGRAMS.match(sig.dose.value))
     found = Medication(name, sig.dose, sig.route, sig.frequency, status)
     return replace(found, is_doubtful=sig.is_doubtful or drug.is_unknown or not is_clear)

@@ -1,6 +1,7 @@
 """The dose, route and frequency in a prescription's directions, its sig."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
@@ -8,8 +9,9 @@ from typing import NamedTuple
 from rapidfuzz.distance import Levenshtein
 
 from chartsift.text.labs.collection_dates import WHOLE_DATE
+from chartsift.text.ocr_confusions import as_digits
 from chartsift.text.quantities import NUMBER_WORDS, plain_decimal
-from chartsift.text.tokens import Mention
+from chartsift.text.tokens import Mention, Span
 
 
 def _choice(patterns: dict[str, str]) -> tuple[re.Pattern[str], list[str]]:
@@ -41,8 +43,10 @@ _A_DAY = r"(?:(?:a|per|each|every) da[yv]|daily|/ ?d(?:ay)?|(?<=[x ])day)"
 _TIMES = r"(?: \([a-z\d]+\))? ?(?:times?|x) ?"
 _RATES = _choice(
     {
-        "twice daily": rf"1-0-1|b\.?i\.?d\.?|b\.?d\.?|(?:twice[ -]|(?:two|2){_TIMES}){_A_DAY}",
-        "three times daily": rf"1-1-1|t\.?i\.?d\.?|t\.?d\.?s\.?|(?:thrice |(?:three|3){_TIMES}){_A_DAY}",
+        "five times daily": rf"(?:five|5){_TIMES}{_A_DAY}",
+        "six times daily": rf"(?:six|6){_TIMES}{_A_DAY}",
+        "twice daily": rf"1-0-1|b\.?i\.?d\.?(?:ac|pc|wm)?|b\.?d\.?|(?:twice[ -]|(?:two|2){_TIMES}){_A_DAY}",
+        "three times daily": rf"1-1-1|t\.?i\.?d\.?(?:ac|pc|wm)?|t\.?d\.?s\.?|(?:thrice |(?:three|3){_TIMES}){_A_DAY}",
         "four times daily": rf"q\.?i\.?d\.?|q\.?d\.?s\.?|(?:four|4){_TIMES}{_A_DAY}",
         "every other day": r"q\.?o\.?d\.?|every other day|(?:on )?alternate days",
         "every 2 weeks": r"every other week|fortnightly",
@@ -64,15 +68,17 @@ _INTERVAL = re.compile(
     re.IGNORECASE,
 )
 _UNITS_OF_TIME = {"h": "hours", "d": "days", "w": "weeks", "mo": "months", "min": "minutes"}
+_ALONE = r"(?<!this morning)(?= *(?:$|[\t\n,;.)&/+]|and\b))"
 _TIMES_OF_DAY = _choice(
     {
         "before meals and at bedtime": r"q?ac ?(?:&|and|/)? ?q?hs|before meals and at bedtime",
         "at bedtime": r"q\.?h\.?s\.?|h\.?s\.?|(?:at |before )?bed ?time|before bed|nightly|(?:at|every|each) night"
-        r"|nocte|(?-i:ON)(?! [A-Z\d])",
+        rf"|nocte|(?-i:ON)(?! [A-Z\d])|0-0-1|night{_ALONE}",
         "in the morning": r"q ?a\.?m\.?|(?:every|each|in the|in) (?:morning|am)|mane|(?-i:OM)|(?:with"
-        r"|before) breakfast",
-        "in the evening": r"q ?p\.?m\.?|(?:every|each|in the|in) (?:evening|pm)|with (?:dinner|supper"
-        r"|(?:the )?evening meal)",
+        rf"|before|after|ac) breakfast|1-0-0|(?:mornings?|(?<!\d )(?<!\d)am){_ALONE}",
+        "in the evening": r"q ?p\.?m\.?|(?:every|each|in the|in) (?:evening|pm)|(?:with|before|after) (?:dinner|supper"
+        rf"|(?:the )?evening meal)|(?:evenings?|(?<!\d )(?<!\d)pm){_ALONE}",
+        "at noon": rf"at (?:noon|midday|lunch(?:time)?)|with lunch|0-1-0|noon{_ALONE}",
         "with meals": r"with (?:each )?meals?",
         "before meals": r"before (?:each )?meals?|q?a\.?c\.?",
     }
@@ -100,13 +106,16 @@ _AMOUNT = re.compile(
 _HOW_MANY = r"1/2|½|(?:one[- ])?half(?:\sa)?|\d(?:\.\d+)?|one|two|three|four|i{1,3}"
 _PIECES = re.compile(
     rf"(?<![\w./#])(?P<count>{_HOW_MANY})(?:\s?(?:-|to|or)\s?(?P<upto>{_HOW_MANY}))?(?:\s\(\w+\))?\s?"
-    r"(?:(?P<solid>tab|cap|pill)(?:let|sule)?|(?P<other>puff|spray|drop|gtt|patch|inhalation|packet|sachet))(?:e?s)?\b"
-    rf"|(?<=take\s)(?P<bare>{_HOW_MANY})(?=\s(?:\(\d|(?:po|by|daily|twice|once|three|every|at)\b))"
-    rf"|\b(?P<taken>{_HOW_MANY})(?=\sto\sbe\staken)",
+    r"(?:(?P<solid>tab|cap|pill|softgel|(?-i:[TC]S?)(?=\sPO))(?:let|sule)?|(?P<other>puff|spray|drop|gtt|patch"
+    r"|inhalation|packet|sachet))(?:e?s)?\b"
+    rf"|(?<=take\s)(?P<bare>{_HOW_MANY})(?=\s(?:\(\d|(?:po|by|daily|twice|once|three|four|every|each|in|at|with|mane"
+    rf"|nocte)\b))|(?:\b(?=(?:{_HOW_MANY})\sto\sbe)|(?<=[\t,:;])|(?<=[,:;]\s)"
+    rf"|(?<=mg\s))(?P<taken>{_HOW_MANY})(?:-(?P<most>\d))?(?=\sto\sbe\staken|\x20(?:po|in\sthe|at|every|once|twice"
+    r"|three|four|daily|mane|nocte|bd|tds)\b)",
     re.IGNORECASE,
 )
 _BARE_NUMBER = re.compile(
-    rf"\s+(?:(?:to|at|xl|er|sr|xr)\s)?(?P<number>{_NUMBER})(?:\s|(?P<last>[,;]?\s*$))", re.IGNORECASE
+    rf"\s+(?:(?:to|at|xl|er|sr|xr)\s)?(?P<number>{_NUMBER})(?:\s|(?P<last>[,;]\s*$|$))", re.IGNORECASE
 )
 _END = re.compile(
     r"\b(?:max(?:imum)?|not\s(?:to\s)?exceed|no\smore\sthan|qty|quantity|disp(?:ense)?|refills?|then|followed\sby"
@@ -123,14 +132,15 @@ SIG_START = re.compile(
     r"(?i:sig|take|inject|inhale|apply|instill|place|use|give|chew|spray|insert|dissolve|mix|directions?|instructions?"
     r"|dos(?:e|age)|route|frequency|strength|status|reactions?|severity|reason|indications?|commonly|also|generic|qty"
     r"|quantity|disp\w*|refills?|start(?:ed| date)|stop\w*|discontinued|prescrib\w+|last|next|notes?|comments?|what"
-    r"|how|when|for|max\w*|total)\b|[a-z(\d]"
+    r"|how|when|date(?= (?:st|disc))|for|max\w*|total)\b|[a-z(\d]"
 )
 """How a line starts that goes on about the drug above it."""
 
 
 _MAY_BE_MISREAD = re.compile(
     r"(?:(?<=\d)|(?<=\d ))(?:(?P<mg>(?:[ir]ng|m[q9]|nig)\b)|(?P<mcg>meg\b)|(?P<mEq>mEg\b))|\b(?P<q>g(?=\d\d?h\b))"
-    r"|(?<=\b0)\. (?=\d)|[A-Za-z]{4,12}"
+    r"|(?<=\b0)\. (?=\d)|\b(?P<digits>(?=[OlI]{0,2}\d)[\dOlI.]{2,6}(?= ?(?:mg|mcg|MG|MCG)\b))"
+    r"|\b(?:(?P<bid>B[l1]D)|(?P<tid>T[l1]D)|(?P<qid>Q[l1]D)|(?P<iv>[l1]V))\b|[A-Za-z][A-Za-z1]{2,10}[A-Za-z]"
 )
 _SIG_WORDS = (
     "daily",
@@ -165,6 +175,13 @@ _UNREAD_DOSE = re.compile(r"[^\d.,;]{0,30}\d+(?:\.\d+)? ?[a-z]{1,3}\b")
 _UNREAD_SIG = re.compile(
     r"\b(?:[Qq]\w{0,3}|every|each|times|(?![PI]O|ER|XL|SR|EC|DR|IV|HCL|TAB|CAP|MG|MCG)[A-Z]{2,3})\b"
 )
+_TIMING = re.compile(
+    r"(?i)\b(?:once|twice|times|every|except|alternat\w+|[qbt]id\w{0,2}|[bt]ds?|q\d\w*|(?:mon|tues|wednes|thurs|fri"
+    r"|satur|sun)days?|(?:daily|weekly|nightly|hourly))\b"
+)
+_DAILY = re.compile(r"(?i)\b(?:once )?daily\b")
+_LONE_NUMBER = re.compile(r"(?<![\w./#:-])(?!1\s)(?:\d{1,3}(?:\.\d+|-\d)?|(?i:two|three|half))(?![\w/:%-])")
+_NO_SIG = re.compile(r"(?i)\b\d+[- ]?(?:hr|hours?|days?|weeks?|months?)\b|\(\d+\)|\b(?:qty|quantity)\W*\d+")
 
 
 class Sig(NamedTuple):
@@ -175,9 +192,13 @@ class Sig(NamedTuple):
     """It gives several doses, or a part of it was misread."""
 
 
-def read_sig(text: str, start: int, end: int) -> Sig:
+def read_sig(text: str, start: int, end: int, skipped: Iterable[Span] = ()) -> Sig:
     """Limits, quantities dispensed and earlier doses are passed over."""
-    spelled, shifts = _respelled(text[start:end])
+    own = text[start:end]
+    for first, last in skipped:
+        if start <= first < end:
+            own = own[: first - start] + " " * (min(last, end) - first) + own[last - start :]
+    spelled, shifts = _respelled(own)
     written = _OLD_DOSE.sub(lambda found: "_" * len(found[0]), spelled)
     cut = next((one for one in _END.finditer(written) if re.search(r"\d", written[: one.start()])), None)
     directions = written[: cut.start()] if cut else written
@@ -201,7 +222,20 @@ def read_sig(text: str, start: int, end: int) -> Sig:
     is_unread = (not dose and _UNREAD_DOSE.match(directions)) or (
         dose and not frequency and _UNREAD_SIG.search(directions)
     )
+    is_unread = is_unread or _has_leftovers(directions, *parts[::2])
     return Sig(dose, route, frequency, bool(has_others or is_taper or shifts or is_unread))
+
+
+def _has_leftovers(text: str, dose: Mention | None, frequency: Mention | None) -> bool:
+    """Whether a word of timing, or a number before the frequency, is part of nothing that was read."""
+    patterns = (_AMOUNT, _PIECES, _TIMES_OF_DAY[0], _NO_SIG, *([_DAILY] if frequency else []))
+    spans = [found.span() for pattern in patterns for found in pattern.finditer(text)]
+    for start, end in (*spans, *((one.start, one.end) for one in (dose, frequency) if one)):
+        text = text[:start] + "_" * (end - start) + text[end:]
+    return bool(
+        ((dose or frequency) and _TIMING.search(text))
+        or _LONE_NUMBER.search(text, 0, frequency.start if frequency else 6)
+    )
 
 
 def _respelled(text: str) -> tuple[str, list[tuple[int, int]]]:
@@ -210,6 +244,7 @@ def _respelled(text: str) -> tuple[str, list[tuple[int, int]]]:
 
     def respelled(found: re.Match[str]) -> str:
         word = "." if found[0] == ". " else found.lastgroup or _sig_word(found[0].lower()) or found[0]
+        word = as_digits(found[0]) if word == "digits" else word
         if word != found[0]:
             shifts.append((found.start() - sum(shift for _, shift in shifts) + len(word), len(found[0]) - len(word)))
         return word
@@ -291,8 +326,14 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
         has_others |= (
             len({_count(one["count"] or one["bare"] or one["taken"]) for one in _PIECES.finditer(text, 0, last)}) > 1
         )
-        counts = [_count(one) for one in (pieces["count"] or pieces["bare"] or pieces["taken"], pieces["upto"]) if one]
-        is_total = amount and amount.start() > pieces.start() and len(amounts) > 1
+        counts = [
+            _count(one)
+            for one in (pieces["count"] or pieces["bare"] or pieces["taken"], pieces["upto"] or pieces["most"])
+            if one
+        ]
+        # "1000 mg = 2 tablets" and "1000 mg (2 tablets)" state the total first.
+        is_restated = amount and text[amount.end() : pieces.start()].strip() in ("=", "(")
+        is_total = amount and ((amount.start() > pieces.start() and len(amounts) > 1) or is_restated)
         form = (pieces["other"] or "").lower().replace("gtt", "drop")
         is_single = amount and re.fullmatch(_NUMBER, amount["number"])
         if amount and not is_total and counts != [1] and not form:
@@ -310,7 +351,7 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
     if amount := amount or next(iter(found), None):
         return Mention(_amount(amount), *amount.span()), has_others
     bare = _BARE_NUMBER.match(text)
-    if bare and bare["last"] is not None and "\n" not in bare[0] and not bare[0].endswith(" "):
+    if bare and bare["last"] is not None and "\n" not in bare[0]:
         return Mention(bare["number"], *bare.span("number")), False
     if (
         bare

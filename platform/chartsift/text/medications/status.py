@@ -15,7 +15,10 @@ def _cues(**cues: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{groups})(?!\w)".replace(" ", r"\s"), re.IGNORECASE)
 
 
-_DISCONTINUED = r"stopped|discontinued|dc'?d|d/c'?e?d|held|on hold|ceased|withheld|withdrawn|suspended|paused|completed"
+_DISCONTINUED = (
+    r"stopped|discontinued|dc'?d|d/c'?e?d|held|on hold|ceased|withheld|withdrawn|suspended|paused"
+    r"|completed|(?:tapered|weaned) off"
+)
 _BEFORE = _cues(
     taking=r"(?:do not|don't|never|not to|without) (?:stop|discontinue|hold|miss)\w*|no (?:change"
     r"|need to change)s?(?: to| in)?",
@@ -23,8 +26,8 @@ _BEFORE = _cues(
     r"|(?:no|denies)(?: known)?(?: drug)? allerg\w+|hold\w* off(?: on)?(?: \w+ing)?"
     r"|(?:mother|father|sister|brother|wife|husband|son|daughter) (?:takes|uses|is on|was on)"
     r"|no(?! longer)|(?:consider|discuss|avoid|declin|refus|den[iy])\w*(?: \w+ing)?|(?:may|might|could"
-    r"|would)(?: \w+){1,2}|options?|candidate|contraindicat\w+|without|versus|(?:sensitive|susceptible|resistant)"
-    r"|such as|e\.g|against|defer\w*|interact\w*|do not (?:take|use) with|tolerate[sd]",
+    r"|would)(?! not tolerate)(?: \w+){1,2}|options?|candidate|contraindicat\w+|without|versus|(?:sensitive"
+    r"|susceptible|resistant)|such as|e\.g|against|defer\w*|interact\w*|do not (?:take|use) with|tolerate[sd]",
     allergy=r"allerg(?:y|ies|ic)|intoleran(?:t|ce)|not tolerate|(?:reaction|anaphylaxis|hives|angioedema|rash) (?:to"
     r"|with|from)",
     stopped=rf"(?:{_DISCONTINUED}|(?:stop|discontinu|hold|withhold|ceas|finish|paus)(?:e|ed|ing)?"
@@ -32,10 +35,10 @@ _BEFORE = _cues(
     r"|n't) (?:currently )?(?:take|taking|using|resume|restart)|(?:previously|formerly|used to)(?: \w+)?|(?:switch"
     r"|chang|transition|convert)\w*(?: \w+)? from|failed|tried|in place of|instead of|replac(?:es|ing|e|ed)(?! (?:by"
     r"|with))",
-    taking_=r"(?:re)?start\w*|beg[aiu]n|initiat\w+|continu\w+|cont|resum\w+|(?:in|de)creas\w+|reduc\w+"
-    r"|(?:up)?titrat\w+|add(?:ed|ing)?|tak(?:es?|ing)|us(?:es?|ing)|(?<!was )on|prescrib\w+|refill\w*|renew\w*|rx|new"
-    r"|medications?|meds|regimen|remains?|(?:switch|chang|transition|convert)\w*(?: \w+)? to|replaced (?:by|with)"
-    r"|(?:controlled|managed|anticoagulated) with",
+    taking_=r"(?:re)?start\w*|beg[aiu]n|commenc\w+|introduc\w+|try|give|initiat\w+|continu\w+|cont|resum\w+|(?:in"
+    r"|de)creas\w+|reduc\w+|(?:up)?titrat\w+|add(?:ed|ing)?|tak(?:es?|ing)|us(?:es?|ing)|(?<!was )on|prescrib\w+"
+    r"|refill\w*|renew\w*|rx|new|medications?|meds|regimen|remains?|(?:switch|chang|transition|convert)\w*(?: \w+)? to"
+    r"|replaced (?:by|with)|(?:controlled|managed|anticoagulated) with",
     given=r"received|given|treated with|administered|was on|course of",
 )
 _AFTER = _cues(
@@ -45,20 +48,21 @@ _AFTER = _cues(
     r"|discussed|declined|avoided|contraindicated|deferred)",
     allergy=r"caused (?:an? )?(?:rash|hives|angioedema|anaphylaxis)|allerg(?:y|ic)(?! (?:sympt|rhin"
     r"|relief))(?<!for allergy)|intolerance",
-    stopped=rf"{_DISCONTINUED}|d/c(?= (?:on )?\d|[.,;]|$)|not taking|no longer|(?:was|were|been) (?:switched|changed"
-    r"|replaced)(?= (?:to|by|with) (?:[a-z]|$))",
+    stopped=rf"{_DISCONTINUED}|do not (?:resume|restart|continue)|d/c(?= (?:on )?\d|[.,;]|$)|not taking|no longer"
+    r"|(?:was|were|been) (?:switched|changed|replaced)(?= (?:to|by|with) (?:[a-z]|$))",
 )
 _IN_LIST = _cues(
     stopped=r"(?:stop|discontinue|hold|d/c|dc)(?: taking)?(?! (?:if|for|when|after|on|in|date|before|\d))|inactive"
-    r"|expired|ended",
+    r"|expired|ended|omit|cease|withhold|suspend|pause|cancell?ed|finished",
     taking=r"active|continued?|new|current|taking|start|resume|changed?|unchanged",
 )
 _CONDITION = re.compile(r"\b(?:if|unless|should)\b(?!\s+(?:needed|required|necessary|tolerated|be\b))", re.IGNORECASE)
 _MEDICATIONS = r"(?:medications?|medicines?|meds|drugs?|prescriptions?|rx|pharmacy|therapy)"
 _HEADING = _cues(
-    allergy=r"allerg(?:y|ies|ens?)|adverse (?:drug )?reactions?|intolerances?|sensitivities|adrs?",
-    stopped=rf"stop(?:ped)?|discontinued?|ceased|held|hold|pause|do not take|no longer|inactive"
-    rf"|(?:past|previous|prior|former|historical|expired|completed) {_MEDICATIONS}",
+    allergy=r"a[l1i]{2}erg(?!ist)\w+|adverse (?:drug )?reactions?|intolerances?|sensitivities|adrs?|drug reactions",
+    not_taken="avoid",
+    stopped=rf"stop(?:ped)?|discontinued?|ceased?|withheld|held|hold|pause|do not take|no longer|inactive|not[- ]taking"
+    rf"|(?:past|previous|prior|former|historical|expired|completed|ended) {_MEDICATIONS}",
     taking=rf"{_MEDICATIONS}(?<!therapy)|(?:start|continue|keep) taking|change how|start|continue|new|active|current"
     r"|unchanged|changed",
 )
@@ -68,12 +72,14 @@ _HEADING_WORDS = re.compile(
     r"|needed|known|food|during|stay|visit|today|recently|recent|repeat|acute|regular|prior|reviewed|reconciliation"
     r"|reconciled|history|profile|orders?|non|va|otc|other|reactions?|alerts?|patient|reported|continued|include[sd]?"
     r"|summary|record|administration|with|no|changes|dose|supplements|until|further|notice|now|from|please|temporarily"
-    r"|transfer|long|term|maintenance)\b|[\W\d_]",
+    r"|transfer|long|term|maintenance|side|effects|currently|present|using|s|be|should|will|all|am|i|my|usual|daily"
+    r"|ongoing|prescribed|administered|given|ordered|active|after|before|when|leaving|some|over|counter|vitamins)\b"
+    r"|[\W\d_]",
     re.IGNORECASE,
 )
 _OWN_WORDS = re.compile(
     r"(?=[A-Z])(?i:(?!.*\b(?:if|take (?:this|with)|levels?|screen|management|education|clinic|center|associates)\b)"
-    r"(?:[a-z']+ ){0,4}(?:medications|medicines|meds|allergies)(?: [a-z']+){0,6})"
+    r"(?:[a-z']+ ){0,4}(?:medications|medicines|meds|drugs|allergies)(?: [a-z']+){0,6})"
 )
 MAX_HEADING_LENGTH = 80
 
@@ -95,7 +101,9 @@ def heading_status(text: str, start: int, end: int) -> Mention | None:
         r"(?i)medications\W+(?:and\W+)?allerg|allergies\W+(?:and\W+)?medications", text[start:end]
     ):
         return statuses[TAKING]
-    return statuses.get(ALLERGY) or statuses.get(STOPPED) or statuses.get(TAKING)
+    found = next(statuses[one] for one in (ALLERGY, STOPPED, NOT_TAKEN, TAKING) if one in statuses)
+    # A word that is not understood may say that they are not taken.
+    return found._replace(value=GIVEN) if found.value == TAKING and len(rest) > 2 else found
 
 
 def status_before(text: str, start: int, end: int) -> Mention | None:
@@ -105,7 +113,7 @@ def status_before(text: str, start: int, end: int) -> Mention | None:
     while (
         len(cues) > 1
         and cues[-1].start - cues[-2].end < 12
-        and re.fullmatch(r"(?i)on|new|med\w+", text[cues[-1].start : cues[-1].end])
+        and re.fullmatch(r"(?i)on|new|med\w+|course of", text[cues[-1].start : cues[-1].end])
     ):
         cues.pop()
     return cues[-1] if cues else None
