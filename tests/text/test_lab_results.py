@@ -188,6 +188,10 @@ def test_what_may_be_misread_is_in_doubt(text, expected):
             "HDL¦Cholesterol¦44¦mg/dL\nALKALINE PHOSPH¦88¦U/L",
             "HDL cholesterol | 44 | mg/dL; Alkaline phosphatase | 88 | U/L",
         ),
+        (
+            "Collection Date¦12 Jan 24¦14 Feb 24\nChol (3.9-5.5) mmol/L¦¦5.4",
+            "Total cholesterol | 5.4 | mmol/L | 3.9-5.5 | 2024-02-14",
+        ),
         ("UREA NITROGEN (BUN) 21¦¦7-25 mg/dL", "Urea nitrogen | 21 | mg/dL | 7-25"),
         (
             "Urinalysis\nColor: Yellow  Blood: Small\nUrobilinogen¦Normal",
@@ -217,6 +221,10 @@ def test_layouts_of_common_systems(text, expected):
         ("Test¦Result¦Units\nPotassium¦5.9 hemolysis¦mmol/L", "Potassium | 5.9 | mmol/L ?"),
         ("Test¦Result¦Units\nMCV¦78¦L\nBUN¦14¦rng/dL", "MCV | 78 | fL ?; Urea nitrogen | 14 | mg/dL ?"),
         ("Test¦Result¦Range\nCreatinine¦12¦0.6-1.2", "Creatinine | 12 | 0.6-1.2 ?"),
+        (
+            "Test¦1/19/24¦2/19/24\nK¦4.1¦\nSecond series¦wk of 3/l9/24 (outside)¦wk of 4/l9/24 (outside)\nK¦5.1¦",
+            "Potassium | 4.1 | 2024-01-19; Potassium | 5.1 ?",
+        ),
         ("Test¦Date¦Result\neGFR¦4/2024¦55", "eGFR | 55 ?"),
         ("Test¦Feb 13, 2025¦Jam 07, 2025\nK¦4.1¦3.9", "Potassium | 4.1 | 2025-02-13; Potassium | 3.9 | 2025-01-07 ?"),
         ("Lab\nBled 03/14/2024\nTest¦Result¦Ref Range\nK¦4.1¦3.5-5.1", "Potassium | 4.1 | 3.5-5.1 | 2024-03-14 ?"),

@@ -24,7 +24,7 @@ _ROLES = {
     r"(?: (?:results?|values?))?(?! date)",
     "other": r"(?:result|report)(?:ed)? (?:date|time|status)|resulted|reported|received|status|goal|target"
     r"|(?:perf\w+ )?(?:site|lab|loc)|comments?|notes?|method|trend|change|delta|time|loinc|code|accession"
-    r"|perform\w+(?: at| by)?|methodology|ordered by|provider|footnotes?|cut-?off",
+    r"|perform\w+(?: at| by)?|methodology|ordered by|provider|facility|reviewed|footnotes?|cut-?off",
     "limit": r"(?:(?:ref(?:erence)?\.?|normal|range) )?(?:low|high|min|max|lower|upper)(?: limit)?|[lu]ln",
     "range": r"(?:(?:bio\w*\.? )?re[flt](?:erence)?\.?|normal|standard|expected|therapeutic|target"
     r"|healthy)[ .]?(?:ranges?|intervals?|values?|limits?|rng|int\.?)|ref(?:erence)?|ranges?|intervals?|limits|normals"

@@ -43,8 +43,8 @@ _VAGUE = (
 OTHER_TIME = _pattern(rf"(?<![\w/])(?:{_VAGUE})\b")
 _RELATIVE = (
     r"(?P<written>today|this (?:morning|visit|am)|in (?:the )?(?:clinic|office) today)|(?P<yesterday>yesterday)"
-    r"|(?P<admitted>(?:on|at|upon) (?:admission|presentation|arrival)|admi(?:ssion|t)(?= labs?))"
-    r"|(?P<discharged>(?:on|at|by|upon|(?:on )?(?:the )?day of) discharge|discharge(?= labs?))"
+    r"|(?P<admitted>(?:on|at|upon) (?:admission|presentation|arrival)|admi(?:ssion|t)(?= (?:lab|blood)))"
+    r"|(?P<discharged>(?:on|at|by|upon|(?:on )?(?:the )?day of) discharge|discharge(?= (?:lab|blood)))"
     rf"|(?P<vague>{_VAGUE})"
 )
 _WHEN = re.compile(rf"(?P<date>{DATE}){TIME}?|\b(?i:{_RELATIVE.replace(' ', chr(92) + 's')})\b")

@@ -47,6 +47,7 @@ _RUNNING_TEXT = re.compile(r"\b[a-z]{2,} [a-z]{2,}\b")
 _THRESHOLD = re.compile(
     r"(?i)\b(?:optimal|desirable|borderline|risk|goal|target|deficien|insufficien|suggest|indicat|consistent)"
 )
+_DATE_LIKE = re.compile(r"\d[/-]\w+[/-]\d|20\d\d\b")
 _ASCII_WORD = re.compile(r"[a-z][a-z\d]*")
 _VALUE_SOON = re.compile(r"(?s).{0,80}?(?:\d|neg|pos|reactive|detect|trace)")
 _VALUE_NEXT = re.compile(r"(?:\W{0,30}+[a-z]{1,10}\b){0,4}?\W{0,40}+(?:\d|neg|pos|(?:non)?reactive)")
@@ -144,12 +145,21 @@ class _Reader:
             self.gap = 0
         else:
             self.gap += 1
+            self._doubt_header(line)
             if self.gap > _MAX_GAP_LINES:
                 self._end_report()
             if is_short and not (self.paragraph and line.content[0].islower()):
                 self.headings.read(line, follows_rows=bool(self.table or self.header))
             self.paragraph.append(line)
         self.above = line
+
+    def _doubt_header(self, line: Line) -> None:
+        """Dates among the rows may be a new header that was not understood, so the old dates no longer hold."""
+        header, is_fax_banner = self.header, not self.above or self.above.page != line.page
+        if not header or not self.table or is_fax_banner or len(dated := header.having("dated")) < 2:
+            return
+        if line.aligns_with(dated[0].line) and _DATE_LIKE.search(line.text, line.cells[0][1], line.end):
+            self.header = Header(tuple(replace(one, date=None) for one in header.columns))
 
     def _turn_page(self, line: Line) -> None:
         """A table runs on to the next page, unless it ended well before, or that page is of another collection."""
@@ -183,6 +193,8 @@ class _Reader:
         # A comment such as "potassium 6.8 called to the ward" only repeats a row above it.
         rows = {(one.test.value, one.value.value) for one in self.table[-_MAX_GAP_LINES:] if one.value and self.gap < 5}
         new = (one for one in found if not one.value or (one.test.value, one.value.value) not in rows)
+        if self.table and self.gap < 3 and "\t" in lines[-1].content:  # A row whose other cells were not read.
+            new = (replace(one, is_doubtful=True) for one in new)
         has_other_time = found and OTHER_TIME.search(self.record.text, lines[0].start, lines[-1].end)
         names = Counter(one.test.start for one in found)
         self.results += [

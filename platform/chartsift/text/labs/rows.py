@@ -250,7 +250,7 @@ def _has_leftovers(
     for role, kinds in (("flag", ("flag", "normal", "word")), ("date", ("date",))):
         cell = _cell_under(row.line, header, role)
         is_read = cell and any(one.kind in kinds and cell.start <= one.start < cell.end for one in row.tokens)
-        if cell and not is_read and not (role == "date" and row.date):
+        if cell and not is_read and not (role == "date" and row.date) and not cell.start <= row.label[0] < cell.end:
             return True
     return bool(words) or sum(one.kind != "blank" for one in values) > len(placed)
 
@@ -349,7 +349,8 @@ def _is_ignored(row: Row, token: Token, header: Header) -> bool:
     if token.kind == "flag":
         return roles == {"specimen"} or (roles == {"other"} and not _is_whole_cell(row.line, token))
     passed_over = {"other", "specimen"} if token.kind == "date" else {"other", "specimen", "date"}
-    return token.start >= row.label[1] and bool(roles) and roles <= passed_over
+    is_with_name = row.line.cell_at(token.start) == row.line.cell_at(row.label[0])
+    return token.start >= row.label[1] and not is_with_name and bool(roles) and roles <= passed_over
 
 
 def _is_whole_cell(line: Line, token: Token) -> bool:

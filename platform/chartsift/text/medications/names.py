@@ -142,6 +142,7 @@ def merged(text: str, drugs: list[Drug], *, is_item: bool) -> list[Drug]:
         shorter, longer = sorted((first.lower(), second.lower()), key=len)
         is_related = shorter in longer or first.split()[0] == second.split()[0]
         is_bracketed = gap.rstrip().endswith(("(", "[")) and (is_related or not gap.strip(" ([") or last.is_unknown)
+        is_bracketed |= drug.is_ambiguous and gap.count("(") > gap.count(")")  # Such as "(65 mg iron)".
         is_repeated = is_related and (is_item or (len(gap) < 30 and _SAME_DRUG.fullmatch(gap)))
         if gap in ("-", "/") and not is_related and _COMBINED_DOSE.match(text, drug.name.end):
             kept[-1] = Drug(Mention(f"{first}/{second.lower()}", last.name.start, drug.name.end))

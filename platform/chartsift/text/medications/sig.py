@@ -45,8 +45,10 @@ _RATES = _choice(
     {
         "five times daily": rf"(?:five|5){_TIMES}{_A_DAY}",
         "six times daily": rf"(?:six|6){_TIMES}{_A_DAY}",
-        "twice daily": rf"1-0-1|b\.?i\.?d\.?(?:ac|pc|wm)?|b\.?d\.?|(?:twice[ -]|(?:two|2){_TIMES}){_A_DAY}",
-        "three times daily": rf"1-1-1|t\.?i\.?d\.?(?:ac|pc|wm)?|t\.?d\.?s\.?|(?:thrice |(?:three|3){_TIMES}){_A_DAY}",
+        "twice daily": r"1-0-1|breakfast and (?:dinner|supper)|b\.?i\.?d\.?(?:ac|pc|wm)?|b\.?d\.?|(?:twice[ -]|(?:two"
+        rf"|2){_TIMES}){_A_DAY}",
+        "three times daily": r"1-1-1|breakfast,? lunch,? and (?:dinner|supper)|t\.?i\.?d\.?(?:ac|pc|wm)?|t\.?d\.?s\.?"
+        rf"|(?:thrice |(?:three|3){_TIMES}){_A_DAY}",
         "four times daily": rf"q\.?i\.?d\.?|q\.?d\.?s\.?|(?:four|4){_TIMES}{_A_DAY}",
         "every other day": r"q\.?o\.?d\.?|every other day|(?:on )?alternate days",
         "every 2 weeks": r"every other week|fortnightly",
@@ -176,8 +178,8 @@ _UNREAD_SIG = re.compile(
     r"\b(?:[Qq]\w{0,3}|every|each|times|(?![PI]O|ER|XL|SR|EC|DR|IV|HCL|TAB|CAP|MG|MCG)[A-Z]{2,3})\b"
 )
 _TIMING = re.compile(
-    r"(?i)\b(?:once|twice|times|every|except|alternat\w+|[qbt]id\w{0,2}|[bt]ds?|q\d\w*|(?:mon|tues|wednes|thurs|fri"
-    r"|satur|sun)days?|(?:daily|weekly|nightly|hourly))\b"
+    r"(?i)\b(?:once|twice|times|lunch|dinner|supper|every|except|alternat\w+|[qbt]id\w{0,2}|[bt]ds?|q\d\w*|(?:mon|tues"
+    r"|wednes|thurs|fri|satur|sun)days?|(?:daily|weekly|nightly|hourly))\b"
 )
 _DAILY = re.compile(r"(?i)\b(?:once )?daily\b")
 _LONE_NUMBER = re.compile(r"(?<![\w./#:-])(?!1\s)(?:\d{1,3}(?:\.\d+|-\d)?|(?i:two|three|half))(?![\w/:%-])")
@@ -311,7 +313,7 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
     stated = [
         one for one in early if text[one.start() - 1 : one.start()] != "(" or _PIECES.search(text, 0, one.start())
     ]
-    stated = [one for one in stated if one["unit"].lower() != "ml"] or stated
+    stated = [one for one in stated if one["unit"].lower() != "ml"] or (stated and early)
     amount = stated[-1] if stated else amounts[0] if amounts else None
     has_others = bool(
         amount
