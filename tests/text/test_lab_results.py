@@ -192,6 +192,7 @@ def test_what_may_be_misread_is_in_doubt(text, expected):
             "Collection Date¦12 Jan 24¦14 Feb 24\nChol (3.9-5.5) mmol/L¦¦5.4",
             "Total cholesterol | 5.4 | mmol/L | 3.9-5.5 | 2024-02-14",
         ),
+        ("Mean Cell Haemoglobin Conc¦33¦g/dL\nCD4 %¦31¦%", "MCHC | 33 | g/dL; CD4 percentage | 31 | %"),
         ("UREA NITROGEN (BUN) 21¦¦7-25 mg/dL", "Urea nitrogen | 21 | mg/dL | 7-25"),
         (
             "Urinalysis\nColor: Yellow  Blood: Small\nUrobilinogen¦Normal",
@@ -225,6 +226,7 @@ def test_layouts_of_common_systems(text, expected):
             "Test¦1/19/24¦2/19/24\nK¦4.1¦\nSecond series¦wk of 3/l9/24 (outside)¦wk of 4/l9/24 (outside)\nK¦5.1¦",
             "Potassium | 4.1 | 2024-01-19; Potassium | 5.1 ?",
         ),
+        ("Sodium: 138 mmol/L\nGastrin: 140 pg/mL", "Sodium | 138 | mmol/L; Gastrin | 140 | pg/mL ?"),
         ("Test¦Date¦Result\neGFR¦4/2024¦55", "eGFR | 55 ?"),
         ("Test¦Feb 13, 2025¦Jam 07, 2025\nK¦4.1¦3.9", "Potassium | 4.1 | 2025-02-13; Potassium | 3.9 | 2025-01-07 ?"),
         ("Lab\nBled 03/14/2024\nTest¦Result¦Ref Range\nK¦4.1¦3.5-5.1", "Potassium | 4.1 | 3.5-5.1 | 2024-03-14 ?"),

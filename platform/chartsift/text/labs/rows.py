@@ -172,8 +172,8 @@ def unknown_test(
     is_among_results = bool(header and specimen and has_reference) or (
         is_in_table and (follows_row or kinds & {"unit", "words"})
     )
-    is_next_row = follows_row and row.line.separator and (has_lab_unit or has_reference)
-    if not (is_among_results or is_next_row or (has_lab_unit and has_reference)):
+    is_next_row = follows_row and (has_lab_unit or (row.line.separator and has_reference))
+    if not (is_among_results or is_next_row or (has_lab_unit and (has_reference or header))):
         return None
     stated = specimen_in(words_of(label))
     return LabTest(label if stated else name_in(label, specimen), stated or specimen or BLOOD, UNKNOWN)

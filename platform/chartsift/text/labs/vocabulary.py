@@ -17,7 +17,7 @@ from chartsift.text.term_matcher import VocabularyEntry
 BLOOD, URINE = "blood", "urine"
 OTHER_TESTS = "Other"
 _SPECIMENS = {
-    BLOOD: "blood serum plasma ser plas serpl serplbld bld blda bldv bldc venous arterial capillary fingerstick",
+    BLOOD: "blood serum plasma ser plas serpl serplbld bld blda bldv bldc venous arterial art capillary fingerstick",
     URINE: "urine urinary ur urin ua urinalysis dipstick",
     "csf": "csf cerebrospinal spinal",
     "stool": "stool fecal faecal feces faeces",
@@ -29,7 +29,7 @@ _QUALIFIERS = """level levels lvl count ct cnt value result test random rand spo
     calculated cal est estimated poc poct istat whole quant qn qual ql screen in or of w with reflex rfx ckd epi mdrd
     2021 2009 nih ifcc ngsp dcct enzymatic westergren ultrasensitive 3rd 4th gen generation % relative percent pct rel
     estimation standardised standardized your se conc measurement assay 24h lab ia eia lcms ms bedside
-    glucometer nonfasting final good bad
+    glucometer nonfasting final good bad quantitative qualitative screening diagnostic
     mcnc scnc ccnc acnc ncnc mfr vfr nfr rto mrto srto ppp strip arvrat"""
 QUALIFIERS = frozenset(_QUALIFIERS.split())
 _ABSOLUTE = dict.fromkeys(("#", "abs", "absol"), "absolute")
@@ -38,7 +38,7 @@ _A_DAY = re.compile(r"\b24[- ]?h(?:(?:ou)?rs?)?\b")
 _MISREAD_A1C = re.compile(r"A[lI]c\b")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)(?:[)\]]|$)")
 _METHOD = re.compile(
-    r"\s(?:by|w/|with|using)\s.*|/100 .*|/1\.73.*|/bsa.*|/leuk\w*|/[hl]pf| in platelet poor plasma.*", re.IGNORECASE
+    r"\s(?:w/|(?:by|with|using)\s).*|/100 .*|/1\.73.*|/bsa.*|/leuk\w*|/[hl]pf| in platelet poor plasma.*", re.IGNORECASE
 )
 _CACHE_SIZE = 20_000
 _MIN_SHORTENED = 7
