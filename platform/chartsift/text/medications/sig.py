@@ -224,8 +224,8 @@ def read_sig(text: str, start: int, end: int, skipped: Iterable[Span] = ()) -> S
     is_unread = (not dose and _UNREAD_DOSE.match(directions)) or (
         dose and not frequency and _UNREAD_SIG.search(directions)
     )
-    is_unread = is_unread or _has_leftovers(directions, *parts[::2])
-    return Sig(dose, route, frequency, bool(has_others or is_taper or shifts or is_unread))
+    has_leftovers = _has_leftovers(directions, *parts[::2])
+    return Sig(dose, route, frequency, bool(has_others or is_taper or shifts or is_unread or has_leftovers))
 
 
 def _has_leftovers(text: str, dose: Mention | None, frequency: Mention | None) -> bool:
