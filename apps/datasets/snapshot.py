@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from django.db import connection, transaction
@@ -28,7 +29,7 @@ class FrozenFact(NamedTuple):
     is_uncertain: bool
     spans: list[dict[str, int]] | None
     model: str | None
-    is_doubtful: bool = False
+    is_doubtful: bool = False  # Rows that 0.3.0 froze end before it.
 
     @property
     def cache_key(self) -> tuple[Any, ...]:
@@ -137,7 +138,7 @@ def rows_after(dataset: Dataset, key: int, most: int = BATCH_ROWS, *, with_text:
         while characters < BATCH_CHARACTERS and (fetched := cursor.fetchmany(FETCH_ROWS)):
             facts = f"[{','.join(stored[0] or '[]' for stored in fetched)}]"
             for own, stored in zip(json.loads(facts), fetched, strict=True):
-                rows.append(row := SnapshotRow(list(map(FrozenFact._make, own)), *stored[1:]))
+                rows.append(row := SnapshotRow(list(starmap(FrozenFact, own)), *stored[1:]))
                 characters += len(row.text) + len(row.stored_answers or "") + len(row.stored_metadata or "")
             characters += len(facts)
     return rows
