@@ -104,6 +104,7 @@ def test_a_new_version_tags_only_what_changed(freeze, project, tagged, monkeypat
 def test_an_interrupted_redaction_resumes_to_the_same_draft(freeze, project, tagged, monkeypatch):
     for n in range(5):
         add_document(project, f"Report {n} by Zxqvor{'abcde'[n]} and Plughwick.")
+    helpers.drain()
     monkeypatch.setattr(table, "REDACTION_BATCH_ROWS", 2)
     monkeypatch.setattr(table, "SLICE_SECONDS", 0)
     url = freeze.start(columns=["text"])

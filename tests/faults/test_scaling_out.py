@@ -140,10 +140,18 @@ def test_a_bucket_that_is_busy_with_long_work_is_not_taken_for_one_that_hangs(s3
             self.wfile.write(f"<ListBucketResult>{more}</ListBucketResult>".encode())
 
     monkeypatch.setattr(storage_s3, "STALLED_SECONDS", 2)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as slow, ThreadPoolExecutor(storage_s3.MAX_CONCURRENT + 1) as pool:
+    threads = storage_s3.MAX_CONCURRENT + 1
+    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as slow, ThreadPoolExecutor(threads) as pool:
         threading.Thread(target=slow.serve_forever, daemon=True).start()
         store = storage_for(s3 | {"CHARTSIFT_S3_ENDPOINT": f"http://127.0.0.1:{slow.server_port}"})
-        calls = [pool.submit(store.listdir, "") for _ in range(storage_s3.MAX_CONCURRENT + 1)]
+        ready = threading.Barrier(threads)
+
+        def list_all():
+            assert store.connection  # Making a thread's client takes seconds on a busy machine.
+            ready.wait()
+            store.listdir("")
+
+        calls = [pool.submit(list_all) for _ in range(threads)]
         errors = [call.exception() for call in calls]
         slow.shutdown()
     assert not any(errors)
