@@ -118,15 +118,15 @@ def time_urgent(project, database, scratch, count):
         began = time.perf_counter()
         with path.open("rb") as file:
             project.post("uploads/", files={"file": file}, data={"mail": "false"})
-        while not any(path.stem in row["title"] for row in urgent_rows(project)):
+        while not any(path.stem in row["title"] for row in urgent_rows(project, number % 2)):
             time.sleep(0.2)
         waits.append(time.perf_counter() - began)
     harness.report(operation="urgent", **percentiles(waits), reports=count, during_backlog=backlog)
 
 
-def urgent_rows(project):
-    """The tray is oldest first, so page to its end."""
-    tray = project.get("inbox/").json()["trays"][0]
+def urgent_rows(project, rule):
+    """A rule's tray is oldest first, so page to its end."""
+    tray = project.get("inbox/").json()["trays"][rule]
     while tray["cursor"]:
         tray = project.get("inbox/", params={"tray": tray["key"], "cursor": tray["cursor"]}).json()["trays"][0]
     return tray["documents"]

@@ -57,6 +57,8 @@ class TimeSlice:
 class OnlineModel:
     """One scope's online learner, and the saved versions that are in use beside it."""
 
+    pauses_in_long_texts = True
+
     def __init__(self, scope: ModelScope, model: QuestionModel, spec: LearnerSpec) -> None:
         self.scope, self.model, self.spec = scope, model, spec
         self.learner: Learner | None = None

@@ -30,6 +30,7 @@ class SnapshotModel(OnlineModel):
     """Predicts as the online learner did when its snapshot was saved, and never trains."""
 
     revision = 0
+    pauses_in_long_texts = False  # A long text fills its worker's memory, which is then replaced and would start over.
 
     @property
     def is_impaired(self) -> bool:

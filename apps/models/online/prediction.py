@@ -81,7 +81,8 @@ class BatchScorer:
         if self.skips_long_texts:
             ids = [pk for pk in ids if self._texts.length(pk) < LONG_TEXT]
         scoring = TimeSlice()
-        may_pause = bool(timer and not self.forced and ids and self._texts.length(ids[0]) >= LONG_TEXT)
+        is_long = bool(ids) and self._texts.length(ids[0]) >= LONG_TEXT
+        may_pause = timer and is_long and not self.forced and self.models[0].pauses_in_long_texts
         done: list[OnlineModel] = []
         for online in self.models:
             if (excerpts := self._wanted(online, ids)) and (online.is_ready or online.serving_version()):
