@@ -12,8 +12,8 @@ from chartsift.apps.annotation.repeating_groups import LAB_RESULTS, READER_COLUM
 from chartsift.apps.models.items import subject_id_of
 from chartsift.ml.extraction.field import FieldSettings
 from chartsift.ml.extraction.repeating_groups import GroupExample
-from chartsift.ml.lab_results import CONFIDENCE, DOUBTFUL_CONFIDENCE, results_of
-from chartsift.ml.protocol import Candidate, Item, Prediction, Task, reading_model
+from chartsift.ml.lab_results import CONFIDENCE, results_of
+from chartsift.ml.protocol import DOUBTFUL_CONFIDENCE, Candidate, Item, Prediction, Task, reading_model
 from chartsift.parsers.observations import DELETED, Measurement
 from chartsift.parsers.report_versions import MergedReport, ReportVersion, compare
 from chartsift.sql import fetch_rows

@@ -13,11 +13,10 @@ from chartsift.apps.models.learners import RowsPrediction
 from chartsift.apps.models.scopes import ModelScope
 from chartsift.apps.models.training_examples import decode_row, encode_rows
 from chartsift.errors import UserError
-from chartsift.ml.protocol import Candidate, Example, Prediction
+from chartsift.ml.protocol import DOUBTFUL_CONFIDENCE, Candidate, Example, Prediction
 from chartsift.text.field_values import comparison_key
 
 NOT_STATED_CONFIDENCE = 0.5
-DOUBTFUL_CONFIDENCE = 0.5  # at most, for a value that OCR may have misread
 MAX_RUNNERS_UP = 4
 MAX_RAW_LENGTH = 200
 

@@ -79,10 +79,9 @@ class BatchScorer:
         count = self._count_within(timer) if timer else len(self.ids)
         ids = [pk for pk in self.ids[:count] if pk in self._subjects]
         if self.skips_long_texts:
-            ids = [pk for pk in ids if self._texts.length(pk) < LONG_TEXT]
+            ids = [pk for pk in ids if not self._is_long(pk)]
         scoring = TimeSlice()
-        is_long = bool(ids) and self._texts.length(ids[0]) >= LONG_TEXT
-        may_pause = timer and is_long and not self.forced and self.models[0].pauses_in_long_texts
+        may_pause = timer and ids and self._is_long(ids[0]) and not self.forced and self.models[0].pauses_in_long_texts
         done: list[OnlineModel] = []
         for online in self.models:
             if (excerpts := self._wanted(online, ids)) and (online.is_ready or online.serving_version()):
@@ -106,18 +105,21 @@ class BatchScorer:
         return count
 
     def long_texts(self) -> set[int]:
-        return {pk for pk in self.ids if self._texts.length(pk) >= LONG_TEXT}
+        return set(filter(self._is_long, self.ids))
+
+    def _is_long(self, pk: int) -> bool:
+        return self._texts.length(pk) >= LONG_TEXT
 
     def _count_within(self, timer: TimeSlice) -> int:
         ids = self.ids
         if not self.skips_long_texts:
-            ids = ids[: next((at or 1 for at, pk in enumerate(ids) if self._texts.length(pk) >= LONG_TEXT), None)]
+            ids = ids[: next((at or 1 for at, pk in enumerate(ids) if self._is_long(pk)), None)]
         wanted = {online: {one.subject_id for one in self._wanted(online, ids)} for online in self.models}
         seconds = characters = 0.0
         for at, pk in enumerate(ids):
-            length = self._texts.length(pk)
-            if self.skips_long_texts and length >= LONG_TEXT:
+            if self.skips_long_texts and self._is_long(pk):
                 continue
+            length = self._texts.length(pk)
             characters += length
             seconds += length * sum(online.seconds_a_character for online, some in wanted.items() if pk in some)
             if at and seconds > timer.seconds and characters > MIN_CHARACTERS:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
 
-from chartsift.ml.protocol import MAX_RUNNERS_UP, Candidate, Item, Prediction, Task, WordBox
+from chartsift.ml.protocol import DOUBTFUL_CONFIDENCE, MAX_RUNNERS_UP, Candidate, Item, Prediction, Task, WordBox
 from chartsift.parsers.observations import Measurement
 from chartsift.text.labs.reader import find_results
 from chartsift.text.labs.results import LabResult, as_measured
@@ -26,7 +26,7 @@ from chartsift.text.quantities import Quantity
 from chartsift.text.tokens import Mention
 
 # Rules have no probability of their own. These stand for a result without a doubt, and one with a doubt.
-CONFIDENCE, DOUBTFUL_CONFIDENCE = 0.95, 0.5
+CONFIDENCE = 0.95
 _ANSWERS_TO_TRUST = 5
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 

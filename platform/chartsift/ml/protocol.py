@@ -75,6 +75,9 @@ class Example:
     weight: float = 1.0
 
 
+DOUBTFUL_CONFIDENCE = 0.5  # at most, for a value that may have been misread
+
+
 @dataclass(frozen=True)
 class Candidate:
     value: str
