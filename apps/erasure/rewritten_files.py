@@ -20,7 +20,7 @@ from chartsift.apps.documents.ocr_jobs import ocr_client
 from chartsift.apps.erasure.attribution import DatabaseOwnerResolver
 from chartsift.apps.erasure.scope import ErasureScope
 from chartsift.apps.erasure.task_rewriter import rewrite_tasks
-from chartsift.apps.integrations.project_import import KIND as TASKS
+from chartsift.apps.integrations.labelling_tools.project_import import KIND as TASKS
 from chartsift.jobs.models import Job
 from chartsift.ocr.pages import UnreadableFileError
 from chartsift.parsers.erasure import KEPT, MENTIONS, REMOVED, UNATTRIBUTED, FileErasure

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from chartsift.apps.integrations.formats import task_of
+from chartsift.apps.integrations.labelling_tools.formats import task_of
 from chartsift.parsers.erasure import KEPT, REMOVED, UNATTRIBUTED, FileErasure, Owner, hash_of
 from chartsift.parsers.json_objects import read_as_written, row_of
 from chartsift.parsers.rows import BadRow, InputFile

@@ -14,7 +14,8 @@ class IntegrationsConfig(AppConfig):
         from chartsift.apps.documents import signals
         from chartsift.apps.documents.importing.import_job import IMPORTERS
         from chartsift.apps.documents.signals import import_hooks
-        from chartsift.apps.integrations import label_columns, project_import
+        from chartsift.apps.integrations import label_columns
+        from chartsift.apps.integrations.labelling_tools import project_import
         from chartsift.apps.integrations.redcap import records
         from chartsift.parsers import redcap
 
@@ -24,17 +25,7 @@ class IntegrationsConfig(AppConfig):
         subjects_added.connect(label_columns.import_pending_labels)
         signals.labels_arrived.connect(label_columns.import_pending_labels)
         import_hooks.label_questions = label_columns.questions_for_labels
-        _connect_inbound()
         _connect_outbound()
-
-
-def _connect_inbound() -> None:
-    from chartsift.apps.integrations.connections import KINDS, ConnectionKind
-    from chartsift.apps.integrations.inbound import feeds, hl7_messages
-    from chartsift.apps.integrations.models import Connection
-
-    KINDS[Connection.Kind.HL7] = ConnectionKind(hl7_messages.backlog, feeds.test)
-    KINDS[Connection.Kind.FHIR_PULL] = ConnectionKind(feeds.waiting_uploads, feeds.test)
 
 
 def _connect_outbound() -> None:
@@ -42,10 +33,9 @@ def _connect_outbound() -> None:
     from chartsift.apps.documents import signals
     from chartsift.apps.integrations import change_feed, outbox, periodic
     from chartsift.apps.integrations.alerts import emails, teamwork, warm_up
-    from chartsift.apps.integrations.connections import KINDS, ConnectionKind
     from chartsift.apps.integrations.delivery import destinations
-    from chartsift.apps.integrations.models import Connection, EventType
-    from chartsift.apps.integrations.webhooks import editing, messages
+    from chartsift.apps.integrations.models import EventType
+    from chartsift.apps.integrations.webhooks import editing
     from chartsift.apps.mailroom.outbound.deliveries import hooks
     from chartsift.apps.mailroom.signals import delivery_attempted, documents_filed
     from chartsift.apps.search.signals import documents_indexed
@@ -69,8 +59,3 @@ def _connect_outbound() -> None:
     restored.connect(emails.pause_all)
     hooks.send_fhir = lambda *arguments: resolve_name(f"{_FHIR_SENDER}:send")(*arguments)
     delivery_attempted.connect(destinations.record_attempt)
-    KINDS[Connection.Kind.FOLDER] = ConnectionKind(destinations.backlog, destinations.try_folder)
-    KINDS[Connection.Kind.FHIR_DELIVERY] = ConnectionKind(destinations.backlog, destinations.try_server)
-    KINDS[Connection.Kind.EMAIL] = ConnectionKind(emails.backlog)
-    KINDS[Connection.Kind.WEBHOOK] = ConnectionKind(messages.backlog, editing.send_test)
-    KINDS[Connection.Kind.CHANGE_FEED] = ConnectionKind(change_feed.backlog)

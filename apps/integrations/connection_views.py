@@ -1,5 +1,6 @@
 """The connections page and its API."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
@@ -18,18 +19,36 @@ from chartsift.accounts.access import ManagerView, project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.integrations import change_feed
-from chartsift.apps.integrations.alerts import emails, reading
+from chartsift.apps.integrations.alerts import emails
+from chartsift.apps.integrations.alerts.actions import escalation_of
 from chartsift.apps.integrations.alerts.raising import subscribers
-from chartsift.apps.integrations.connections import KINDS
 from chartsift.apps.integrations.delivery import destinations
 from chartsift.apps.integrations.inbound import feeds, hl7_messages
 from chartsift.apps.integrations.models import Alert, Connection
 from chartsift.apps.integrations.webhooks import editing
+from chartsift.apps.integrations.webhooks import messages as webhook_messages
 from chartsift.errors import ConflictError, UserError
 from chartsift.web.serializers import reply_of, serializer_for
 
 Kind = Connection.Kind
 SET_UP_ELSEWHERE = (Kind.EMAIL, Kind.FOLDER, Kind.FHIR_DELIVERY)
+BACKLOGS: dict[str, Callable[[Connection], int]] = {
+    Kind.HL7: hl7_messages.backlog,
+    Kind.FHIR_PULL: feeds.waiting_uploads,
+    Kind.EMAIL: emails.backlog,
+    Kind.WEBHOOK: webhook_messages.backlog,
+    Kind.FOLDER: destinations.backlog,
+    Kind.FHIR_DELIVERY: destinations.backlog,
+    Kind.CHANGE_FEED: change_feed.backlog,
+}
+# Each takes a few seconds at most, and returns what it found or raises `UserError`.
+TESTS: dict[str, Callable[[Connection], str]] = {
+    Kind.HL7: feeds.test,
+    Kind.FHIR_PULL: feeds.test,
+    Kind.WEBHOOK: editing.send_test,
+    Kind.FOLDER: destinations.try_folder,
+    Kind.FHIR_DELIVERY: destinations.try_server,
+}
 
 
 @dataclass(frozen=True)
@@ -66,8 +85,7 @@ def try_connection(member: Member, connection_id: int) -> str:
     if not _can_test(connection):
         raise ConflictError("This connection has no test.")
     audit.record(member, "connection.tested", connection)
-    test = KINDS[connection.kind].test
-    return test(connection) if test else emails.send_test(member)
+    return emails.send_test(member) if connection.kind == Kind.EMAIL else TESTS[connection.kind](connection)
 
 
 @transaction.atomic
@@ -101,7 +119,7 @@ def _connection_of(member: Member, connection_id: int) -> Connection:
 def _can_test(connection: Connection) -> bool:
     if connection.kind == Kind.EMAIL:
         return connection == emails.connection_of(connection.project_id)
-    return connection.kind in KINDS and bool(KINDS[connection.kind].test)
+    return connection.kind in TESTS
 
 
 def _status(connection: Connection) -> ConnectionStatus:
@@ -121,7 +139,7 @@ def _status(connection: Connection) -> ConnectionStatus:
         next((name for name, holds in states.items() if holds), "working"),
         connection.messages,
         connection.last_message_at,
-        KINDS[connection.kind].backlog(connection) if connection.kind in KINDS else 0,
+        BACKLOGS[connection.kind](connection),
         errors,
         _can_test(connection),
         connection.kind not in SET_UP_ELSEWHERE,
@@ -138,7 +156,7 @@ def connections_page(request: HttpRequest, member: Member) -> HttpResponse:
         "without_address": [
             one.user for one in subscribers(member.project_id, Alert.Kind.URGENT) if not one.user.email
         ],
-        "escalation": reading.escalation_of(member),
+        "escalation": escalation_of(member),
     }
     return render(request, "integrations/connections.html", context)
 

@@ -1,7 +1,5 @@
 """Records what each connection has done, and alerts the managers once when it fails or goes silent."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db import transaction
@@ -13,20 +11,6 @@ from chartsift.apps.integrations.alerts.raising import raise_alerts, subscribers
 from chartsift.apps.integrations.models import Alert, Connection
 
 KEPT_ERRORS = 10
-
-
-@dataclass(frozen=True)
-class ConnectionKind:
-    """What the connections page asks of each kind."""
-
-    backlog: Callable[[Connection], int]
-    """How many messages wait."""
-    test: Callable[[Connection], str] | None = None
-    """Tries the connection within a few seconds. Returns what it found, or raises `UserError`."""
-
-
-KINDS: dict[str, ConnectionKind] = {}
-"""Filled in `AppConfig.ready`."""
 
 
 def register(project_id: int, kind: str, address: str, *, silent_after: timedelta | None = None) -> Connection:

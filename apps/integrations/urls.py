@@ -1,13 +1,14 @@
 from django.urls import path
 
-from chartsift.apps.integrations import connection_views, feed_api, views
+from chartsift.apps.integrations import connection_views, feed_api
 from chartsift.apps.integrations.alerts import views as alerts
 from chartsift.apps.integrations.delivery import views as delivery
+from chartsift.apps.integrations.labelling_tools import views as labelling_tools
 from chartsift.apps.integrations.redcap import views as redcap
 from chartsift.apps.integrations.webhooks import views as webhooks
 
 pages = [
-    path("settings/other-tools/", views.interchange_page, name="interchange"),
+    path("settings/other-tools/", labelling_tools.interchange_page, name="interchange"),
     path("settings/other-tools/redcap/", redcap.redcap_page, name="redcap"),
     path("settings/connections/", connection_views.connections_page, name="connections"),
     path("settings/connections/<int:connection_id>/", connection_views.act_on_connection, name="connection"),
@@ -19,10 +20,10 @@ pages = [
     path("alerts/<int:alert_id>/", alerts.open_alert, name="alert"),
 ]
 api = [
-    path("interchange/", views.ImportProject.as_view(), name="import-project"),
+    path("interchange/", labelling_tools.ImportProject.as_view(), name="import-project"),
     path("interchange/redcap/", redcap.ImportRedcap.as_view(), name="import-redcap"),
-    path("interchange/label-studio/tasks/", views.LabelStudioTasks.as_view(), name="label-studio-tasks"),
-    path("interchange/label-studio/config/", views.LabelStudioConfig.as_view(), name="label-studio-config"),
+    path("interchange/label-studio/tasks/", labelling_tools.LabelStudioTasks.as_view(), name="label-studio-tasks"),
+    path("interchange/label-studio/config/", labelling_tools.LabelStudioConfig.as_view(), name="label-studio-config"),
     path("alerts/", alerts.AlertList.as_view(), name="alerts"),
     path("alerts/read/", alerts.MarkAlertsRead.as_view(), name="read-alerts"),
     path("alerts/preferences/", alerts.AlertPreferencesView.as_view(), name="alert-preferences"),

@@ -14,7 +14,7 @@ from chartsift.apps.annotation.models import Assignment, Question, Subject, Voca
 from chartsift.apps.charts.models import TriageRule
 from chartsift.apps.datasets.models import Dataset
 from chartsift.apps.documents.models import Document, Patient
-from chartsift.apps.integrations.alerts.reading import AUDIENCE, unread_count
+from chartsift.apps.integrations.alerts.actions import AUDIENCE, unread_count
 from chartsift.apps.mailroom.models import Fax
 
 

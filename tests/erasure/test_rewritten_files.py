@@ -21,7 +21,7 @@ from chartsift.apps.documents.ocr_jobs import ocr_client
 from chartsift.apps.documents.patients import move_document
 from chartsift.apps.documents.stored_files import save_file
 from chartsift.apps.erasure import actions
-from chartsift.apps.integrations.project_import import receive_project
+from chartsift.apps.integrations.labelling_tools.project_import import receive_project
 from chartsift.jobs.worker import drain
 from tests.documents.sample_files import oru, pdf, scan, table, zipped
 from tests.erasure.traces import traces_of, unpacked

@@ -17,7 +17,7 @@ from chartsift.apps.charts.triage.rules import save_rule
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patients import move_document
 from chartsift.apps.integrations import periodic
-from chartsift.apps.integrations.alerts import emails, reading, urgent
+from chartsift.apps.integrations.alerts import actions, emails, urgent
 from chartsift.apps.integrations.models import Alert, Connection, OutboxEvent, UrgentDocument
 from chartsift.apps.integrations.relay import relay
 from chartsift.apps.search.index.indexing import queue_documents
@@ -45,7 +45,7 @@ def mailbox(monkeypatch):
 
 @pytest.fixture
 def rule(manager):
-    reading.save_preferences(manager, email="", kinds=["failed"])
+    actions.save_preferences(manager, email="", kinds=["failed"])
     return save_rule(manager, name="Collapsed lung", query="pneumothorax", action="urgent", overdue_hours=4)
 
 
@@ -270,7 +270,7 @@ def test_a_restored_copy_sends_no_mail_until_a_manager_resumes_it(
 
 
 def test_an_upgrade_alerts_nobody_of_what_was_urgent_already(project, rule, manager, clinician):
-    reading.save_escalation(manager, username="manager", minutes=1)
+    actions.save_escalation(manager, username="manager", minutes=1)
     urgent_before, calm = add_document(project, "A pneumothorax."), add_document(project, "An effusion.")
     drain()
     execute(import_module("chartsift.apps.integrations.migrations.0005_earlier_urgent_documents").RECORD_AS_ALERTED)

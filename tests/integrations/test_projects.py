@@ -12,8 +12,8 @@ from chartsift.apps.annotation.models import Answer
 from chartsift.apps.annotation.validation import InputValue
 from chartsift.apps.documents.models import Document, Upload
 from chartsift.apps.documents.text import ReadingSpan, texts_of
-from chartsift.apps.integrations.formats import task_of
-from chartsift.apps.integrations.imported_task import ImportedTask
+from chartsift.apps.integrations.labelling_tools.formats import task_of
+from chartsift.apps.integrations.labelling_tools.imported_task import ImportedTask
 from chartsift.jobs.worker import drain
 from chartsift.parsers.rows import BadRow
 from testing.factories import add_document, add_question, answer, set_labelling

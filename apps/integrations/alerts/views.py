@@ -13,7 +13,7 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ManagerView, ProjectView, project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.integrations.alerts import reading
+from chartsift.apps.integrations.alerts import actions
 from chartsift.apps.integrations.models import Alert
 from chartsift.configuration import setting
 from chartsift.web.concurrency import EditForm, EditSerializer, one_save_at_a_time
@@ -21,7 +21,7 @@ from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, parse_int
 from chartsift.web.serializers import id_field, reply_of
 
-MINUTES: dict[str, Any] = {"min_value": 1, "max_value": reading.MAX_ESCALATION_MINUTES}
+MINUTES: dict[str, Any] = {"min_value": 1, "max_value": actions.MAX_ESCALATION_MINUTES}
 
 
 class PreferencesForm(forms.Form):
@@ -44,40 +44,40 @@ class EscalationForm(EditForm):
     minutes = forms.IntegerField(label="Minutes without a sign-off", help_text="From the first alert.", **MINUTES)
 
 
-@project_page(*reading.AUDIENCE)
+@project_page(*actions.AUDIENCE)
 def alerts_page(request: HttpRequest, member: Member) -> HttpResponse:
     if up_to := parse_int(request.POST.get("read")):
-        reading.mark_read(member, up_to=up_to)
+        actions.mark_read(member, up_to=up_to)
         return redirect(request.path)
-    form = PreferencesForm(posted(request), initial=reading.preferences(member))
-    form.fields["kinds"].choices = [(one, Alert.Kind(one).label) for one in reading.optional_kinds(member)]  # type: ignore[attr-defined]
+    form = PreferencesForm(posted(request), initial=actions.preferences(member))
+    form.fields["kinds"].choices = [(one, Alert.Kind(one).label) for one in actions.optional_kinds(member)]  # type: ignore[attr-defined]
     if not member.may(Right.BROWSE):
         del form.fields["only_my_patients"]
     if form.is_valid():
-        reading.save_preferences(member, **form.cleaned_data)
+        actions.save_preferences(member, **form.cleaned_data)
         messages.success(request, "Saved.")
         return redirect(request.path)
-    page = newest_first(request, reading.alerts_of(member).select_related("document__patient", "connection"))
-    reading.record_shown(member, page.rows)
+    page = newest_first(request, actions.alerts_of(member).select_related("document__patient", "connection"))
+    actions.record_shown(member, page.rows)
     context = {"page": page, "form": form, "has_email": bool(setting("CHARTSIFT_SMTP_URL"))}
     return render(request, "integrations/alerts.html", context)
 
 
-@project_page(*reading.AUDIENCE)
+@project_page(*actions.AUDIENCE)
 @require_safe
 def open_alert(request: HttpRequest, member: Member, alert_id: int) -> HttpResponse:
-    return redirect(reading.open_alert(member, alert_id))
+    return redirect(actions.open_alert(member, alert_id))
 
 
 @project_page(Right.MANAGE)
 @one_save_at_a_time
 def escalation_page(request: HttpRequest, member: Member) -> HttpResponse:
-    form = EscalationForm(posted(request), initial=reading.escalation_of(member))
-    names = [one.user.username for one in reading.possible_second_people(member.project_id)]
+    form = EscalationForm(posted(request), initial=actions.escalation_of(member))
+    names = [one.user.username for one in actions.possible_second_people(member.project_id)]
     form.fields["username"].choices = {"": "Nobody", **{name: name for name in names}}  # type: ignore[attr-defined]
     if form.is_valid():
         with errors_on(form):
-            reading.save_escalation(member, **form.cleaned_data)
+            actions.save_escalation(member, **form.cleaned_data)
             messages.success(request, "Saved.")
             return redirect("connections", member.project.slug)
     return render(request, "integrations/escalation.html", {"form": form})
@@ -107,7 +107,7 @@ class EscalationSerializer(EditSerializer):
 
 
 class OwnAlertsView(ProjectView):
-    rights = reading.AUDIENCE
+    rights = actions.AUDIENCE
 
 
 class AlertList(OwnAlertsView):
@@ -116,8 +116,8 @@ class AlertList(OwnAlertsView):
     @extend_schema(responses=AlertSerializer(many=True))
     def get(self, request: Request) -> Response:
         """Your alerts, oldest first."""
-        shown: Any = self.paginate_queryset(reading.alerts_of(self.member))
-        reading.record_shown(self.member, shown)
+        shown: Any = self.paginate_queryset(actions.alerts_of(self.member))
+        actions.record_shown(self.member, shown)
         return self.get_paginated_response(list(AlertSerializer(shown, many=True).data))
 
 
@@ -125,7 +125,7 @@ class MarkAlertsRead(OwnAlertsView):
     @extend_schema(request=ReadAlertsSerializer, responses=reply_of("MarkedAlerts", marked=int))
     def post(self, request: Request) -> Response:
         """Mark your alerts as read."""
-        return Response({"marked": reading.mark_read(self.member, **self.validated_body(ReadAlertsSerializer))})
+        return Response({"marked": actions.mark_read(self.member, **self.validated_body(ReadAlertsSerializer))})
 
 
 class AlertPreferencesView(OwnAlertsView):
@@ -133,11 +133,11 @@ class AlertPreferencesView(OwnAlertsView):
 
     def get(self, request: Request) -> Response:
         """Which alerts you get, and where."""
-        return self.respond(reading.preferences(self.member))
+        return self.respond(actions.preferences(self.member))
 
     def patch(self, request: Request) -> Response:
         """Choose which alerts you get, and where."""
-        reading.save_preferences(self.member, **reading.preferences(self.member) | self.validated_body(partial=True))
+        actions.save_preferences(self.member, **actions.preferences(self.member) | self.validated_body(partial=True))
         return self.get(request)
 
 
@@ -146,10 +146,10 @@ class EscalationView(ManagerView):
 
     def get(self, request: Request) -> Response:
         """Who is told when an urgent document waits too long for its sign-off."""
-        return self.respond(reading.escalation_of(self.member))
+        return self.respond(actions.escalation_of(self.member))
 
     @one_save_at_a_time
     def put(self, request: Request) -> Response:
         """Choose the second person, and how long to wait."""
-        reading.save_escalation(self.member, **self.validated_body(instance=reading.escalation_of(self.member)))
+        actions.save_escalation(self.member, **self.validated_body(instance=actions.escalation_of(self.member)))
         return self.get(request)

@@ -7,7 +7,7 @@ from chartsift.apps.annotation.labelling import assignments
 from chartsift.apps.annotation.models import Assignment, Fact, Term
 from chartsift.apps.annotation.vocabularies import editing
 from chartsift.apps.annotation.vocabularies.storage import imported_terms, plain_terms, withheld_values
-from chartsift.apps.integrations.label_studio_export import tasks_json
+from chartsift.apps.integrations.labelling_tools.label_studio_export import tasks_json
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from chartsift.web.paging import PAGE_SIZE

@@ -5,8 +5,8 @@ from itertools import compress
 from typing import Any
 
 from chartsift.apps.annotation.models import Kind
-from chartsift.apps.integrations import offsets
-from chartsift.apps.integrations.imported_task import ImportedTask, ImportedValue, sanitise
+from chartsift.apps.integrations.labelling_tools import offsets
+from chartsift.apps.integrations.labelling_tools.imported_task import ImportedTask, ImportedValue, sanitise
 from chartsift.errors import UserError
 
 LABELS = ("label", "labels", "cats", "entities")

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from chartsift.apps.annotation.models import Kind
-from chartsift.apps.integrations import offsets
+from chartsift.apps.integrations.labelling_tools import offsets
 from chartsift.text.folding import replace_unstorable
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from chartsift.apps.integrations.imported_task import ImportedTask, sanitise
+from chartsift.apps.integrations.labelling_tools.imported_task import ImportedTask, sanitise
 
 LEFT_OUT = {"E": "events", "R": "relations", "*": "relations", "A": "attributes", "M": "attributes"}
 LEFT_OUT |= {"N": "normalisations", "#": "notes"}

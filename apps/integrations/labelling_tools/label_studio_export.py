@@ -19,7 +19,7 @@ from chartsift.apps.annotation.form import Form, form_of
 from chartsift.apps.annotation.models import Answer, Level, Question
 from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.text import JoinedText, texts_of
-from chartsift.apps.integrations.label_studio import OUR_RATERS, OUR_REGIONS, OUR_RESULT_ID
+from chartsift.apps.integrations.labelling_tools.label_studio import OUR_RATERS, OUR_REGIONS, OUR_RESULT_ID
 from chartsift.compiled_queries import among, compiled
 
 BATCH_SIZE = 500

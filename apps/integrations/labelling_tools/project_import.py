@@ -24,8 +24,8 @@ from chartsift.apps.documents.importing.import_job import import_items
 from chartsift.apps.documents.importing.uploads import receive
 from chartsift.apps.documents.models import Problem, Upload
 from chartsift.apps.documents.text import JoinedText, texts_of
-from chartsift.apps.integrations.formats import read_tasks
-from chartsift.apps.integrations.imported_task import ImportedTask, ImportedValue
+from chartsift.apps.integrations.labelling_tools.formats import read_tasks
+from chartsift.apps.integrations.labelling_tools.imported_task import ImportedTask, ImportedValue
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job
 from chartsift.parsers.questions import OPTION, parse_definition

@@ -12,8 +12,8 @@ from rest_framework.response import Response
 from chartsift.accounts.access import ManagerView, project_page
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.integrations import label_studio_export
-from chartsift.apps.integrations.project_import import receive_project
+from chartsift.apps.integrations.labelling_tools import label_studio_export
+from chartsift.apps.integrations.labelling_tools.project_import import receive_project
 
 
 @project_page(Right.MANAGE)

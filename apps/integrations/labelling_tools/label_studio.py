@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from chartsift.apps.annotation.models import Kind
-from chartsift.apps.integrations.imported_task import ImportedTask, ImportedValue, sanitise
+from chartsift.apps.integrations.labelling_tools.imported_task import ImportedTask, ImportedValue, sanitise
 from chartsift.errors import UserError
 
 NO_TEXT = "(The export holds no text for this task.)"

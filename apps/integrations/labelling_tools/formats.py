@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from chartsift.apps.integrations import brat, doccano, label_studio
-from chartsift.apps.integrations.imported_task import ImportedTask
+from chartsift.apps.integrations.labelling_tools import brat, doccano, label_studio
+from chartsift.apps.integrations.labelling_tools.imported_task import ImportedTask
 from chartsift.errors import UserError
 from chartsift.parsers import archives
 from chartsift.parsers.decoding import decode

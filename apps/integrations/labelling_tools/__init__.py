@@ -1,0 +1,1 @@
+"""Imports projects from Label Studio, doccano and brat, and exports one to Label Studio."""
