@@ -57,6 +57,23 @@ def test_an_item_of_a_list(item, expected):
 
 
 @pytest.mark.parametrize(
+    ("dose", "counts"),
+    [
+        ("7.5", ["1 1/2", "1½", "1-1/2", "1 & 1/2", "1,5", "one and a half", "one and one-half"]),
+        ("2.5", ["1/2", ".5", "one-half", "half of a", "1/2 of a"]),
+        ("1.25", ["1/4", "¼", "a quarter"]),
+        ("3.75", ["3/4", "three quarters of a"]),
+        ("40", ["8", "eight"]),
+        ("2.5-5", ["1/2-1", "half to one"]),
+        ("5-7.5", ["1 to 1 1/2"]),
+    ],
+)
+def test_the_strength_is_multiplied_by_the_count_of_tablets(dose, counts):
+    for count in counts:
+        assert read(f"Take warfarin 5 mg, {count} tablets daily") == [f"Warfarin | {dose} mg | daily | taking"], count
+
+
+@pytest.mark.parametrize(
     ("text", "expected"),
     [
         (
@@ -161,6 +178,11 @@ def test_status(text, expected):
         ("Medication¦Sig\nturmeric¦Take daily", "Turmeric | daily"),
         ("Atorvastatin.20 mg ghs", "Atorvastatin | 20 mg | at bedtime"),
         ("Lasix 20 mg QUS", "Furosemide | 20 mg"),
+        ("Lasix 20 mg 1-2 times daily", "Furosemide | 20 mg | twice daily"),
+        ("Adalimumab 40 mg bi-weekly", "Adalimumab | 40 mg | weekly"),
+        ("Warfarin 5 mg daily on weekdays", "Warfarin | 5 mg | daily"),
+        ("Warfarin 6 mg take 1/3 tablet daily", "Warfarin | 6 mg | daily"),
+        ("Warfarin 5 1/2 tab daily", "Warfarin | 0.5 tablet | daily"),
     ],
 )
 def test_what_is_unknown_misread_or_only_partly_held_is_in_doubt(item, expected):

@@ -92,7 +92,7 @@ _PLURAL = re.compile(r"(?i)\b(?:were|are|have|both)\b")
 _NEXT_CLAUSE = re.compile(
     r";|, (?!take|every|then|inject|inhale)(?=[A-Za-z]{4,} \d)|,?\s(?:and|but|with|so|while|because|although)"
     r"\s(?![\d.]+ ?(?:mg|mcg|units)\s(?:in|at|every|each|q|on|with)|meals"
-    r"|food|break|dinner|supper|the\seven|at\s|in\sthe|(?:in|de)creas|reduc|as\s)"
+    r"|food|break|dinner|supper|the\seven|at\s|in\sthe|(?:in|de)creas|reduc|as\s|(?:a|one)[- ]half|1/2|½)"
 )
 _SIG_BEFORE = re.compile(
     r"(?i)(?:[\d.,]+ ?(?:mg|mcg|g|units?)\s(?:of\s)?)?"

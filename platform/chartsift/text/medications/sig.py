@@ -105,15 +105,21 @@ _AMOUNT = re.compile(
     r"|day|d)\b)?",
     re.IGNORECASE,
 )
-_HOW_MANY = r"1/2|½|(?:one[- ])?half(?:\sa)?|\d(?:\.\d+)?|one|two|three|four|i{1,3}"
+_WHOLE = r"\d|one|two|three|four|five|six|seven|eight|nine|ten"
+_FRACTION = r"1/[24]|3/4|[¼½¾]"
+_PART = rf"{_FRACTION}|(?:(?:a|one)[- ])?(?:half|quarter)|three[- ]quarters?"
+# A number directly after the drug's name is its strength, as in "Warfarin 5 1/2 tab".
+_AND = rf"[- ]?(?:and|&|\+)[- ]?|(?<=\d)(?<!^\s\d)[- ]?(?={_FRACTION})"
+_HOW_MANY = rf"(?:(?:{_WHOLE})(?:{_AND}))?(?:{_PART})(?:\s(?:of\s)?a|\sof)?|\d?\.\d+|\d,5|{_WHOLE}|i{{1,3}}"
+_WITH_PART = re.compile(rf"(?:(?P<whole>{_WHOLE})(?:{_AND}))?(?P<part>{_PART})")
 _PIECES = re.compile(
-    rf"(?<![\w./#])(?P<count>{_HOW_MANY})(?:\s?(?:-|to|or)\s?(?P<upto>{_HOW_MANY}))?(?:\s\(\w+\))?\s?"
+    rf"(?<![\w./#])(?P<count>{_HOW_MANY})(?:\s?(?:-|to|or)\s?(?P<upto>{_HOW_MANY}))?(?:\s\(\w+\))?(?:\s?|(?<=1/2|alf)-)"
     r"(?:(?P<solid>tab|cap|pill|softgel|(?-i:[TC]S?)(?=\sPO))(?:let|sule)?|(?P<other>puff|spray|drop|gtt|patch"
     r"|inhalation|packet|sachet))(?:e?s)?\b"
     rf"|(?<=take\s)(?P<bare>{_HOW_MANY})(?=\s(?:\(\d|(?:po|by|daily|twice|once|three|four|every|each|in|at|with|mane"
     rf"|nocte)\b))|(?:\b(?=(?:{_HOW_MANY})\sto\sbe)|(?<=[\t,:;])|(?<=[,:;]\s)"
-    rf"|(?<=mg\s))(?P<taken>{_HOW_MANY})(?:-(?P<most>\d))?(?=\sto\sbe\staken|\x20(?:po|in\sthe|at|every|once|twice"
-    r"|three|four|daily|mane|nocte|bd|tds)\b)",
+    rf"|(?<=mg\s))(?![13]/4\sat)(?P<taken>{_HOW_MANY})(?:-(?P<most>\d))?"
+    r"(?=\sto\sbe\staken|\x20(?:po|in\sthe|at|every|once|twice|three|four|daily|mane|nocte|bd|tds)\b)",
     re.IGNORECASE,
 )
 _BARE_NUMBER = re.compile(
@@ -188,6 +194,14 @@ _BARE_POINT = re.compile(r"(?<!\d)\.\d+ ?(?i:mg|mcg|g|units?)\b")
 _RESULT_UNIT = re.compile(r"(?i)ml/min|%(?! [a-z])")
 _DAILY = re.compile(r"(?i)\b(?:once )?daily\b")
 _LONE_NUMBER = re.compile(r"(?<![\w./#:-])(?!1\s)(?:\d{1,3}(?:\.\d+|-\d)?|(?i:two|three|half))(?![\w/:%-])")
+_UNREAD_COUNT = re.compile(
+    r"(?i)(?<![\w./])(?:1/\d|2/3|[⅓⅔]|thirds?|eleven|twelve|[a-z]+teen)\s(?:of\s)?(?:a\s)?(?:tab|cap|pill)"
+)
+# Each holds the words of a frequency that it doesn't mean. "Biweekly" has two meanings.
+_UNREAD_RATE = re.compile(
+    r"(?i)\b(?:\d ?[-–] ?\d ?(?:times|x ?(?:a |per |/ ?)?(?:da|week))|days (?:a|per|each) week|week(?:day|end)s"
+    r"|(?:bi|tri|semi|half)[- ]?(?:weekly|monthly|annually|yearly))"
+)
 _NO_SIG = re.compile(r"(?i)\b\d+[- ]?(?:hr|hours?|days?|weeks?|months?)\b|\(\d+\)|\b(?:qty|quantity)\W*\d+")
 
 
@@ -230,7 +244,7 @@ def read_sig(text: str, start: int, end: int, skipped: Iterable[Span] = ()) -> S
         dose and not frequency and _UNREAD_SIG.search(directions)
     )
     has_leftovers = _has_leftovers(directions, *parts[::2])
-    has_leftovers |= bool(dose and _BARE_POINT.search(directions))
+    has_leftovers |= bool((dose and _BARE_POINT.search(directions)) or _UNREAD_RATE.search(directions))
     return Sig(dose, route, frequency, bool(has_others or is_taper or shifts or is_unread or has_leftovers))
 
 
@@ -243,6 +257,7 @@ def _has_leftovers(text: str, dose: Mention | None, frequency: Mention | None) -
     return bool(
         ((dose or frequency) and _TIMING.search(text))
         or _LONE_NUMBER.search(text, 0, frequency.start if frequency else 6)
+        or _UNREAD_COUNT.search(text)
     )
 
 
@@ -302,8 +317,17 @@ def _frequency(text: str) -> Mention | None:
 
 def _count(written: str) -> Decimal:
     written = written.lower()
-    written = written if written.strip("i") else str(len(written))
-    return Decimal("0.5") if re.search("half|/|½", written) else Decimal(NUMBER_WORDS.get(written, written))
+    if found := _WITH_PART.match(written):
+        quarters = 2 if re.search("half|1/2|½", found["part"]) else 3 if re.match("three|3|¾", found["part"]) else 1
+        return _count(found["whole"] or "0") + Decimal(quarters) / 4
+    if not written.strip("i"):
+        return Decimal(len(written))
+    return Decimal(NUMBER_WORDS.get(written, written.replace(",", ".")))
+
+
+def _counts(pieces: re.Match[str]) -> list[Decimal]:
+    """One count, or both ends of a range."""
+    return [_count(one) for one in pieces.group("count", "bare", "taken", "upto", "most") if one]
 
 
 def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
@@ -331,14 +355,8 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
     last = (text + "\t").index("\t", frequency.end if frequency else len(text))
     pieces = _PIECES.search(text, 0, last)
     if pieces:
-        has_others |= (
-            len({_count(one["count"] or one["bare"] or one["taken"]) for one in _PIECES.finditer(text, 0, last)}) > 1
-        )
-        counts = [
-            _count(one)
-            for one in (pieces["count"] or pieces["bare"] or pieces["taken"], pieces["upto"] or pieces["most"])
-            if one
-        ]
+        has_others |= len({_counts(one)[0] for one in _PIECES.finditer(text, 0, last)}) > 1
+        counts = _counts(pieces)
         # "1000 mg = 2 tablets" and "1000 mg (2 tablets)" state the total first.
         is_restated = amount and text[amount.end() : pieces.start()].strip() in ("=", "(")
         is_total = amount and ((amount.start() > pieces.start() and len(amounts) > 1) or is_restated)
@@ -349,9 +367,8 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
             number, _, unit = _amount(amount).partition(" ")
             if not is_single:
                 return Mention(f"{'-'.join(map(plain_decimal, counts))} x {number} {unit}", *span), has_others
-            return Mention(
-                f"{'-'.join(plain_decimal(one * Decimal(number)) for one in counts)} {unit}", *span
-            ), has_others
+            totals = "-".join(plain_decimal(one * Decimal(number)) for one in counts)
+            return Mention(f"{totals} {unit}", *span), has_others
         if not amount or (form in ("puff", "spray", "drop", "inhalation") and not is_total):
             form = form or ("capsule" if (pieces["solid"] or "").lower() == "cap" else "tablet")
             plural = ("es" if form == "patch" else "s") * (counts[-1] > 1)
@@ -359,16 +376,12 @@ def _dose(text: str, frequency: Mention | None) -> tuple[Mention | None, bool]:
     if amount := amount or next(iter(found), None):
         return Mention(_amount(amount), *amount.span()), has_others
     bare = _BARE_NUMBER.match(text)
-    if bare and bare["last"] is not None and "\n" not in bare[0]:
-        return Mention(bare["number"], *bare.span("number")), False
-    if (
-        bare
-        and frequency
-        and frequency.start >= bare.end()
-        and not _ROUTES[0].sub("", text[bare.end() : frequency.start]).strip()
-    ):
-        return Mention(bare["number"], *bare.span("number")), False
-    return None, False
+    if not bare:
+        return None, False
+    ends_item = bare["last"] is not None and "\n" not in bare[0]
+    between = text[bare.end() : frequency.start] if frequency and frequency.start >= bare.end() else None
+    precedes_frequency = between is not None and not _ROUTES[0].sub("", between).strip()
+    return Mention(bare["number"], *bare.span("number")) if ends_item or precedes_frequency else None, False
 
 
 def _amount(found: re.Match[str]) -> str:
