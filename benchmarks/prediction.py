@@ -133,14 +133,18 @@ def urgent_rows(project, rule):
     return tray["documents"]
 
 
+def accepted(item):
+    """The answers of an annotator who agrees with every suggestion."""
+    values = {key: [one["value"] for one in found["values"]] for key, found in item["suggestions"].items()}
+    return {key: values[key][0] if values.get(key) else {"status": "not_stated"} for key in item["questions"]}
+
+
 def time_answers(project, database, count):
-    keys = [question["key"] for question in project.get("questions/").json()["questions"]]
-    answers = {key: {"status": "not_stated"} for key in keys} | {"type": "Letter"}
     item = project.post("queue/next/", json={}).json()["next"]
     held, waits = project.post("queue/next/", json={"holding": [item["id"]]}).json()["next"], []
     for _ in range(count):
         began = time.perf_counter()
-        sent = {"version": item["version"], "answers": answers, "want_next": True, "holding": [held["id"]]}
+        sent = {"version": item["version"], "answers": accepted(item), "want_next": True, "holding": [held["id"]]}
         reply = project.post(f"assignments/{item['id']}/answers/", json=sent)
         wait(database, "('models.learn')", pause=0.02)
         waits.append(time.perf_counter() - began)

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from django.db.models import QuerySet
+from django.db.models import IntegerField, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Cast, Substr
 
-from chartsift.apps.documents.models import Page
+from chartsift.apps.documents.models import Document, Page
 from chartsift.compiled_queries import among, compiled
 from chartsift.ocr.pages import is_doubtful
 
@@ -71,11 +72,30 @@ class JoinedText:
 
 def texts_of(document_ids: Iterable[int]) -> dict[int, JoinedText]:
     """The newest readings of these documents, in one query."""
-    pages: dict[int, list[PageText]] = defaultdict(list)
     wanted = list(document_ids)
-    for row in _pages(wanted):
+    return _by_document(wanted, _pages(wanted))
+
+
+def openings_of(document_ids: Iterable[int], length: int) -> dict[int, JoinedText]:
+    """The first characters of each document's first page with text, however long the document is."""
+    wanted = list(document_ids)
+    return _by_document(wanted, _openings(wanted, length))
+
+
+def _by_document(document_ids: list[int], rows: list[tuple[Any, ...]]) -> dict[int, JoinedText]:
+    pages: dict[int, list[PageText]] = defaultdict(list)
+    for row in rows:
         pages[row[0]].append(PageText(*row[1:]))
-    return {document_id: JoinedText(pages[document_id]) for document_id in wanted}
+    return {document_id: JoinedText(pages[document_id]) for document_id in document_ids}
+
+
+@compiled
+def _openings(document_ids: list[int], length: int) -> QuerySet[Page, tuple[Any, ...]]:
+    # Unlike left(), substr() does not unpack the whole of a long text.
+    pages = Page.objects.annotate(opening=Substr("reading__text", 1, Cast(length, IntegerField())))  # type: ignore[arg-type]
+    first = pages.filter(document=OuterRef("pk"), opening__regex=r"\S").order_by("number").values("pk")[:1]
+    chosen = Document.objects.filter(among("pk", document_ids)).values_list(Subquery(first))
+    return pages.filter(pk__in=chosen).values_list("document", "pk", "number", "reading", "opening")
 
 
 @compiled

@@ -13,7 +13,8 @@ from chartsift.sql import execute, fetch_column
 
 # Workers share out the backlog by advisory locks on blocks of ids, which end with a worker that dies.
 # Triage has locks of its own, or an urgent report would wait for a worker that is scoring a long text next to it.
-_BLOCK = "21 + %s::int, (id / 16)::int"
+_LOCK_CLASS, _TRIAGE_LOCK_CLASS = 21, 22
+_BLOCK = "%s::int, (id / 16)::int"
 _CLAIM = f"SELECT id FROM ({{}} OFFSET 0) outdated WHERE pg_try_advisory_lock({_BLOCK}) LIMIT %s"
 _RELEASE = f"SELECT pg_advisory_unlock({_BLOCK}) FROM unnest(%s::bigint[]) id"
 
@@ -41,15 +42,15 @@ class Backlog:
     @contextmanager
     def claim(self, count: int, without: Collection[int] = ()) -> Iterator[list[int]]:
         """The next subjects that no other worker is scoring."""
-        ids = []
+        ids, lock_class = [], _TRIAGE_LOCK_CLASS if self.is_triage else _LOCK_CLASS
         if self.revision:
             query, values = self.subjects().exclude(pk__in=without).values("id").query.sql_with_params()
-            ids = fetch_column(_CLAIM.format(query), [*values, self.is_triage, count])
+            ids = fetch_column(_CLAIM.format(query), [*values, lock_class, count])
         try:
             yield ids
         finally:
             if ids:
-                execute(_RELEASE, [self.is_triage, ids])
+                execute(_RELEASE, [lock_class, ids])
 
 
 def is_outdated(model: QuestionModel, scored_revision: int, triage_revision: int) -> bool:

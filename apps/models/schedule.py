@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+from django.db.models import QuerySet
 from django.db.models.functions import Least, Now
 from django.utils import timezone
 
@@ -12,6 +13,7 @@ from chartsift.apps.annotation.facts import lock_subjects
 from chartsift.apps.annotation.form import form_of
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.documents.signals import FEW_DOCUMENTS
+from chartsift.compiled_queries import compiled
 from chartsift.jobs.models import Job, State
 from chartsift.jobs.queue import Priority, enqueue
 
@@ -45,8 +47,9 @@ MAX_EVALUATION_DELAY = timedelta(minutes=5)
 
 
 def enqueue_job(kind: str, project_id: int, *, delay: float = 0, **payload: Any) -> Job | None:
-    # Calls may go on for days, so one question's do not hold up another's.
-    key = f"{kind}:{project_id}:{min(payload.values())}" if kind in LLM_JOBS else f"{kind}:{project_id}"
+    key = f"{kind}:{project_id}"
+    if kind in LLM_JOBS:  # Calls may go on for days, so one question's do not hold up another's.
+        key += f":{payload['model' if kind == LLM_TRY else 'training']}"
     return enqueue(kind, project_id=project_id, key=key, payload=payload, priority=PRIORITIES[kind], delay=delay)
 
 
@@ -103,6 +106,17 @@ def wait_for_reply(job: Job) -> None:
     age = (timezone.now() - job.created_at).total_seconds()
     if 0 <= age < REPLY_SECONDS:
         time.sleep(REPLY_SECONDS - age)
+
+
+def has_answers_since(job: Job) -> bool:
+    """Whether learning was queued after this job was claimed. One that waited before could not be claimed."""
+    return bool(_learning_queued_since(job.claimed_at))
+
+
+@compiled
+def _learning_queued_since(moment: datetime | None) -> QuerySet[Job, int]:
+    waiting = Job.objects.filter(cluster="learn", state=State.WAITING, priority=PRIORITIES[LEARN], kind=LEARN)
+    return waiting.filter(created_at__gt=moment).values_list("pk", flat=True)[:1]
 
 
 def boost_overdue_job() -> None:

@@ -174,7 +174,14 @@ def count_unsearched(
 
 @compiled
 def _with_patients(project_id: int, document_ids: Sequence[int]) -> QuerySet[Document]:
-    return Document.objects.filter(among("pk", document_ids), project=project_id).select_related("patient")
+    documents = Document.objects.filter(among("pk", document_ids), project=project_id).select_related("patient")
+    unshown = (
+        "header_identifiers",
+        "normalised_metadata",
+        "patient__normalised_attributes",
+        "patient__details_history",
+    )
+    return documents.defer(*unshown)
 
 
 def _supporting_documents(search: Search) -> QuerySet[Document]:
@@ -196,7 +203,7 @@ def _page(search: Search, found: QuerySet[Any], before: int | None, size: int, o
 
 
 def _page_of_all(project_id: int, before: int | None) -> _Page:
-    """The plain list is opened most often, and its query never changes."""
+    """The plain list is opened most often. Its query never changes, since whoever may search sees every document."""
     [(number, ids)] = _count_and_newest_of_all(project_id, before or sys.maxsize)
     return CappedCount.capped(number), ids[:PAGE_SIZE], ids[PAGE_SIZE - 1] if len(ids) > PAGE_SIZE else None
 

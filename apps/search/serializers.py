@@ -123,7 +123,7 @@ class PatientHitSerializer(serializers.Serializer[Any]):
     documents = DocumentHitSerializer(source="hits", many=True, help_text="The latest five of them.")
 
 
-class FoundPageSerializer(serializers.Serializer[Any]):
+class FoundPageSerializer(RowSerializer):
     count = serializers.IntegerField(source="count.number")
     is_capped = serializers.BooleanField(source="count.is_capped", help_text="There are more than `count`.")
     unread = serializers.IntegerField(source="unsearched.unread", help_text="Documents that OCR has yet to read.")

@@ -104,7 +104,28 @@ def test_an_urgent_report_passes_a_long_text_that_is_half_scored(project, scored
     assert scored == dict.fromkeys(names, 2)
 
 
-def test_a_batch_takes_as_many_queries_with_many_questions_as_with_few(project, kind):
+def test_an_answer_interrupts_a_batch_and_the_batch_is_scored_afterwards(project, kind, scored, monkeypatch):
+    add_finding(project, "effusion")
+    [first] = add_reports(project, 1)
+    run_jobs()
+    new, predict = add_document(project, "Large effusion."), prediction.predict_with_priorities
+
+    def answering(*arguments, **options):
+        monkeypatch.setattr(prediction, "predict_with_priorities", predict)
+        label(kind, {first: "lab"})
+        return predict(*arguments, **options)
+
+    monkeypatch.setattr(prediction, "predict_with_priorities", answering)
+    scored.clear()
+    assert (step(), step()) == (schedule.SCORE_NEW, schedule.LEARN)
+    assert scored == {"type": 1}
+    run_jobs()
+    assert facts_of(new)["effusion"] == ("suggested", ["positive"])
+
+
+def test_a_batch_takes_as_many_queries_with_many_questions_as_with_few(project, kind, monkeypatch):
+    monkeypatch.setattr(schedule, "has_answers_since", lambda job: False)  # It is asked before each model.
+
     def queries():
         run_jobs()
         add_document(project, "No effusion.")

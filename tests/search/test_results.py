@@ -59,6 +59,14 @@ def test_the_api_gives_documents_with_marked_facts_and_snippets(study, clinician
     assert api.get(f"{API}documents/{hit['id']}/").json()["queue_state"] == "complete"
 
 
+def test_without_words_a_document_shows_the_opening_of_its_first_page_with_text(project, clinician, api_as):
+    add_document(project, " \n")
+    add_document(project, "\n", "Größe 12 mm. " * 40, "Signed.")
+    long, blank = api_as(clinician).get(f"{API}documents/").json()["results"]
+    assert [(one["page"], one["text"]) for one in long["snippets"]] == [(2, ("Größe 12 mm. " * 17)[:-1])]
+    assert blank["snippets"] == []
+
+
 @pytest.mark.parametrize(("most", "walk"), [(2, 1), (2, 100), (100, 100)])
 def test_paging_reaches_each_document_once_whether_or_not_the_count_stops(
     study, clinician, api_as, monkeypatch, most, walk

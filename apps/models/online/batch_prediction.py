@@ -13,7 +13,7 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 
 QUIET_SLICE_SECONDS = 0.8
-"""While nobody is labelling, only new documents wait for a slice to end."""
+"""While nobody is labelling, no answer interrupts a slice, so a longer one wastes nothing."""
 RECOUNT_SECONDS = 3
 BACK_OFF_FACTOR, BACK_OFF_SECONDS = 2, 20
 """While answers keep coming, passes over the pool take about a third of the time."""
@@ -26,7 +26,7 @@ def score_new(job: Job, project_id: int) -> None:
     cache = get_model_cache(project_id)
     if not cache.online_models:
         return
-    timer = _time_slice(cache)
+    timer = _time_slice(cache, job)
     if not _score_for_triage(cache, timer):
         warm_up(cache.online_models, timer)
         publish_changes(cache)
@@ -42,7 +42,7 @@ def score_pool(job: Job, project_id: int) -> None:
     cache = get_model_cache(project_id)
     if not cache.online_models:
         return
-    timer = _time_slice(cache)
+    timer = _time_slice(cache, job)
     if _score_for_triage(cache, timer):
         raise Continue
     warm_up(cache.online_models, timer)
@@ -87,8 +87,8 @@ def _backs_off(cache: ModelCache) -> bool:
     return is_early
 
 
-def _time_slice(cache: ModelCache) -> TimeSlice:
-    return TimeSlice(SLICE_SECONDS if cache.is_labelling else QUIET_SLICE_SECONDS)
+def _time_slice(cache: ModelCache, job: Job) -> TimeSlice:
+    return TimeSlice(SLICE_SECONDS if cache.is_labelling else QUIET_SLICE_SECONDS, job)
 
 
 def _score_for_triage(cache: ModelCache, timer: TimeSlice) -> int:

@@ -10,6 +10,7 @@ from itertools import islice
 
 from chartsift.apps.annotation.vocabularies.storage import withheld_values
 from chartsift.apps.documents.models import ReadingSettings
+from chartsift.apps.models import schedule
 from chartsift.apps.models.items import TextLoader
 from chartsift.apps.models.learners import (
     FIELD_DROP_STEP,
@@ -25,6 +26,7 @@ from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.scopes import ModelScope, digest, project_models
 from chartsift.apps.models.training_examples import Fingerprint, LabelledSubject, load_labelled, training_subjects
 from chartsift.errors import UserError
+from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 from chartsift.ml.protocol import CachingLearner, Example, Item, Learner
 from chartsift.ml.registry import DEFAULT
@@ -41,11 +43,14 @@ IDLE_SECONDS = 3600
 LABELLING_SECONDS = 120
 
 
+@dataclass(frozen=True)
 class TimeSlice:
     """The time budget of one step of a job."""
 
-    def __init__(self, seconds: float = SLICE_SECONDS) -> None:
-        self.started, self.seconds = time.monotonic(), seconds
+    seconds: float = SLICE_SECONDS
+    background_job: Job | None = None
+    """A job that gives way to learning from a new answer."""
+    started: float = field(default_factory=time.monotonic, init=False)
 
     @property
     def spent(self) -> float:
@@ -54,6 +59,11 @@ class TimeSlice:
     @property
     def is_over(self) -> bool:
         return self.spent > self.seconds
+
+    def yield_to_answers(self) -> None:
+        """Raises `Continue`, so what the step has not yet saved is done again later."""
+        if self.background_job and schedule.has_answers_since(self.background_job):
+            raise Continue
 
 
 class OnlineModel:
@@ -253,6 +263,7 @@ def prepare_features(models: Iterable[OnlineModel], texts: TextLoader, ids: Sequ
         if start and timer.is_over:
             return start
         for online, learner in caching:
+            timer.yield_to_answers()
             excerpts = texts.excerpts(online.scope.section)
             with online.catching_errors():
                 learner.prepare([excerpts[pk].item for pk in ids[start : start + MIN_BATCH_SIZE] if pk in excerpts])

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, cast
 
@@ -89,6 +90,8 @@ class BatchScorer:
                     self._write(ids, is_finished=False)
                     self.cache.partly_scored.update(() if self.busy else (self._step(one, ids[0]) for one in done))
                     return count
+                if timer and not self.is_triage:
+                    timer.yield_to_answers()
                 began = scoring.spent
                 with online.catching_errors():
                     self._score(online, excerpts)
@@ -126,7 +129,7 @@ class BatchScorer:
                 ids = ids[:at]
                 break
         needed = [online for online, some in wanted.items() if not some.isdisjoint(ids)]
-        return prepare_features(needed, self._texts, ids, TimeSlice(timer.seconds / 2))
+        return prepare_features(needed, self._texts, ids, replace(timer, seconds=timer.seconds / 2))
 
     def _step(self, online: OnlineModel, pk: int) -> tuple[int, ...]:
         return pk, *_revisions(self._subjects[pk]), online.model.pk, online.model.revision

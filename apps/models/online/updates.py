@@ -48,7 +48,7 @@ def learn(job: Job, project_id: int) -> None:
 
 def rescore(job: Job, project_id: int) -> None:
     """Rescore the subjects in the payload, or else the head of the queue for up to `CANDIDATE_SECONDS`."""
-    cache, timer = get_model_cache(project_id), TimeSlice()
+    cache, timer = get_model_cache(project_id), TimeSlice(background_job=job)
     warm_up(cache.online_models, timer)
     publish_changes(cache)
     if left := job.payload.get("subjects"):

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from chartsift.apps.annotation.models import Fact
 from chartsift.apps.documents.models import Reading
-from chartsift.apps.documents.text import JoinedText, PageText, ReadingSpan, texts_of
+from chartsift.apps.documents.text import JoinedText, PageText, ReadingSpan, openings_of, texts_of
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.index import sequences, word_forms
 from chartsift.apps.search.models import IndexEntry
@@ -39,7 +39,7 @@ class Snippet:
 
 def snippets(search: Search, document_ids: Iterable[int], *, most: int = 2) -> dict[int, list[Snippet]]:
     """The sentences that hold the query's words, or else the opening of the text. Pass only documents it found."""
-    texts = texts_of(document_ids)
+    texts = texts_of(document_ids) if search.words else openings_of(document_ids, 2 * CONTEXT_CHARACTERS + 1)
     found = hits(search, texts)
     return {pk: _snippets(text, found.get(pk, []), most) for pk, text in texts.items()}
 
