@@ -11,7 +11,8 @@ pass      processor time of ChartSift and PostgreSQL, from sending `--documents`
 command   processor time of `chartsift extract` on the same form and reports, less that on the first upload's alone.
 urgent    from sending one text report until it is in the urgent tray, by a rule on a finding or on a word, while
           `--backlog` reports and one of 2 MB are imported, indexed and scored, and a deep model is trained.
-answer    from sending an answer until the item that the annotator holds next has been rescored.
+answer    from sending a form in which one suggestion is corrected, until the item that the annotator holds next has
+          a changed suggestion, and until all its questions are rescored. It is timed again after more answers.
 """
 
 import argparse
@@ -23,6 +24,7 @@ import statistics
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -55,6 +57,12 @@ LABELS = {"laterality": "laterality", "pT": "pt", "pN": "pn", "nodes_examined": 
 LABELS |= {"nodes_positive": "nodes_positive", "type": "type"}
 SCORING = "('models.learn', 'models.rescore', 'models.greet', 'models.sweep', 'models.score_share')"
 BUSY = "SELECT count(*) FROM jobs_job WHERE state IN ('waiting', 'running') AND kind IN {}"
+LEARNING = "('models.learn')"
+SUGGESTIONS = """
+    SELECT "values", confidence FROM annotation_suggestion JOIN annotation_assignment held USING (subject_id)
+    WHERE held.id = %s ORDER BY question_id
+"""
+DIAGNOSES = ("invasive ductal carcinoma", "pneumonia")
 MAPPING = {"text": ["text"], "source_id": "report_id"}
 URGENT = {"pneumothorax:positive": "Large right tension pneumothorax.", "affirmed:volvulus": "Sigmoid volvulus."}
 QUIETLY = {"check": True, "stdout": subprocess.DEVNULL}
@@ -133,24 +141,33 @@ def urgent_rows(project, rule):
     return tray["documents"]
 
 
-def accepted(item):
-    """The answers of an annotator who agrees with every suggestion."""
+def answer(project, item, holding=(), **corrected):
+    """Accept every other suggestion, and return the next item."""
     values = {key: [one["value"] for one in found["values"]] for key, found in item["suggestions"].items()}
-    return {key: values[key][0] if values.get(key) else {"status": "not_stated"} for key in item["questions"]}
+    answers = {key: values[key][0] if values.get(key) else {"status": "not_stated"} for key in item["questions"]}
+    sent = {"version": item["version"], "answers": answers | corrected, "want_next": True, "holding": holding}
+    return project.post(f"assignments/{item['id']}/answers/", json=sent).json()["next"]
 
 
-def time_answers(project, database, count):
+def time_answers(project, database, count, earlier=0):
     item = project.post("queue/next/", json={}).json()["next"]
-    held, waits = project.post("queue/next/", json={"holding": [item["id"]]}).json()["next"], []
-    for _ in range(count):
-        began = time.perf_counter()
-        sent = {"version": item["version"], "answers": accepted(item), "want_next": True, "holding": [held["id"]]}
-        reply = project.post(f"assignments/{item['id']}/answers/", json=sent)
-        wait(database, "('models.learn')", pause=0.02)
-        waits.append(time.perf_counter() - began)
-        item, held = held, reply.json()["next"]
+    for _ in range(earlier):
+        item = answer(project, item)
+    wait(database, LEARNING)
+    held = project.post("queue/next/", json={"holding": [item["id"]]}).json()["next"]
+    changed, finished = [], []
+    for number in range(count):
         time.sleep(3)
-    harness.report(operation="answer", **percentiles(waits), answers=count)
+        suggestions = partial(database.execute, SUGGESTIONS, [held["id"]])
+        before, began = suggestions().fetchall(), time.perf_counter()
+        item, held = held, answer(project, item, [held["id"]], diagnosis=DIAGNOSES[number % 2])
+        while suggestions().fetchall() == before and database.execute(BUSY.format(LEARNING)).fetchone()[0]:
+            time.sleep(0.02)
+        changed.append(time.perf_counter() - began)
+        wait(database, LEARNING, pause=0.02)
+        finished.append(time.perf_counter() - began)
+    harness.report(operation="answer, first change", **percentiles(changed), answers=count, earlier=earlier)
+    harness.report(operation="answer, all questions", **percentiles(finished), answers=count, earlier=earlier)
 
 
 def time_pass(ours, project, database, scratch, first, rows):
@@ -198,7 +215,8 @@ def run(options, first, rows, backlog, peer=None):
             project.post("models/laterality/trainings/", json={"architecture": "bilstm-attention", "epochs": 100})
             time_urgent(project, database, scratch, options.timed)
             project.post("jobs/cancel/", json={"kind": "models.train"})
-            time_answers(project, database, options.timed)
+            for earlier in (0, options.answered):
+                time_answers(project, database, options.timed, earlier)
     return spent
 
 
@@ -208,6 +226,7 @@ def main() -> None:
     parser.add_argument("--documents", type=int, default=2000)
     parser.add_argument("--questions", type=int, default=23, help="at least 2")
     parser.add_argument("--timed", type=int, default=20, help="urgent reports, and answers")
+    parser.add_argument("--answered", type=int, default=250, help="answers between the two timings of answers")
     parser.add_argument("--backlog", type=int, default=20_000)
     parser.add_argument("--peer", type=Path, metavar="PROGRAM")
     options = parser.parse_args()

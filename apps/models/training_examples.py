@@ -108,8 +108,10 @@ def _load(scope: ModelScope, fingerprints: Mapping[int, Fingerprint], learns_fro
     facts: dict[int, list[Fact]] = defaultdict(list)
     for fact in Fact.objects.filter(about, state__in=Fact.BY_PEOPLE).order_by("row", "pk"):
         facts[fact.subject_id].append(fact)
-    _clear_removed_codes(scope, [fact for some in facts.values() for fact in some if fact.code])
-    _clear_spans_of_inputs(scope, facts)
+    if coded := [fact for some in facts.values() for fact in some if fact.code]:
+        _clear_removed_codes(scope, coded)
+    if scope.form.inputs_of(scope.question):
+        _clear_spans_of_inputs(scope, facts)
     answers: dict[int, list[int]] = defaultdict(list)
     counted = Answer.objects.filter(about, standing=Answer.Standing.CURRENT)
     for subject_id, pk in counted.filter(role__in=[Answer.Role.LABEL, Answer.Role.ADJUDICATION]).values_list(

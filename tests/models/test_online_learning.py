@@ -10,17 +10,20 @@ from chartsift.apps.models import schedule
 from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.online import model_cache
 from chartsift.jobs.models import Job
-from chartsift.jobs.worker import claim, run_job
+from chartsift.ml.findings.learner import FindingLearner
 from chartsift.sql import fetch_column
 from testing.factories import add_document, add_question, add_suggestion, answer, facts_of, set_labelling, subject_of
-from tests.models.factories import add_reports, change_options, label, report, run_jobs, suggested, suggestion
-
-
-def step():
-    """Run the learn worker's next slice, and return its kind."""
-    job = claim("test", ["learn"])
-    assert run_job(job) is None
-    return job.kind
+from tests.models.factories import (
+    add_finding,
+    add_reports,
+    change_options,
+    label,
+    report,
+    run_jobs,
+    step,
+    suggested,
+    suggestion,
+)
 
 
 def test_answers_become_suggestions_with_evidence(project, kind):
@@ -114,6 +117,18 @@ def test_a_leased_item_changes_in_the_first_slice_after_an_answer(project, kind,
     answer(manager, first, type=value)
     assert step() == schedule.LEARN
     assert suggested(second, kind) == value
+
+
+def test_a_corrected_question_changes_before_the_accepted_ones_are_refitted(project, kind, manager, monkeypatch):
+    add_finding(project, "effusion")
+    first, second = (add_document(project, f"{report('letter', n)} No effusion.") for n in range(2))
+    run_jobs()
+    queue.take(manager, document_id=second.pk)
+    value, seen = "scan" if suggested(second, kind) == "lab" else "lab", []
+    monkeypatch.setattr(FindingLearner, "fit", lambda *_: seen.append(suggested(second, kind)))
+    answer(manager, first, type=value, effusion="negative")
+    assert step() == schedule.LEARN
+    assert seen == [value]
 
 
 def test_a_stream_of_answers_does_not_starve_pool_scoring(project, kind, manager):

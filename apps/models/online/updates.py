@@ -1,10 +1,11 @@
 """The jobs that follow an answer: refit, rescore what people are about to see, and queue the slower work."""
 
 import time
+from datetime import timedelta
 
 from django.db.models import QuerySet
 
-from chartsift.apps.annotation.models import Assignment, Batch, Subject
+from chartsift.apps.annotation.models import Answer, Assignment, Batch, Subject
 from chartsift.apps.models import schedule
 from chartsift.apps.models.learners import is_transient, needs_new_version, save_version
 from chartsift.apps.models.online.model_cache import ModelCache, OnlineModel, TimeSlice, get_model_cache, warm_up
@@ -18,23 +19,22 @@ CANDIDATES = 300
 CANDIDATE_SECONDS = 1.0
 SCORE_ALL_DELAY_SECONDS = 3
 SAVE_DELAY_SECONDS = 8
+LATEST_ANSWERS = 500
+ANSWER_TIME = timedelta(seconds=1)
+"""How long before its job an answer may have been written."""
 
 
 def learn(job: Job, project_id: int) -> None:
     schedule.wait_for_reply(job)
     schedule.boost_overdue_job()
     cache, timer = get_model_cache(project_id), TimeSlice()
-    for online in cache.online_models:
-        if not online.catch_up(timer):
-            # After a restart there is much to learn, so let other projects' jobs run in between.
-            raise Continue
+    # A long form takes a while to refit, and a suggestion that was accepted is the least likely to change.
+    if corrected := _corrected(cache, job):
+        _catch_up(corrected, timer)
+        _rescore_held(cache, corrected)
+    _catch_up(cache.online_models, timer)
     if changed := [online for online in cache.online_models if online.has_changed]:
-        publish_changes(cache)
-        # Looked up after learning, since whoever answered has taken their next item by then.
-        leases = Assignment.objects.filter(project=project_id, state=Assignment.State.LEASED, subject__is_audit=False)
-        if held := list(leases.values_list("subject", flat=True)):
-            cache.answered_at = time.monotonic()
-            BatchScorer(cache, held, forced=_unpublished(cache), skips_long_texts=True).run()
+        _rescore_held(cache, cache.online_models)
         for online in changed:
             online.has_changed = False
         schedule.enqueue_job(schedule.RESCORE, project_id)
@@ -56,7 +56,8 @@ def rescore(job: Job, project_id: int) -> None:
         scorer = BatchScorer(cache, left[: cache.batch_size], forced=forced)
     else:
         left = job.payload.get("candidates") or _head_of_queue(project_id)
-        scorer = BatchScorer(cache, left[: cache.batch_size], forced=_unpublished(cache), skips_long_texts=True)
+        forced = _unpublished(cache.online_models)
+        scorer = BatchScorer(cache, left[: cache.batch_size], forced=forced, skips_long_texts=True)
     left = left[scorer.run(timer) :]
     spent = job.payload.get("spent", 0) + timer.spent
     if left and "subjects" in job.payload:
@@ -97,9 +98,34 @@ def save_versions(job: Job, project_id: int) -> None:
         schedule.enqueue_job(schedule.EVALUATE, project_id, delay=delay)
 
 
-def _unpublished(cache: ModelCache) -> list[OnlineModel]:
+def _catch_up(models: list[OnlineModel], timer: TimeSlice) -> None:
+    if not all(online.catch_up(timer) for online in models):
+        raise Continue  # After a restart there is much to learn, so let other projects' jobs run in between.
+
+
+def _corrected(cache: ModelCache, job: Job) -> list[OnlineModel]:
+    """The models whose suggestion was just turned down, if that is worth a step of its own."""
+    latest = Answer.objects.order_by("-pk").values("pk")[:LATEST_ANSWERS]
+    answers = Answer.objects.filter(pk__in=latest, created_at__gt=job.created_at - ANSWER_TIME, took_suggestion=False)
+    unsure_and_unstated = {"values": [], "suggestion_shown__isnull": False, "suggestion_shown__values": []}
+    questions = set(answers.exclude(**unsure_and_unstated).values_list("question", flat=True))
+    models = cache.online_models
+    corrected = [online for online in models if any(one.pk in questions for one in online.scope.questions)]
+    return corrected if 2 * len(corrected) <= len(models) and all(online.is_ready for online in models) else []
+
+
+def _rescore_held(cache: ModelCache, models: list[OnlineModel]) -> None:
+    publish_changes(cache)
+    # Looked up after learning, since whoever answered has taken their next item by then.
+    leases = Assignment.objects.filter(project=cache.project_id, state=Assignment.State.LEASED, subject__is_audit=False)
+    if held := list(leases.values_list("subject", flat=True)):
+        cache.answered_at = time.monotonic()
+        BatchScorer(cache, held, forced=_unpublished(models), skips_long_texts=True).run()
+
+
+def _unpublished(models: list[OnlineModel]) -> list[OnlineModel]:
     """The models that have learned more since their revision."""
-    return [online for online in cache.online_models if online.training_digest != online.model.training_digest]
+    return [online for online in models if online.training_digest != online.model.training_digest]
 
 
 def _is_due(online: OnlineModel, *, is_asked: bool) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -32,19 +33,42 @@ def document_terms(words: TokenisedText) -> Array:
     return np.unique(np.concatenate([*_word_terms(words), coded]))
 
 
+class _Corpus:
+    """The part of the regression that does not depend on the answers, and takes most of its time."""
+
+    def __init__(self, documents: Sequence[Array]) -> None:
+        terms = np.concatenate([np.zeros(0, np.int32), *documents])
+        counts = np.bincount(terms, minlength=2 * TERMS)
+        self.idf = (np.log((1 + len(documents)) / (1 + counts)) + 0.1).astype(np.float32)
+        # Two rows for each document: its words, then its codes.
+        row = 2 * np.repeat(np.arange(len(documents)), [len(one) for one in documents]) + (terms >= TERMS)
+        idf = np.where(terms < TERMS, self.idf[terms], 1)
+        lengths = np.sqrt(np.bincount(row, idf**2))
+        ends = np.searchsorted(row, np.arange(2 * len(documents) + 1))
+        wording = csr_array((idf / lengths[row], terms, ends), (2 * len(documents), 2 * TERMS))
+        self.by_term = wording.T.tocsr()
+        kernels = (wording @ self.by_term).toarray()
+        # The constant lets each answer have its own base rate, which is then taken out again.
+        self.inverses = [
+            np.linalg.inv(kernels[view::2, view::2] + 1 + ridge * np.eye(len(documents)))
+            for view, ridge in enumerate(_RIDGE)
+        ]
+
+
+_corpora: WeakValueDictionary[tuple[int, ...], _Corpus] = WeakValueDictionary()
+"""A form's fields mostly learn from the same documents."""
+
+
 class KernelRidgeModel:
     """Kernel ridge regression of each answer on each view of the documents."""
 
     def __init__(self, documents: Sequence[Array], targets: Array) -> None:
         """`targets` has a row for each document, with 1 under each of its answers."""
         self.documents, self.targets = documents, targets
-        counts = np.bincount(np.concatenate([np.zeros(0, int), *documents]), minlength=2 * TERMS)
-        self._idf = (np.log((1 + len(documents)) / (1 + counts)) + 0.1).astype(np.float32)
-        self._known_wording = self._wording(documents).T.tocsr()
+        key = tuple(hash(terms.tobytes()) for terms in documents)
+        self._corpus = _corpora[key] = _corpora.get(key) or _Corpus(documents)
         self._solutions, held_out = [], []
-        for kernel, ridge in zip(self._kernels(documents), _RIDGE, strict=True):
-            # The constant lets each answer have its own base rate, which is then taken out again.
-            inverse = np.linalg.inv(kernel + 1 + ridge * np.eye(len(documents)))
+        for inverse in self._corpus.inverses:
             solution = inverse @ targets
             self._solutions.append(solution)
             others = (targets.sum(0) - targets) / max(1, len(documents) - 1)
@@ -59,7 +83,7 @@ class KernelRidgeModel:
         rows = known.searchsorted(terms)
         scores = []
         for view, solution in zip((terms < TERMS, terms >= TERMS), self._solutions, strict=True):
-            idf = np.where(terms[view] < TERMS, self._idf[terms[view]], 1)
+            idf = np.where(terms[view] < TERMS, self._corpus.idf[terms[view]], 1)
             shared = idf * (known[rows[view]] == terms[view]) / (np.sqrt(idf @ idf) or 1)
             scores.append(shared @ weights[rows[view]] + solution.sum(0) - usual)
         return np.stack(scores, -1)
@@ -68,8 +92,8 @@ class KernelRidgeModel:
     def _term_weights(self) -> tuple[Array, Array]:
         """The known terms and each one's weight for each answer. The last entry matches no term."""
         solutions = np.stack(self._solutions, 1).reshape(2 * len(self.targets), self.targets.shape[1])
-        known = np.flatnonzero(np.diff(self._known_wording.indptr))
-        weights = self._known_wording[known] @ solutions
+        known = np.flatnonzero(np.diff(self._corpus.by_term.indptr))
+        weights = self._corpus.by_term[known] @ solutions
         return np.append(known, 2 * TERMS), np.pad(weights.astype(np.float32), ((0, 1), (0, 0)))
 
     def evidence(self, words: TokenisedText, answer: int) -> list[Span]:
@@ -88,26 +112,13 @@ class KernelRidgeModel:
     @cached_property
     def _associations(self) -> tuple[Array, Array]:
         """Terms, and for each answer a G-test's statistic, or 0 where it fails a Bonferroni correction."""
-        present = (self._known_wording[:TERMS, ::2] > 0).astype(np.float32)
+        present = (self._corpus.by_term[:TERMS, ::2] > 0).astype(np.float32)
         terms = np.flatnonzero(present.sum(1) >= _MIN_DOCUMENTS)
         holding = present[terms].sum(1)[:, None]
         share, usual = present[terms] @ self.targets / holding, self.targets.mean(0)
         statistic = holding * (rel_entr(share, usual) + rel_entr(1 - share, 1 - usual))
         is_reliable = (share >= _MIN_PRECISION) & (share > usual) & (statistic > np.log(1 + len(terms)) + 0.5)
         return terms, np.where(is_reliable, statistic, 0)
-
-    def _wording(self, documents: Sequence[Array]) -> csr_array:
-        """Two rows for each document: its words, then its codes."""
-        terms = np.concatenate([np.zeros(0, np.int32), *documents])
-        row = 2 * np.repeat(np.arange(len(documents)), [len(one) for one in documents]) + (terms >= TERMS)
-        idf = np.where(terms < TERMS, self._idf[terms], 1)
-        lengths = np.sqrt(np.bincount(row, idf**2))
-        ends = np.searchsorted(row, np.arange(2 * len(documents) + 1))
-        return csr_array((idf / lengths[row], terms, ends), (2 * len(documents), 2 * TERMS))
-
-    def _kernels(self, documents: Sequence[Array]) -> list[Array]:
-        wording = (self._wording(documents) @ self._known_wording).toarray()
-        return [wording[::2, ::2], wording[1::2, 1::2]]
 
 
 def targets_of(answers: Sequence[Collection[str]], keys: Sequence[str]) -> Array:

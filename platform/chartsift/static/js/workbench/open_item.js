@@ -10,8 +10,8 @@ import { button, byId, call, take } from "./api.js";
 
 // The draft also holds the time spent. No question's key can contain "@".
 const SECONDS = "@seconds";
-const POLL_MILLISECONDS = 1100;
-const MAX_POLLS = 6;
+const POLL_MILLISECONDS = 450;
+const MAX_POLLS = 7;
 const MAX_SECONDS = 24 * 60 * 60;
 const AUTOSAVE_MILLISECONDS = 400;
 const ACCEPT_DELAY_MILLISECONDS = 300;
