@@ -158,6 +158,7 @@ def time_answers(project, database, count, earlier=0):
     changed, finished = [], []
     for number in range(count):
         time.sleep(3)
+        item = project.get(f"assignments/{item['id']}/").json()  # as the workbench does while it is untouched
         suggestions = partial(database.execute, SUGGESTIONS, [held["id"]])
         before, began = suggestions().fetchall(), time.perf_counter()
         item, held = held, answer(project, item, [held["id"]], diagnosis=DIAGNOSES[number % 2])
