@@ -31,15 +31,13 @@ class IntegrationsConfig(AppConfig):
 def _connect_outbound() -> None:
     from chartsift.apps.annotation.signals import comment_added, work_returned
     from chartsift.apps.documents import signals
-    from chartsift.apps.integrations import change_feed, outbox, periodic
-    from chartsift.apps.integrations.alerts import emails, teamwork, warm_up
+    from chartsift.apps.integrations import outbox, periodic
+    from chartsift.apps.integrations.alerts import teamwork, warm_up
     from chartsift.apps.integrations.delivery import destinations
     from chartsift.apps.integrations.models import EventType
-    from chartsift.apps.integrations.webhooks import editing
     from chartsift.apps.mailroom.outbound.deliveries import hooks
     from chartsift.apps.mailroom.signals import delivery_attempted, documents_filed
     from chartsift.apps.search.signals import documents_indexed
-    from chartsift.backups.signals import restored
     from chartsift.jobs.signals import worker_idle, worker_woke
 
     for signal, event_type in (
@@ -54,8 +52,5 @@ def _connect_outbound() -> None:
     worker_idle.connect(warm_up.warm_up)
     comment_added.connect(teamwork.after_comment)
     work_returned.connect(teamwork.after_return)
-    restored.connect(change_feed.expire_cursors)
-    restored.connect(editing.pause_all)
-    restored.connect(emails.pause_all)
     hooks.send_fhir = lambda *arguments: resolve_name(f"{_FHIR_SENDER}:send")(*arguments)
     delivery_attempted.connect(destinations.record_attempt)

@@ -88,7 +88,7 @@ def forget(project_id: int) -> None:
     execute("DELETE FROM integrations_factchange WHERE project_id = %s", [project_id])
 
 
-def expire_cursors(**_: Any) -> None:
+def expire_cursors() -> None:
     """After a restore, a reader may hold changes that this copy never had."""
     for feed in Connection.objects.filter(kind=Connection.Kind.CHANGE_FEED):
         _update_state(feed, epoch=secrets.token_hex(4))

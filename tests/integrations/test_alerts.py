@@ -21,7 +21,7 @@ from chartsift.apps.integrations.alerts import actions, emails, urgent
 from chartsift.apps.integrations.models import Alert, Connection, OutboxEvent, UrgentDocument
 from chartsift.apps.integrations.relay import relay
 from chartsift.apps.search.index.indexing import queue_documents
-from chartsift.backups.signals import restored
+from chartsift.backups.restore import pause_outbound
 from chartsift.configuration import configuration_errors
 from chartsift.jobs.models import Job
 from chartsift.jobs.queue import enqueue
@@ -257,7 +257,7 @@ def test_a_restored_copy_sends_no_mail_until_a_manager_resumes_it(
     give_addresses(clinician)
     with monkeypatch.context() as restoring:
         restoring.delenv("CHARTSIFT_SMTP_URL")
-        restored.send(None)
+        pause_outbound()
     add_document(project, "A pneumothorax.")
     settle()
     assert mailbox.messages == []

@@ -10,7 +10,7 @@ from chartsift.apps.annotation.questions.relabelling import send_back
 from chartsift.apps.documents.models import Patient
 from chartsift.apps.documents.patients import move_document
 from chartsift.apps.erasure.actions import erase
-from chartsift.backups.signals import restored
+from chartsift.backups.restore import pause_outbound
 from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, add_suggestion, answer, subject_of
 
@@ -110,7 +110,7 @@ def test_a_cursor_from_before_a_restore_or_a_restart_is_refused(manager, api_as)
 
     cursor = api.get(f"{API}/changes/").json()["cursor"]
     assert [status(cursor), status("12"), status(cursor[:9] + "7")] == [200, 400, 409]
-    restored.send(None)
+    pause_outbound()
     assert status(cursor) == 409
     cursor = api.get(f"{API}/changes/").json()["cursor"]
     [feed] = api.get(f"{API}/connections/").json()

@@ -16,7 +16,7 @@ from chartsift.apps.integrations.models import Alert, Webhook, WebhookMessage
 from chartsift.apps.integrations.relay import relay
 from chartsift.apps.integrations.webhooks import editing, messages
 from chartsift.apps.integrations.webhooks.sending import allowed_url
-from chartsift.backups.signals import restored
+from chartsift.backups.restore import pause_outbound
 from chartsift.errors import UserError
 from chartsift.jobs.worker import drain
 from testing.factories import add_document, add_question, add_suggestion, answer, subject_of
@@ -136,7 +136,7 @@ def test_retry_after_holds_every_message_and_gone_or_a_restore_pauses(project, m
     assert (len(receiver.requests), Webhook.objects.get().is_paused, Alert.objects.count()) == (2, True, 1)
     receiver.respond = lambda _: (200, {}, b"")
     editing.change_webhook(manager, webhook.pk, events=webhook.events, is_paused=False)
-    restored.send(None)
+    pause_outbound()
     pass_time(1000)
     assert len(receiver.requests) == 2
     editing.change_webhook(manager, webhook.pk, events=webhook.events, is_paused=False)

@@ -43,7 +43,7 @@ def backlog(connection: Connection) -> int:
     return Alert.objects.filter(member__project=connection.project_id, awaits_email=True).count()
 
 
-def pause_all(**_: Any) -> str:
+def pause_all() -> str:
     """After a restore, since the original may still be running. The mail server may not have been named yet."""
     project_ids = set(Member.objects.exclude(user__email="").values_list("project", flat=True))
     for project_id in project_ids:

@@ -1,7 +1,6 @@
 """What a manager does with webhooks."""
 
 from collections.abc import Collection
-from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -84,6 +83,6 @@ def send_test(connection: Connection) -> str:
     return attempt.result
 
 
-def pause_all(**_: Any) -> str:
+def pause_all() -> str:
     """After a restore, since the original may still be running."""
     return "Webhooks are paused until a manager resumes them." if Webhook.objects.update(is_paused=True) else ""

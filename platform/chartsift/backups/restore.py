@@ -9,11 +9,13 @@ from django.core.files.storage import default_storage
 from django.db import connection
 
 from chartsift.apps.documents.stored_files import list_files
+from chartsift.apps.integrations import change_feed
+from chartsift.apps.integrations.alerts import emails
+from chartsift.apps.integrations.webhooks import editing as webhooks
 from chartsift.apps.mailroom.outbound.backlog import hold_all
 from chartsift.backups import stored_files, tables
 from chartsift.backups.archive import DELETED, FILES, Backup, newer_version_error
 from chartsift.backups.create import record_in_all_projects
-from chartsift.backups.signals import restored
 from chartsift.errors import UserError
 from chartsift.jobs.models import Job, State
 from chartsift.launcher.data_folder import DataFolder
@@ -44,12 +46,17 @@ def restore(backup: Backup, folder: DataFolder) -> list[str]:
         notes.append(f"These tables are not ChartSift's, and were left out: {', '.join(foreign)}.")
     default_storage.delete(IN_PROGRESS_MARKER)
     migrate()
-    if hold_all():
-        notes.append("Deliveries to the record system are held until a manager resumes them in the mail room.")
-    notes += [note for _, note in restored.send(None) if note]
+    notes += pause_outbound()
     Job.objects.filter(state=State.RUNNING).update(state=State.WAITING, worker="")
     record_in_all_projects("backup.restored", made_at=backup.manifest.made_at)
     return notes
+
+
+def pause_outbound() -> list[str]:
+    """The original may still be running, and its readers may be ahead of this copy. Returns what was paused."""
+    change_feed.expire_cursors()
+    held = "Deliveries to the record system are held until a manager resumes them in the mail room."
+    return [note for note in (held if hold_all() else "", webhooks.pause_all(), emails.pause_all()) if note]
 
 
 def _require_empty() -> None:
