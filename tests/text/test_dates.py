@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from chartsift.text.dates import AmbiguousDateError, DateError, infer_order, parse_date
+from chartsift.text.dates import AmbiguousDateError, DateError, infer_order, parse_date, parse_in_order
 
 TODAY = dt.date(2026, 6, 1)
 SPELLINGS = """2025-03-04|2025/3/4|2025. 3. 4.|2025-03-04T23:30:00-05:00|2025-03-04 01:02:03.5Z|20250304|202503041230
@@ -14,9 +14,9 @@ SPELLINGS = """2025-03-04|2025/3/4|2025. 3. 4.|2025-03-04T23:30:00-05:00|2025-03
 
 
 @pytest.mark.parametrize("text", SPELLINGS.split("|"))
-@pytest.mark.parametrize("day_first", [None, True, False])
-def test_spellings_that_need_no_order(text, day_first):
-    assert parse_date(text, day_first, today=TODAY) == dt.date(2025, 3, 4)
+@pytest.mark.parametrize("order", [None, "day_first", "month_first"])
+def test_spellings_that_need_no_order(text, order):
+    assert parse_in_order(text, order, today=TODAY) == dt.date(2025, 3, 4)
 
 
 @pytest.mark.parametrize(
@@ -41,9 +41,9 @@ def test_an_order_is_neither_guessed_nor_overruled():
 
 
 def test_nobody_is_born_in_the_future():
-    years = [parse_date(text, birth=True, today=TODAY).year for text in ("1 May 26", "1 Jul 26", "1 May 62")]
+    years = [parse_in_order(text, None, birth=True, today=TODAY).year for text in ("1 May 26", "1 Jul 26", "1 May 62")]
     assert years == [2026, 1926, 1962]
-    assert parse_date("1 May 28", today=TODAY).year == 2028
+    assert parse_in_order("1 May 28", None, today=TODAY).year == 2028
 
 
 @pytest.mark.parametrize(

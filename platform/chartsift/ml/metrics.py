@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import binomtest
 from sklearn.metrics import average_precision_score, confusion_matrix, precision_recall_curve, roc_auc_score
 
+from chartsift.ml.diagnostic_accuracy import exact_interval
 from chartsift.ml.protocol import Example, Prediction, Task, is_exact_match, label_key, option_paths
 
 Json = dict[str, Any]
@@ -52,7 +52,7 @@ def proportion(hits: int, total: int) -> Json:
     """A proportion with its exact 95% interval (Clopper and Pearson 1934)."""
     if not total:
         return {"value": None, "low": None, "high": None, "items": 0}
-    low, high = map(float, binomtest(hits, total).proportion_ci())
+    low, high = exact_interval(hits, total)
     return {"value": hits / total, "low": low, "high": high, "items": total}
 
 

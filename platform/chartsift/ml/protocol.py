@@ -150,11 +150,14 @@ class CachingLearner(Learner, Protocol):
 def option_paths(task: Task, others: Iterable[str] = ()) -> dict[str, list[str]]:
     """Each option's path of keys from the root of the tree. Keys in `others` that the task lacks become roots."""
     parents = {option.key: option.parent for option in task.options}
-    paths = {key: [key] for key in (*parents, *sorted(others))}
-    for path in paths.values():
-        while (parent := parents.get(path[0])) is not None and parent not in path:
-            path.insert(0, parent)
-    return paths
+    return {key: path_from_root(key, parents) for key in (*parents, *sorted(others))}
+
+
+def path_from_root(key: str, parents: Mapping[str, str | None]) -> list[str]:
+    path = [key]
+    while (parent := parents.get(path[0])) is not None and parent not in path:
+        path.insert(0, parent)
+    return path
 
 
 def label_key(label: str) -> str:

@@ -40,11 +40,9 @@ def overlaps_with(items: Sequence[Item], others: Sequence[Item]) -> list[bool]:
     return [copy in taken or item.group in groups for item, copy in zip(items, copies, strict=False)]
 
 
-def assign_folds(
-    items: Sequence[Item], count: int = 5, labels: Sequence[Hashable] | None = None, seed: int = 0
-) -> list[int]:
+def assign_folds(items: Sequence[Item], count: int = 5, labels: Sequence[Hashable] | None = None) -> list[int]:
     """A fold for each item, stratified by `labels`. With fewer leakage groups than folds, some folds stay empty."""
-    return _assign_groups(items, np.full(count, 1 / count), labels, seed)
+    return _assign_groups(items, np.full(count, 1 / count), labels, seed=0)
 
 
 def train_test_split(

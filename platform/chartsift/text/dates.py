@@ -133,12 +133,10 @@ def check_birth_date(born: dt.date, clinical_date: dt.date | None) -> None:
         raise DateError(f"The birth date, {born}, is after the report's date, {clinical_date}.")
 
 
-def parse_date(
-    text: str, day_first: bool | None = None, *, birth: bool = False, today: dt.date | None = None
-) -> dt.date | None:
+def parse_date(text: str, day_first: bool | None = None) -> dt.date | None:
     """The date as written, whatever time or zone follows it. None for a blank or `NA`; otherwise DateError."""
     order: Order | None = None if day_first is None else "day_first" if day_first else "month_first"
-    return parse_in_order(text, order, birth=birth, today=today)
+    return parse_in_order(text, order)
 
 
 def parse_in_order(

@@ -97,13 +97,13 @@ def lookalike_characters(text: str) -> str:
     return text.lower().translate(_SIMILAR_CHARACTERS)
 
 
-def lookalike_pattern(phrases: str, *, may_break: bool = False) -> str:
+def lookalike_pattern(phrases: str) -> str:
     """A regular expression for any of the space-separated phrases, in any case and as OCR may read them.
 
-    `_` stands for a space within a phrase. With `may_break`, a space may come between any two letters.
+    `_` stands for a space within a phrase.
     """
     longest_first = sorted(phrases.split(), key=len, reverse=True)
-    choices = ((" ?" if may_break else "").join(map(_letter_pattern, phrase)) for phrase in longest_first)
+    choices = ("".join(map(_letter_pattern, phrase)) for phrase in longest_first)
     return f"(?i:{'|'.join(choices)})"
 
 

@@ -11,7 +11,6 @@ from typing import Literal, NamedTuple
 from chartsift.linkage.page_text.captions import find_captions
 from chartsift.linkage.page_text.dates import labelled_dates
 from chartsift.linkage.page_text.labels import NAME_KINDS, NAME_WORD, FieldLabel, LabelledPage, label_page
-from chartsift.linkage.page_text.stop_words import NEVER_NAMES
 from chartsift.text.names import PARTICLES, SUFFIXES, TITLES, ocr_name_key
 from chartsift.text.ocr_confusions import as_digits
 
@@ -23,7 +22,19 @@ PageSpan = tuple[int, int, int]
 """A page's index, and a start and end in its text."""
 Role = Literal["patient", "likely", "unknown", "other"]
 
-_NOT_NAMES = NEVER_NAMES - {"a"}
+# These stand near a name on a page and are never part of it. "A" may be an initial.
+_STOP_WORDS = """
+    about after also and are as at be been before but by for from had has have her here his if in into is it its no
+    not of on or our per she that the their then there these they this to today was we were when which who with would
+    md rn np phd mbbs facs dr mr mrs ms prof doctor nurse patient pt physician surgeon pathologist radiologist
+    resident attending staff signed electronically signature reviewed name date dob mrn age sex gender male female
+    phone fax tel address account accession med rec ref number id room report result results final diagnosis history
+    clinical specimen specimens received procedure findings impression comment comments note microscopic description
+    none unknown normal negative positive left right tumor tumour lymph node nodes biopsy tissue margin margins frozen
+    section consult hospital clinic department service medical surgery surgical ct mri er icu please thank dear monday
+    tuesday wednesday thursday friday saturday sunday o'clock vivo pager acct apt suite
+"""
+_NOT_NAMES = frozenset(_STOP_WORDS.split())
 _NOT_DIGITS, _NOT_LETTERS = re.compile(r"[^0-9]+"), re.compile(r"[^A-Z]+")
 _SYLLABLES = re.compile(r"[가-힣一-鿿 ]+")
 _HONORIFIC = re.compile(r"(?<=..)(?:님|씨|귀하|환자)[은는이가의께서]{0,2}$")

@@ -18,6 +18,7 @@ from chartsift.ml.agreement.ratings import (
     ranks,
 )
 from chartsift.ml.agreement.statistic import NO_ORDER, NOT_NUMBERS, Statistic, undefined, why_undefined
+from chartsift.ml.protocol import path_from_root
 
 Scale = Literal["nominal", "ordinal", "interval", "sets"]
 # Past this many pairs of distinct sets, chance disagreement comes from as many random pairs (error under 0.001).
@@ -121,12 +122,7 @@ def by_option(ratings: Ratings) -> list[OptionAgreement]:
 
 def by_level(ratings: Ratings, parents: Mapping[str, str | None]) -> list[Ratings]:
     """The ratings as seen at each level of an option tree, from the top. Any statistic can be taken of each."""
-    paths = {}
-    for option in _options(ratings.values)[0]:
-        path = [option]
-        while (parent := parents.get(path[0])) is not None and parent not in path:
-            path.insert(0, parent)
-        paths[option] = path
+    paths = {option: path_from_root(option, parents) for option in _options(ratings.values)[0]}
 
     def lift(depth: int, value: Label) -> Label:
         lifted = [paths[option][: depth + 1][-1] for option in options_in(value)]

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from chartsift.text.assertion.scope import TriggerMatch
 from chartsift.text.assertion.triggers import lexicon, normalised_tokens
 
-NEW, WORSE, UNCHANGED, BETTER, RESOLVED = CHANGES = ("new", "worse", "unchanged", "better", "resolved")
+RESOLVED = "resolved"
+CHANGES = ("new", "worse", "unchanged", "better", RESOLVED)
 """The most pressing first."""
 MAX_DISTANCE = 14  # tokens
 

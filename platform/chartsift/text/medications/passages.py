@@ -24,8 +24,8 @@ from chartsift.text.tokens import Mention
 
 BULLET = re.compile(r"(?:[\s|•·*▪◦●○■☑☒✓✔>–-]|\(?\d\d?[.)]\s|\d\d?\t|\[[xX ]?\]|#\d*)*")
 _ITEM_LEAD = re.compile(
-    rf"(?:{WHOLE_DATE}|\W|\d|rx|non-va|new|active|start|stop(?:ped)?|continue|hold|changed?|discontinued?|stopped|tab"
-    r"|cap|tab|cap|inj)*+",
+    rf"(?:{WHOLE_DATE}|\W|\d|rx|non-va|new|active|start|stop(?:ped)?|continue|hold|changed?|discontinued?|tab|cap"
+    r"|inj)*+",
     re.I,
 )
 _LABEL = re.compile(r"[^\W\d][\w /&'(),-]{1,78}?(?=:|\t|  | [-–] |$)")
