@@ -64,6 +64,23 @@ _DAMAGED = [
 _MAX_DAMAGED_LENGTH = 22
 _TIME = re.compile(r" \d\d?[:;]\d")
 
+# Stricter patterns, in English only, for building into others: in a table of results, most numbers are no date.
+_MMM = (
+    r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|ju[l1I]y?|aug(?:ust)?|[s5]ep(?:t(?:ember)?)?"
+    r"|[o0]ct(?:[o0]ber)?|n[o0]v(?:ember)?|dec(?:ember)?)(?![a-z])"
+)
+_DD, _YYYY = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
+WHOLE_DATE = (
+    rf"(?<![\w./])(?:{_YYYY}[-/.][01]?\d[-/.][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.]{_YYYY}"
+    rf"|[0-3]?\d/[0-3]?\d/\d\d|[0-3]?\d-[0-3]?\d-\d\d|[0-3]\d\.[01]\d\.\d\d|{_YYYY}[-/ ]{_MMM}[-/ ]{_DD}"
+    rf"|{_DD}(?: of)?[-/. \n]?{_MMM}\.?(?:[-/., \n]{{0,2}}{_YYYY}|[-/. ]?'?\d\d(?![:.]\d|,? {_YYYY}))"
+    rf"|{_MMM}[-/. \n]{{0,2}}{_DD}(?:[-/,. \n]{{1,3}}{_YYYY}|[-/]\d\d))(?![\d/])"
+)
+SHORT_DATE = rf"(?<![\w./])(?:[0-3]?\d/[0-3]?\d|{_DD}[- \n]{_MMM}|{_MMM}\.?[- \n]{_DD})(?![\w/]|\.\d)"
+"""Without a year."""
+DATE = f"(?:{WHOLE_DATE}|{SHORT_DATE})"
+TIME = r"(?:(?:[ ,@T]|at ){1,3}(?:[0-2]?\d:\d\d(?::\d\d)?(?: ?(?i:[ap]\.?m\b\.?))?|[0-2]\d[0-5]\d(?![\w./])))"
+
 
 class DateMatch(NamedTuple):
     start: int

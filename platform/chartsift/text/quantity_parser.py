@@ -281,11 +281,8 @@ class _Reader:
                 return _Number(start, fraction.end(), (read_fraction(fraction[0]),), "digits", unit, unit_end)
         notation, readings = read_numeral(found)
         if notation == "misread" and found[0][-2:-1].isdigit() and units_compatible(found[0][-1], self.wanted_unit):
-            notation, readings, end = (
-                "digits",
-                read_digits(found[0][:-1]) if found[0][:-1].replace(".", "").isdecimal() else (),
-                end - 1,
-            )
+            notation, digits, end = "digits", found[0][:-1], end - 1  # The last letter is the unit.
+            readings = read_digits(digits) if digits.replace(".", "").isdecimal() else ()
         if (times := _MULTIPLIER.match(self.text, end)) and times[1].lower() not in self.wanted_unit.lower():
             readings, end = tuple(amount.scaleb(_POWERS[fold(times[1])]) for amount in readings), times.end()
         return _Number(start, end, readings, notation, *(("", end) if notation == "roman" else self._unit_at(end)))
@@ -372,11 +369,8 @@ class _Reader:
 
     def _with_subunit(self, number: _Number) -> _Number:
         """`5 ft 10 in` is 70 in."""
-        subunit = (
-            next((small for large, small in _SUBUNITS if convert(Decimal(1), number.unit, large) == 1), "")
-            if number.unit
-            else ""
-        )
+        subunits = (small for large, small in _SUBUNITS if convert(Decimal(1), number.unit, large) == 1)
+        subunit = next(subunits, "") if number.unit else ""
         if not subunit or not self.text.startswith(" ", number.unit_end):
             return number
         rest = _Reader(self.text, subunit, self.is_typed)._number_at(number.unit_end + 1)
@@ -392,16 +386,10 @@ class _Reader:
         listed = _LISTED.match(self.text, terms[-1].part.end)
         if listed and not self._before(_ATTACHED, terms[0].part.start) and (unit := self._unit_at(listed.end())[0]):
             return unit
-        label = self._before(_UNIT_IN_LABEL, terms[0].part.start)
-        return (
-            label["unit"]
-            if label
-            and (
-                (_is_known(label["unit"]) and len(label["unit"]) > 1)
-                or units_compatible(label["unit"], self.wanted_unit)
-            )
-            else ""
-        )
+        if not (label := self._before(_UNIT_IN_LABEL, terms[0].part.start)):
+            return ""
+        unit = label["unit"]
+        return unit if (_is_known(unit) and len(unit) > 1) or units_compatible(unit, self.wanted_unit) else ""
 
     def _unit_at(self, at: int) -> tuple[str, int]:
         """The unit that follows this place, and its end. One that does not fit counts too, to refuse the value."""

@@ -9,35 +9,13 @@ from functools import cached_property
 
 from rapidfuzz.distance import Levenshtein
 
-from chartsift.text.dates import AmbiguousDateError, DateError, infer_order, parse_date
+from chartsift.text.date_finder import WHOLE_DATE
+from chartsift.text.dates import MONTHS, AmbiguousDateError, DateError, infer_order, parse_date
 from chartsift.text.lines import Line, lines_of
 from chartsift.text.tokens import Mention
 
-_MONTH = (
-    r"(?i:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|ju[l1I]y?|aug(?:ust)?|[s5]ep(?:t(?:ember)?)?"
-    r"|[o0]ct(?:[o0]ber)?|n[o0]v(?:ember)?|dec(?:ember)?)(?![a-z])"
-)
-_DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?", r"(?:19|20)\d\d"
-WHOLE_DATE = (
-    rf"(?<![\w./])(?:{_YEAR}[-/.][01]?\d[-/.][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.]{_YEAR}"
-    rf"|[0-3]?\d/[0-3]?\d/\d\d|[0-3]?\d-[0-3]?\d-\d\d|[0-3]\d\.[01]\d\.\d\d|{_YEAR}[-/ ]{_MONTH}[-/ ]{_DAY}"
-    rf"|{_DAY}(?: of)?[-/. \n]?{_MONTH}\.?(?:[-/., \n]{{0,2}}{_YEAR}|[-/. ]?'?\d\d(?![:.]\d|,? {_YEAR}))"
-    rf"|{_MONTH}[-/. \n]{{0,2}}{_DAY}(?:[-/,. \n]{{1,3}}{_YEAR}|[-/]\d\d))(?![\d/])"
-)
-SHORT_DATE = rf"(?<![\w./])(?:[0-3]?\d/[0-3]?\d|{_DAY}[- \n]{_MONTH}|{_MONTH}\.?[- \n]{_DAY})(?![\w/]|\.\d)"
-"""Without a year."""
-DATE = f"(?:{WHOLE_DATE}|{SHORT_DATE})"
-TIME = r"(?:(?:[ ,@T]|at ){1,3}(?:[0-2]?\d:\d\d(?::\d\d)?(?: ?(?i:[ap]\.?m\b\.?))?|[0-2]\d[0-5]\d(?![\w./])))"
-
-COLLECTED, WRITTEN, ADMITTED, DISCHARGED, BORN, OTHER = (
-    "collected",
-    "written",
-    "admitted",
-    "discharged",
-    "born",
-    "other",
-)
-FAXED = "faxed"
+COLLECTED, WRITTEN, ADMITTED, DISCHARGED = "collected", "written", "admitted", "discharged"
+BORN, FAXED, OTHER = "born", "faxed", "other"
 SERVICE = "service"
 """A lab report's date of service is that of the collection. Any other report's is the day that it was written."""
 _LABELS = {
@@ -59,7 +37,7 @@ _AFTER_LABEL = re.compile(
 )
 _BARE_LABEL = re.compile(r"(?:^|\t|  )\s*(?:(?:today's )?dated?\s*:?\s*)?$", re.IGNORECASE)
 _MISREAD_MONTH = re.compile(r"(?i)0ct|n0v|5ep|ju[1i]")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTHS = [name[:3] for name in MONTHS]
 _AS_LETTERS = str.maketrans("015i", "olsl")
 _REFERENCE_HEADING = re.compile(r"(?i)\b(?:ref\w*\.?|normal) (?:range|interval|values)")
 _WHOLE_DATE = re.compile(WHOLE_DATE)
@@ -215,16 +193,11 @@ class RecordDates:
                     kind = self._kind(line, above, *match.span())
                     found.append((FAXED if is_banner and kind in ("", WRITTEN) else kind, date, line.page))
             above = line if line.content else above
-        reported = {page for kind, _, page in found if kind == OTHER} - {
-            page for kind, _, page in found if kind == COLLECTED
-        }
+        reported = {page for kind, _, page in found if kind == OTHER}
+        reported -= {page for kind, _, page in found if kind == COLLECTED}
+        service_kinds = {page: COLLECTED for page in reported if self._is_lab_report}
         return [
-            (
-                (COLLECTED if page in reported and self._is_lab_report else WRITTEN) if kind == SERVICE else kind,
-                date,
-                page,
-            )
-            for kind, date, page in found
+            (service_kinds.get(page, WRITTEN) if kind == SERVICE else kind, date, page) for kind, date, page in found
         ]
 
     @cached_property

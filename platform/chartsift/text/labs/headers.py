@@ -8,7 +8,8 @@ from itertools import pairwise
 from rapidfuzz import process
 from rapidfuzz.distance import Levenshtein
 
-from chartsift.text.labs.collection_dates import ADMITTED, DATE, DISCHARGED, TIME
+from chartsift.text.date_finder import DATE, TIME
+from chartsift.text.labs.collection_dates import ADMITTED, DISCHARGED
 from chartsift.text.labs.results import UNKNOWN, Record
 from chartsift.text.labs.units import is_lab_unit
 from chartsift.text.labs.values import VALUES, Token, tokens_in

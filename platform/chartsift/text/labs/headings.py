@@ -2,7 +2,8 @@
 
 import re
 
-from chartsift.text.labs.collection_dates import ADMITTED, DATE, DISCHARGED, WRITTEN
+from chartsift.text.date_finder import DATE
+from chartsift.text.labs.collection_dates import ADMITTED, DISCHARGED, WRITTEN
 from chartsift.text.labs.results import Record
 from chartsift.text.labs.vocabulary import BLOOD, specimen_in, words_of
 from chartsift.text.lines import Line

@@ -8,12 +8,14 @@ from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise, takewhile
 
-from chartsift.text.labs.collection_dates import ADMITTED, DATE, DISCHARGED, TIME, WRITTEN
+from chartsift.text.date_finder import DATE, TIME
+from chartsift.text.labs.collection_dates import ADMITTED, DISCHARGED, WRITTEN
 from chartsift.text.labs.results import LabResult, Record, as_measured, is_possible_value
 from chartsift.text.labs.units import fits_unit, is_lab_unit, misread_unit
 from chartsift.text.labs.values import VALUES, Token, quantity_of, tokens_in
 from chartsift.text.labs.vocabulary import (
     BLOOD,
+    NAME_WORD,
     QUALIFIERS,
     SPECIMEN_WORDS,
     URINE,
@@ -30,7 +32,6 @@ def _pattern(source: str) -> re.Pattern[str]:
     return re.compile(source.replace(" ", r"\s"), re.IGNORECASE)
 
 
-_WORD = re.compile(r"[^\W_]+|[/%#]")
 _MAX_NAME_WORDS = 7
 _SENTENCE_END = re.compile(
     r"(?<!\bDr)(?<!\bvs)(?<!\bref)[.!?](?=\s+[A-Z(]|\s+[a-z][A-Z])|\n(?=\s*[-•*#] )|(?<=[.:])\n(?=\s*\d\d?[.)] )"
@@ -212,7 +213,7 @@ def _date_of(record: Record, when: re.Match[str]) -> Mention | None:
 
 def _statements(record: Record, start: int, end: int, heading_specimen: str) -> Iterator[_Statement]:
     text, vocabulary = record.text, record.vocabulary
-    matches = list(_WORD.finditer(text, start, end))
+    matches = list(NAME_WORD.finditer(text, start, end))
     words = [_folded(one[0]) for one in matches]
     covered, last = start, None
 

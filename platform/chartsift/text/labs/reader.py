@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from chartsift.text.labs.collection_dates import DATE
+from chartsift.text.date_finder import DATE
 from chartsift.text.labs.headers import Header, read_header, sides_of
 from chartsift.text.labs.headings import Headings
 from chartsift.text.labs.prose import ANY_VALUE, OTHER_TIME, read_paragraph

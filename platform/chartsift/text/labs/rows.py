@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from chartsift.text.labs.collection_dates import DATE, TIME
+from chartsift.text.date_finder import DATE, TIME
 from chartsift.text.labs.headers import UNREAD, VALUE_ROLES, Column, Header, place
 from chartsift.text.labs.results import UNKNOWN, LabResult, Record, is_possible_value
 from chartsift.text.labs.units import fits_unit, is_lab_unit, misread_unit
@@ -196,10 +196,8 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
     edges = [0, *(value.start for value, _ in placed[1:]), row.line.end]
     is_understood = not (is_repaired or is_unit_unknown or _has_leftovers(row, header, tokens, values, placed))
     tokens.sort(key=lambda one: one.kind == "unit" and not fits_unit(test, one.text))
-    is_share_and_count = len(placed) == 2 and [one.text == "%" for one in row.tokens if one.kind == "unit"][:2] in (
-        [True, False],
-        [False, True],
-    )
+    are_percentages = [one.text == "%" for one in row.tokens if one.kind == "unit"][:2]
+    is_share_and_count = len(placed) == 2 and sorted(are_percentages) == [False, True]
     is_one_date = is_share_and_count or (len(placed) == 1 and not header.having("dated", "earlier"))
     found = []
     for at, (value, column) in enumerate(placed):
@@ -216,26 +214,15 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
             when = record.dates.read(*row.date) if row.date else date if is_sure or is_one_date else None
         flag = _flag(row.line, tokens, value, placed)
         if not flag and column and role == "abnormal":
-            flag = Mention(
-                record.text[column.start : column.end] if column.end - column.start < 5 else role,
-                value.start,
-                value.end,
-            )
+            heading = record.text[column.start : column.end]
+            flag = Mention(heading if len(heading) < 5 else role, value.start, value.end)
         is_doubtful = not (is_understood and is_sure) or role == UNREAD or (role == "dated" and not when)
-        found.append(
-            record.result(
-                test,
-                row.label,
-                value,
-                unit=unit,
-                reference=None
-                if is_share_and_count and reference and not at and reference.start > edges[1]
-                else reference,
-                flag=flag,
-                date=when,
-                is_doubtful=is_doubtful,
-            )
+        is_range_of_second = is_share_and_count and not at and reference and reference.start > edges[1]
+        normal = None if is_range_of_second else reference
+        result = record.result(
+            test, row.label, value, unit=unit, reference=normal, flag=flag, date=when, is_doubtful=is_doubtful
         )
+        found.append(result)
     return found
 
 
@@ -392,11 +379,8 @@ def _reference_by_content(row: Row, test: LabTest, header: Header, candidates: l
     text, is_first = row.line.text, header.is_before_values("range")
     labelled = re.compile(r"(?:[(\[]|\b(?:ref\w*|range|normal|interval)\W*)\s*$", re.IGNORECASE)
     marked = [one for one in candidates if labelled.search(text, max(one.start - 14, row.label[0]), one.start)]
-    if marked := [
-        one
-        for one in marked
-        if one.kind != "number" and len(candidates) > 1 and (one.kind != "words" or one is candidates[-1])
-    ]:
+    marked = [one for one in marked if one.kind != "number" and (one.kind != "words" or one is candidates[-1])]
+    if marked and len(candidates) > 1:
         return marked[:1]
     ranges = [one for one in candidates if one.kind == "range"]
     is_counted = test.specimen != BLOOD and any(fits_unit(test, unit) for unit in ("/HPF", "/LPF"))
@@ -453,9 +437,8 @@ def _in_columns(
         others = [
             one for one in values[1:] if not columns and one.kind == "number" and is_possible_value(test, one, None)
         ]
-        return [(one, next(iter(columns), None)) for one in values[:1] + others], len(values) < 2 or bool(
-            header.having("other")
-        )
+        is_sure = len(values) < 2 or bool(header.having("other"))
+        return [(one, next(iter(columns), None)) for one in values[:1] + others], is_sure
     is_one_date = not header.having("dated", "earlier", "admitted", "discharged")
     dates = sum(one.kind == "date" for one in row.tokens)
     return [(value, None) for value in values], (len(values) == 1 and is_one_date) or dates == len(values) > 1

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from chartsift.text.labs.collection_dates import DATE, TIME, WHOLE_DATE
+from chartsift.text.date_finder import DATE, TIME, WHOLE_DATE
 from chartsift.text.labs.units import UNIT
 from chartsift.text.ocr_confusions import as_digits
 from chartsift.text.tokens import Mention

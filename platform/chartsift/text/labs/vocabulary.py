@@ -33,7 +33,7 @@ _QUALIFIERS = """level levels lvl count ct cnt value result test random rand spo
     mcnc scnc ccnc acnc ncnc mfr vfr nfr rto mrto srto ppp strip arvrat sediment"""
 QUALIFIERS = frozenset(_QUALIFIERS.split())
 _ABSOLUTE = dict.fromkeys(("#", "abs", "absol"), "absolute")
-_WORD = re.compile(r"[^\W_]+|[/%#]")
+NAME_WORD = re.compile(r"[^\W_]+|[/%#]")
 _A_DAY = re.compile(r"\b24[- ]?h(?:(?:ou)?rs?)?\b")
 _MISREAD_A1C = re.compile(r"A[lI]c\b")
 _BRACKETS = re.compile(r"[(\[]([^()\[\]]*)(?:[)\]]|$)")
@@ -119,7 +119,9 @@ def panel_of(name: str) -> str:
 
 def words_of(name: str) -> list[str]:
     name = _MISREAD_A1C.sub("A1c", name)
-    words = _WORD.findall(_A_DAY.sub("24h", name.lower() if name.isascii() else fold(name)).replace("cerebral s", "s"))
+    words = NAME_WORD.findall(
+        _A_DAY.sub("24h", name.lower() if name.isascii() else fold(name)).replace("cerebral s", "s")
+    )
     return [_ABSOLUTE.get(word, word) for word in words if "ratio" not in words or word not in ("/", "to")]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chartsift.text.assertion.forms import answer_columns
-from chartsift.text.labs.collection_dates import WHOLE_DATE
+from chartsift.text.date_finder import WHOLE_DATE
 from chartsift.text.lines import Line, lines_of
 from chartsift.text.medications.names import is_reaction, name_with_amount
 from chartsift.text.medications.sig import SIG_START, read_sig

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from chartsift.text.assertion.forms import answer_columns, options_without_box
-from chartsift.text.labs.collection_dates import WHOLE_DATE
+from chartsift.text.date_finder import WHOLE_DATE
 from chartsift.text.lines import as_stated
 from chartsift.text.medications.columns import Reordered
 from chartsift.text.medications.names import Drug, known_drugs, leading_name, merged, unknown_drugs
@@ -220,13 +220,10 @@ def _without_denied_rows(text: str) -> str:
 def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication]:
     """An item's heading and all its lines are about its first drug. Any other is read from its sentence."""
     is_allergies = passage.section and passage.section.value == ALLERGY
-    edges = [
-        passage.start,
-        *(one.end() for one in _SENTENCE_END.finditer(text, passage.start, passage.end)),
-        passage.end,
-    ]
+    is_stopped_list = passage.section and passage.section.value == STOPPED
+    sentence_ends = [one.end() for one in _SENTENCE_END.finditer(text, passage.start, passage.end)]
     starts = [one.name.start for one in drugs]
-    for start, end in pairwise(edges):
+    for start, end in pairwise([passage.start, *sentence_ends, passage.end]):
         own, carried = drugs[bisect_left(starts, start) : bisect_left(starts, end)], None
         is_joined = False
         for at, drug in enumerate(own):
@@ -257,9 +254,7 @@ def _read(text: str, passage: Passage, drugs: list[Drug]) -> Iterator[Medication
                 sig = _sig(text, name, left, right, _other_cells(text, passage), follows_drug=bool(at))
                 if is_listed:
                     sig = _with_columns(text, passage, sig, after)
-                elif (
-                    passage.is_item and not status and sig.dose and passage.section and passage.section.value == STOPPED
-                ):
+                elif passage.is_item and is_stopped_list and not status and sig.dose:
                     status, sig = passage.section, sig._replace(is_doubtful=True)
                 elif passage.is_item and not section and not any(sig) and status and status.value == TAKING:
                     sig = Sig(is_doubtful=True)  # An item's remark, such as "changed to Eliquis", only refers to it.
@@ -388,9 +383,8 @@ def _with_columns(text: str, passage: Passage, sig: Sig, status: Mention | None)
         sig = sig._replace(dose=sig.dose._replace(value=f"{sig.dose.value} {unit[1]}"))
     parts = {"dose": sig.dose, "route": sig.route, "frequency": sig.frequency, "status": status}
     for name, cell in cells.items():
-        is_filled = len(text[slice(*cell)].strip(" -–")) > (not name.startswith("status")) and not _GOES_ON.match(
-            text, *cell
-        )
+        shortest = 1 if name.startswith("status") else 2
+        is_filled = len(text[slice(*cell)].strip(" -–")) >= shortest and not _GOES_ON.match(text, *cell)
         is_unread |= is_filled and any(one.match(name) and not parts[part] for part, one in _PART_HEADINGS.items())
     # An end date alone may still be to come.
     is_unread |= bool(
@@ -414,15 +408,11 @@ def _status(
 
 def _sig(text: str, name: Mention, left: int, right: int, skipped: list[Span], *, follows_drug: bool) -> Sig:
     """What stands directly before the name counts too, as in "40 mg of IV furosemide"."""
-    sig, lead = (
-        read_sig(text, name.end, right, skipped),
-        _SIG_BEFORE.search(text, max(left, name.start - 40), name.start),
-    )
-    if (
-        not lead
-        or not lead[0]
-        or (follows_drug and not re.search(r"(?:,|\band|\bthen)\s+$", text[left : lead.start()]))
-    ):
+    sig = read_sig(text, name.end, right, skipped)
+    lead = _SIG_BEFORE.search(text, max(left, name.start - 40), name.start)
+    if not lead or not lead[0]:
+        return sig
+    if follows_drug and not re.search(r"(?:,|\band|\bthen)\s+$", text[left : lead.start()]):
         return sig
     before = read_sig(text, *lead.span())
     return Sig(sig.dose or before.dose, sig.route or before.route, sig.frequency or before.frequency, sig.is_doubtful)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Levenshtein
 
-from chartsift.text.labs.collection_dates import WHOLE_DATE
+from chartsift.text.date_finder import WHOLE_DATE
 from chartsift.text.ocr_confusions import as_digits
 from chartsift.text.quantities import NUMBER_WORDS, plain_decimal
 from chartsift.text.tokens import Mention, Span

@@ -154,12 +154,7 @@ def status_after(text: str, start: int, end: int, *, in_list: bool) -> Mention |
     end = max(text.rfind(" ", start, condition.start() - 1), start) if condition else end
     if found := _AFTER.search(text, start, end):
         return _mention(found)
-    cues = _IN_LIST.finditer(text, start, end) if in_list else ()
-    return next(
-        (
-            _mention(one)
-            for one in cues
-            if one[0][0].isupper() or re.search(r"(?:[\t(\[]|[:-] )$", text[one.start() - 2 : one.start()])
-        ),
-        None,
-    )
+    for cue in _IN_LIST.finditer(text, start, end) if in_list else ():
+        if cue[0][0].isupper() or re.search(r"(?:[\t(\[]|[:-] )$", text[cue.start() - 2 : cue.start()]):
+            return _mention(cue)
+    return None
