@@ -12,7 +12,7 @@ from chartsift.ocr.engines import ctc, quantisation, runtime
 from chartsift.ocr.engines.language_model import LanguageModel
 from chartsift.ocr.engines.recogniser import RecognisedLine
 from chartsift.ocr.engines.regions import Region
-from chartsift.ocr.engines.rereading import settle
+from chartsift.ocr.engines.rereading import decode_words
 
 
 def chosen(seen, other, odds, is_english=True):
@@ -22,7 +22,7 @@ def chosen(seen, other, odds, is_english=True):
         [(a, 1.0)] if a == b else [(a, 1 - share), (b.strip("_"), share)] for a, b in zip(seen, other, strict=True)
     )
     line = RecognisedLine(Region(0, 400, 20j), [step for letter in letters for step in (letter, [("", 1.0)])])
-    return settle(None, [line], None, (), LanguageModel(is_english))[0]
+    return decode_words(None, [line], None, (), LanguageModel(is_english))[0]
 
 
 @pytest.mark.parametrize(

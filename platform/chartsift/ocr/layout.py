@@ -10,10 +10,10 @@ from itertools import chain, pairwise
 import numpy as np
 
 from chartsift.ocr.lines import Box, Line, RecognisedWord
-from chartsift.ocr.options import label_boxes
 from chartsift.ocr.ruled_lines import UNRULED, Ruling
 from chartsift.ocr.table_columns import Phrase, PrintedLine
 from chartsift.ocr.tables import Row, read_tables
+from chartsift.ocr.tick_box_labels import label_boxes
 
 CELL_GAP = 1.0  # a gap of this many line heights parts two columns or cells
 TAB_GAP = 1.5
@@ -43,13 +43,7 @@ def in_reading_order(
         for row in written:
             for cell in row:
                 for word in (word for word in cell if word.text):
-                    if (
-                        last
-                        and not gap
-                        and not (
-                            _HYPHENATED.search(last.text) and word.box.top > last.box.bottom - 0.5 * word.box.height
-                        )
-                    ):
+                    if last and not gap and not _is_hyphenated(last, word):
                         gap = " "
                     yield gap, _turned(last := word, 1 / turn)
                     gap = ""
@@ -58,6 +52,11 @@ def in_reading_order(
         gap += "\n" if written else ""
     if last and "\t" in gap:
         yield gap.rstrip("\n"), last._replace(text="")
+
+
+def _is_hyphenated(word: RecognisedWord, following: RecognisedWord) -> bool:
+    is_on_next_line = following.box.top > word.box.bottom - 0.5 * following.box.height
+    return is_on_next_line and bool(_HYPHENATED.search(word.text))
 
 
 def _turned(word: RecognisedWord, turn: complex) -> RecognisedWord:

@@ -8,8 +8,8 @@ import numpy as np
 
 from chartsift.ocr.circled_words import erase_rings, find_rings, with_circled_options
 from chartsift.ocr.lines import Box, Line, RecognisedWord
-from chartsift.ocr.options import BOXES, MARKS, with_boxes
 from chartsift.ocr.ruled_lines import UNRULED, Ruling, find_outlines, find_vertical_rules, ink_mask
+from chartsift.ocr.tick_box_labels import BOXES, MARKS, with_boxes
 from chartsift.ocr.tick_boxes import erase_tick_boxes, find_tick_boxes
 
 

@@ -10,7 +10,7 @@ from chartsift.ocr.engines.detector import TILE_HEIGHT, TILE_WIDTH, find_lines
 from chartsift.ocr.engines.language_model import LanguageModel
 from chartsift.ocr.engines.recogniser import STRIP_WIDTH, CropSettings, RecognisedLine, Recogniser
 from chartsift.ocr.engines.regions import Region
-from chartsift.ocr.engines.rereading import Look, settle
+from chartsift.ocr.engines.rereading import OcrPass, decode_words
 from chartsift.ocr.engines.weights import OcrWeights, classes_for
 from chartsift.ocr.lines import Line, RecognisedWord
 from chartsift.ocr.pages import ReadOptions
@@ -24,17 +24,17 @@ class ProfileSettings:
     print_height: int  # pixels, as the detector sees it
     line_height: int  # pixels, as the recogniser sees it
     crop: CropSettings
-    looks: tuple[Look, ...]
+    later_passes: tuple[OcrPass, ...]
 
 
 SMOOTHED = CropSettings(margin=0.12, stretch=1.35, smooth=True)  # for a line that could not be read as it is
 PROFILE_SETTINGS = {
-    "fast": ProfileSettings(9, 32, CropSettings(stretch=0.95), (Look(CropSettings(0.07, 1.25, 2), 0.85, 0.99),)),
+    "fast": ProfileSettings(9, 32, CropSettings(stretch=0.95), (OcrPass(CropSettings(0.07, 1.25, 2), 0.85, 0.99),)),
     "careful": ProfileSettings(
         12,
         48,
         CropSettings(margin=0.07, stretch=1.35),
-        (Look(CropSettings(0, 1.1), 0.98, 0.999), Look(CropSettings(0.15, 1.7), 0.9, 0.99)),
+        (OcrPass(CropSettings(0, 1.1), 0.98, 0.999), OcrPass(CropSettings(0.15, 1.7), 0.9, 0.99)),
     ),
 }
 
@@ -64,8 +64,8 @@ class PpOcr:
         legible = [line for line in lines if line.letter_confidence > MIN_LINE_CONFIDENCE]
         rest = [line for line in lines if line.letter_confidence <= MIN_LINE_CONFIDENCE]
         cells = [line for line in rest if _is_short_cell(line, legible)]
-        settled = settle(grey, legible + cells, self.recogniser, profile.looks, self.language)
-        return list(filter(None, settled + [_as_first_read(line) for line in rest if line not in cells]))
+        decoded = decode_words(grey, legible + cells, self.recogniser, profile.later_passes, self.language)
+        return list(filter(None, decoded + [_as_first_read(line) for line in rest if line not in cells]))
 
     def _retry(self, grey: np.ndarray, lines: list[RecognisedLine]) -> list[RecognisedLine]:
         """Illegible lines are read again, smoothed. So is the start of each: handwriting often follows a label."""

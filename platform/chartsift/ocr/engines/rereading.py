@@ -1,6 +1,6 @@
-"""Settles each word's text. Words that the first look leaves unsure are cropped and read again, more finely.
+"""Decodes each word. Those that the first pass of the recogniser leaves unsure are cropped and read again.
 
-Every look gives the texts that it finds possible. These are pooled, and weighed by the language model.
+Every pass gives the texts that it finds possible. These are pooled, and weighed by the language model.
 """
 
 import re
@@ -16,14 +16,14 @@ from chartsift.ocr.engines.recogniser import CropSettings, RecognisedLine, Recog
 from chartsift.ocr.lines import DOSE_UNIT, Line, RecognisedWord
 from chartsift.text.ocr_confusions import Resemblance, as_digits
 
-SURE_LISTED = 0.93  # a listed word that reads this well is not looked at again
-UNLIKELY = 1e-3  # a text whose prior is lower, such as a long unlisted word, is looked at again however it reads
+SURE_LISTED = 0.93  # a listed word that reads this well is not read again
+UNLIKELY = 1e-3  # a text whose prior is lower, such as a long unlisted word, is read again however it reads
 CONTEXT_STEPS = 2
 NEAR_STEPS = 5  # a neighbour further away than this is no context
-UNSEEN = 1e-4  # the probability of a text that a look did not find
-NO_ROOM = 0.02  # the same, where a squeezed look may have had no room for it
-OVERRULED = 0.05  # the lexicon may choose a text that reads worse than this only after another look
-WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of looks
+UNSEEN = 1e-4  # the probability of a text that a pass did not find
+NO_ROOM = 0.02  # the same, where a squeezed pass may have had no room for it
+OVERRULED = 0.05  # the lexicon may choose a text that reads worse than this only after another pass
+WEIGHTS = {1: (1,), 2: (0.5, 0.8), 3: (0.4, 0.55, 0.55)}  # by the number of passes
 # CTC needs a blank step between equal characters. Without room for one, 1100 is confidently read as 110.
 # A decimal point needs a step too, or 5.5 is read as 55. Squeezing also makes O like 0, and l like 1.
 CROWDED = re.compile(
@@ -37,7 +37,7 @@ _RANGE_DASH = re.compile(r"(?<=\d) ?[-–—~]+ ?(?=\d)")
 
 
 @dataclass(frozen=True)
-class Look:
+class OcrPass:
     """A word is read again in this way while the probability of its text is below the threshold for its kind."""
 
     crop: CropSettings
@@ -52,21 +52,21 @@ class _Word:
     probability: float = 1  # that its letters and figures are right
     number_probability: float = 1  # that its numbers are right, or that it has none
     prior: float = 1
-    looks: list[dict[str, float]] = field(default_factory=list)
+    passes: list[dict[str, float]] = field(default_factory=list)
 
-    def add_look(self, steps: Sequence[Step], language: LanguageModel) -> None:
-        self.looks.append(language.with_repairs(likeliest_texts(steps)))
-        scores = {text: language.prior(text) for look in self.looks for text in look}
-        first, *later = self.looks
+    def add_pass(self, steps: Sequence[Step], language: LanguageModel) -> None:
+        self.passes.append(language.with_repairs(likeliest_texts(steps)))
+        scores = {text: language.prior(text) for texts in self.passes for text in texts}
+        first, *later = self.passes
         if later:
-            # The first look is squeezed, and may have had no room for a space, a point or a repeated figure.
+            # The first pass is squeezed, and may have had no room for a space, a point or a repeated figure.
             floor = NO_ROOM if CROWDED.search(self.token.text) else 0
             first = {
                 text: max(first.get(text, floor), NO_ROOM * first.get(text.replace(" ", ""), 0)) for text in scores
             }
-        # A weighted geometric mean, since looks at the same pixels are far from independent.
-        for look, weight in zip([first, *later], WEIGHTS[len(self.looks)], strict=True):
-            scores = {text: score * (look.get(text, 0) + UNSEEN) ** weight for text, score in scores.items()}
+        # A weighted geometric mean, since passes over the same pixels are far from independent.
+        for texts, weight in zip([first, *later], WEIGHTS[len(self.passes)], strict=True):
+            scores = {text: score * (texts.get(text, 0) + UNSEEN) ** weight for text, score in scores.items()}
         # A number that may be a speck stays, as a doubtful one.
         choices = [text for text in scores if text or not _NUMBER.search(self.token.text)] or [""]
         self.text, total = max(choices, key=scores.__getitem__), sum(scores.values())
@@ -81,21 +81,21 @@ class _Word:
             if _numbers(text) != numbers and (_shape(text) != _shape(self.text) or language.prior(text) >= self.prior)
         )
 
-    def needs(self, look: Look) -> bool:
-        if len(self.looks) == 1 and (
-            self.prior < UNLIKELY or self.looks[0][self.text] < OVERRULED or CROWDED.search(self.text)
+    def needs(self, ocr_pass: OcrPass) -> bool:
+        if len(self.passes) == 1 and (
+            self.prior < UNLIKELY or self.passes[0][self.text] < OVERRULED or CROWDED.search(self.text)
         ):
             return True
-        return self.probability < look.words_below or self.number_probability < look.numbers_below
+        return self.probability < ocr_pass.words_below or self.number_probability < ocr_pass.numbers_below
 
     def confidence(self, text: str, language: LanguageModel) -> float:
         """Of one of the words in its text."""
         if _NUMBER.search(text):
             return self.number_probability
-        if not self.looks or language.is_listed(text):
+        if not self.passes or language.is_listed(text):
             return self.probability
-        # The texts that a look finds share all its probability, even for a scrawl that spells none of them.
-        return min(self.probability, max(self.token.confidence, *(look.get(self.text, 0) for look in self.looks)))
+        # The texts that a pass finds share all its probability, even for a scrawl that spells none of them.
+        return min(self.probability, max(self.token.confidence, *(texts.get(self.text, 0) for texts in self.passes)))
 
 
 def _letters(text: str) -> list[str]:
@@ -110,19 +110,19 @@ def _numbers(text: str) -> list[str]:
     return _NUMBER.findall(_RANGE_DASH.sub("-", text))
 
 
-def settle(
+def decode_words(
     grey: np.ndarray,
     lines: Sequence[RecognisedLine],
     recogniser: Recogniser,
-    looks: Sequence[Look],
+    passes: Sequence[OcrPass],
     language: LanguageModel,
 ) -> list[Line]:
-    words = [list(_first_look(line, language)) for line in lines]
-    for look in looks:
+    words = [list(_first_pass(line, language)) for line in lines]
+    for ocr_pass in passes:
         runs = [
             (line, own, [place for place, _ in run])
             for line, own in zip(lines, words, strict=True)
-            for is_unsure, run in groupby(enumerate(own), lambda placed: placed[1].needs(look))  # noqa: B023
+            for is_unsure, run in groupby(enumerate(own), lambda placed: placed[1].needs(ocr_pass))  # noqa: B023
             if is_unsure
         ]
         extents = [_extent(line, places[0], places[-1]) for line, _, places in runs]
@@ -130,11 +130,11 @@ def settle(
             line.region.columns(*(end / len(line.steps) for end in extent))
             for (line, _, _), extent in zip(runs, extents, strict=True)
         ]
-        again = recogniser.read(grey, regions, look.crop)
+        again = recogniser.read(grey, regions, ocr_pass.crop)
         for (line, own, places), extent, found in zip(runs, extents, again, strict=True):
             cuts = [_cut(line, place, extent, found.steps) for place in (*places, places[-1] + 1)]
             for place, (start, end) in zip(places, pairwise(cuts), strict=True):
-                own[place].add_look(found.steps[start:end], language)
+                own[place].add_pass(found.steps[start:end], language)
     return [
         _with_doses(
             [
@@ -155,12 +155,12 @@ def _with_doses(line: Line) -> Line:
     return line
 
 
-def _first_look(line: RecognisedLine, language: LanguageModel) -> Iterator[_Word]:
+def _first_pass(line: RecognisedLine, language: LanguageModel) -> Iterator[_Word]:
     cuts = [0, *((before.last + after.first + 1) // 2 for before, after in pairwise(line.tokens)), len(line.steps)]
     for token, (start, end) in zip(line.tokens, pairwise(cuts), strict=True):
         word = _Word(token, token.text)
         if token.confidence < SURE_LISTED or not language.is_listed(token.text) or _NUMBER.search(token.text):
-            word.add_look(line.steps[start:end], language)
+            word.add_pass(line.steps[start:end], language)
         yield word
 
 
@@ -177,7 +177,7 @@ def _extent(line: RecognisedLine, first: int, last: int) -> tuple[float, float]:
 
 
 def _cut(line: RecognisedLine, place: int, extent: tuple[float, float], steps: Sequence[Step]) -> int:
-    """The step of a later look at which the token at `place` begins: the likeliest space in the gap before it."""
+    """The step of a later pass at which the token at `place` begins: the likeliest space in the gap before it."""
     if not 0 < place < len(line.tokens):
         return place and len(steps)
     start, end = extent
