@@ -1,5 +1,7 @@
 """What Enter shows before it accepts, calculations on the form, subjects, and the offer of evidence."""
 
+from dataclasses import replace
+
 from playwright.sync_api import expect
 
 from chartsift.apps.annotation.answer_values import Value
@@ -61,6 +63,17 @@ def test_a_correction_is_recalculated_before_submit_and_can_be_marked_with_one_k
     wait_for_empty_queue(tab)
     assert [facts_of(document)[key][1] for key in ("size", "category", "double")] == [["30"], ["t2"], ["60"]]
     assert stored_span_texts(document, "size") == ["3"]
+
+
+def test_options_that_are_all_unlikely_are_not_listed_again(project, annotator, visit):
+    document = add_document(project)
+    for key, confidence in (("sure", 0.01), ("unsure", 0.3)):
+        question = add_question(project, key, "yes", "no")
+        rival = replace(option(question, "no"), confidence=confidence)
+        add_suggestion(document, question, option(question, "yes"), runners_up=(rival,))
+    tab = wait_for_item(visit(annotator, "label/"), "Report")
+    expect(cell(tab, "unsure").locator(".guess")).to_contain_text("30%")
+    expect(cell(tab, "sure").locator(".guess")).to_have_count(0)
 
 
 def test_each_value_names_its_side_and_one_click_takes_a_whole_side(project, annotator, visit):

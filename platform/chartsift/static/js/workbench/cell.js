@@ -7,6 +7,7 @@ import { button } from "./api.js";
 import { inputNames } from "./calculations.js";
 
 const RUNNERS_UP_SHOWN = 3;
+const NEGLIGIBLE = 0.05;
 const LOW_CONFIDENCE = 0.7;
 
 export const percent = (share) => `${Math.round(share * 100)}%`;
@@ -180,7 +181,10 @@ export class Cell {
     this.notStated.setAttribute("aria-pressed", isNotStated);
     this.notStated.classList.toggle("by-model", isNotStated && Boolean(entry.by_model));
 
-    const guesses = this.#untaken.slice(0, RUNNERS_UP_SHOWN).map((guess, index) => small(
+    // Options that all have buttons need no second line to say that they are unlikely.
+    const untaken = this.#untaken;
+    const isNoise = this.question.isChoice && !this.question.isLong && untaken.every((guess) => !guess.subject && (guess.confidence ?? 1) < NEGLIGIBLE);
+    const guesses = untaken.slice(0, isNoise ? 0 : RUNNERS_UP_SHOWN).map((guess, index) => small(
       [!index && element("kbd", {}, ","), element("span", {}, guess.label), guess.subject && guess.subject !== guess.label ? element("b", {}, guess.subject) : null, this.#sourceOf(guess)],
       () => this.takeAlternative(guess), { class: "guess", title: "Another suggestion" }));
     this.guesses.replaceChildren(...guesses);
