@@ -22,6 +22,10 @@ class TriageRule(models.Model):
     overdue_hours = models.PositiveIntegerField(default=24)
     position = models.PositiveIntegerField(default=0)
 
+    @property
+    def is_urgent(self) -> bool:
+        return self.action == self.Action.URGENT
+
 
 class SeenDocument(models.Model):
     document = models.ForeignKey(Document, models.CASCADE, db_index=False, related_name="+")

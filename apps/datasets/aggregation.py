@@ -27,7 +27,7 @@ class Aggregate(NamedTuple):
     has_documents: bool = True
 
 
-class _Document(NamedTuple):
+class _DocumentFacts(NamedTuple):
     day: dt.date | None
     facts: list[Fact]
     is_answered: bool
@@ -41,10 +41,10 @@ def aggregate(form: Form, definition: DatasetDefinition, variable: Variable, row
     if documents and not any(one.facts or one.is_answered for one in documents):
         return Aggregate([])
 
-    def is_missing(document: _Document) -> bool:
+    def is_missing(document: _DocumentFacts) -> bool:
         return not (document.is_answered or definition.skips_unanswered)
 
-    def is_open(document: _Document) -> bool:
+    def is_open(document: _DocumentFacts) -> bool:
         return is_missing(document) or any(fact.state == Fact.State.DISPUTED for fact in document.facts)
 
     basis, is_dated = documents, True
@@ -53,7 +53,7 @@ def aggregate(form: Form, definition: DatasetDefinition, variable: Variable, row
         # One positive document settles the value, whatever the others say. Only its day depends on them.
         if variable.by not in ONE_DOCUMENT and (not definition.with_days or any(map(is_open, basis))):
             facts = [fact for one in decisive for fact in one.facts if _matches(form, variable, fact)]
-            basis, is_dated = [_Document(None, [max(facts, key=state_rank)], True)], False
+            basis, is_dated = [_DocumentFacts(None, [max(facts, key=state_rank)], True)], False
     facts = [fact for document in basis for fact in document.facts]
     if disputed := [fact for fact in facts if fact.state == Fact.State.DISPUTED]:
         return Aggregate([frozen[disputed[0].pk]])
@@ -77,7 +77,7 @@ def aggregate(form: Form, definition: DatasetDefinition, variable: Variable, row
     return Aggregate([_supported_by(fact, [frozen[one.pk] for one in facts]) for fact in chosen], day)
 
 
-def _in_order(form: Form, variable: Variable, row: SnapshotRow, frozen: list[FrozenFact]) -> list[_Document]:
+def _in_order(form: Form, variable: Variable, row: SnapshotRow, frozen: list[FrozenFact]) -> list[_DocumentFacts]:
     """The documents in the window, with the preferred one first.
 
     Undated ones come last. But where the date decides whether one counts, it is as good as unanswered.
@@ -106,11 +106,11 @@ def _in_order(form: Form, variable: Variable, row: SnapshotRow, frozen: list[Fro
         answered = len({fact.subject_id for fact in facts}) + blank.count(source.pk)
         is_answered = answered >= (pages if source.level == Level.PAGE else 1)
         if day and variable.window.holds(day, row.index_date):
-            dated.append(_Document(day, facts, is_answered))
+            dated.append(_DocumentFacts(day, facts, is_answered))
         elif not (day or variable.window or variable.by == "nearest"):
-            undated.append(_Document(day, facts, is_answered))
+            undated.append(_DocumentFacts(day, facts, is_answered))
         elif not day and (not is_answered or any(_may_change(form, variable, fact) for fact in facts)):
-            unplaced.append(_Document(None, [], False))
+            unplaced.append(_DocumentFacts(None, [], False))
     if variable.by == "latest":
         # Pages too run backwards, so that the last page that states it decides.
         return unplaced + [one._replace(facts=one.facts[::-1]) for one in (*reversed(dated), *reversed(undated))]
@@ -127,7 +127,7 @@ def _may_change(form: Form, variable: Variable, fact: Fact) -> bool:
     return is_informative(form, variable.source, fact) and not is_negative
 
 
-def _decides(form: Form, variable: Variable, document: _Document) -> bool:
+def _decides(form: Form, variable: Variable, document: _DocumentFacts) -> bool:
     """Whether the documents after this one cannot change the value."""
     if variable.by in ONE_DOCUMENT:
         return any(is_informative(form, variable.source, fact) for fact in document.facts)

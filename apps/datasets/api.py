@@ -33,9 +33,6 @@ class DatasetReaderView(ProjectView):
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         return super().perform_content_negotiation(request, force=True)  # A file's address names its format.
 
-    def dataset_response(self, dataset: Dataset, status: int = 200) -> Response:
-        return Response(self.get_serializer(dataset).data, status=status)
-
     def row_query(self) -> dict[str, Any]:
         asked = self.validated_query(serializers.DatasetRowQuerySerializer)
         return {"query": asked["q"], "start": asked["cursor"], "limit": asked["limit"]}
@@ -68,13 +65,13 @@ class DatasetList(DatasetReaderView, generics.ListAPIView[Dataset]):
         named = {name: chosen.pop(name) for name in ("name", "description", "query", "accepts_wider_search")}
         chosen.setdefault("questions", default_questions(form_of(self.member.project_id), chosen["unit"]))
         dataset = versions.create_dataset(self.member, definition=DatasetDefinition(**chosen), **named)
-        return self.dataset_response(dataset, 201)
+        return self.respond(dataset, status=201)
 
 
 class DatasetDetail(DatasetReaderView):
     def get(self, request: Request, dataset_id: int) -> Response:
         """A dataset's state and description."""
-        return self.dataset_response(versions.get_dataset(self.member, dataset_id))
+        return self.respond(versions.get_dataset(self.member, dataset_id))
 
 
 class DataSheet(DatasetReaderView):
@@ -114,7 +111,7 @@ class DatasetComparison(DatasetReaderView):
 
     def get(self, request: Request, dataset_id: int, earlier_id: int) -> Response:
         """What changes in going from the version `earlier_id` to this one."""
-        return Response(self.get_serializer(comparison.compare(self.member, earlier_id, dataset_id)).data)
+        return self.respond(comparison.compare(self.member, earlier_id, dataset_id))
 
 
 class DatasetRelease(DatasetManagerView):
@@ -123,14 +120,14 @@ class DatasetRelease(DatasetManagerView):
     def put(self, request: Request, dataset_id: int) -> Response:
         """Name the researchers who may read the dataset."""
         researchers = self.valid_edit(serializers.DatasetReleaseSerializer, dataset_id)["researchers"]
-        return self.dataset_response(versions.release(self.member, dataset_id, researchers))
+        return self.respond(versions.release(self.member, dataset_id, researchers))
 
 
 class DatasetWithdrawal(DatasetManagerView):
     @extend_schema(request=None)
     def post(self, request: Request, dataset_id: int) -> Response:
         """Delete its files for good."""
-        return self.dataset_response(versions.withdraw(self.member, dataset_id))
+        return self.respond(versions.withdraw(self.member, dataset_id))
 
 
 class PseudonymKey(DatasetManagerView):

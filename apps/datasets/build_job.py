@@ -8,7 +8,7 @@ import pyarrow as pa
 from django.db import transaction
 from django.utils import timezone
 
-from chartsift.accounts.models import Member
+from chartsift.accounts.projects import member_with
 from chartsift.accounts.roles import Right
 from chartsift.apps.datasets import data_sheet, storage, versions
 from chartsift.apps.datasets.deidentification.rare_words import write_rare_words
@@ -92,8 +92,7 @@ def _waits_for_index(dataset: Dataset, search: Search) -> bool:
 
 
 def _search(dataset: Dataset) -> Search:
-    manager = Member.objects.active().filter(project=dataset.project_id, user=dataset.created_by_id).first()
-    if not manager or not manager.may(Right.MANAGE):
+    if not (manager := member_with(dataset.project_id, dataset.created_by_id, Right.MANAGE)):
         raise UserError("Whoever asked for this dataset no longer manages the project.")
     return Search(manager, dataset.query)
 

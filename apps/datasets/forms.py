@@ -14,6 +14,7 @@ from chartsift.apps.datasets.deidentification.identifying_questions import has_i
 from chartsift.apps.datasets.serializers import MAX_DESCRIPTION_LENGTH
 from chartsift.apps.documents.models import ReadingSettings
 from chartsift.web.concurrency import EditForm
+from chartsift.web.forms import set_choices
 
 _NUMBER_LISTS = {"ages": "An age", "years": "A calendar year", "plain_numbers": "Any other number"}
 _INFERRED = {number_fields.AGE: "an age", number_fields.YEAR: "a calendar year", "": "any other number"}
@@ -115,7 +116,7 @@ class DatasetForm(forms.Form):
         for name, detail in details.items():
             choices.setdefault(_field_for(detail), []).append((name, detail.label))
         for name, offered in choices.items():
-            self.fields[name].choices = offered  # type: ignore[attr-defined]
+            set_choices(self, name, offered)
 
     def aggregation_rows(self) -> list[dict[str, Any]]:
         return list(aggregation_rows(self.form, self["aggregations"].value()))

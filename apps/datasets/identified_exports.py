@@ -10,7 +10,6 @@ from typing import Any
 from django.db import transaction
 from django.db.models import OuterRef, Subquery
 from django.http import FileResponse, StreamingHttpResponse
-from django.utils.http import content_disposition_header
 
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
@@ -30,6 +29,7 @@ from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.engine import Search, time_limit
 from chartsift.apps.search.exposure import record_search_exposure
 from chartsift.errors import UserError
+from chartsift.web.downloads import attachment_headers
 
 SPREADSHEET_FORMATS = ("xlsx", "csv")
 SPREADSHEET_ROWS = 20_000
@@ -76,8 +76,8 @@ def pseudonym_key(member: Member, dataset_id: int) -> StreamingHttpResponse:
         pa.record_batch([*zip(*some, strict=True)][: len(names)], schema=schema)
         for some in iter(lambda: list(islice(entries, BATCH_ROWS)), [])
     )
-    headers = {"Content-Disposition": content_disposition_header(True, f"key-to-dataset-{dataset.pk}.csv")}
-    return StreamingHttpResponse(delimited.chunks(batches), content_type=FORMATS["csv"].media_type, headers=headers)
+    headers = attachment_headers(f"key-to-dataset-{dataset.pk}.csv", "text/csv")
+    return StreamingHttpResponse(delimited.chunks(batches), headers=headers)
 
 
 def spreadsheet_definition(member: Member, names: Sequence[str], unit: str) -> DatasetDefinition:

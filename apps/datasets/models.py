@@ -56,7 +56,7 @@ class Dataset(models.Model):
     name = models.CharField(max_length=100)
     version = models.PositiveIntegerField(null=True)
     description = models.TextField(blank=True)
-    choices = models.JSONField()  # see `Recipe`
+    choices = models.JSONField()  # see `DatasetDefinition`
     # These two may name patients, so only managers see them, and an erasure takes its patient out of them.
     query = models.TextField(blank=True)
     phrases = ArrayField(models.TextField(), default=list)  # what redaction missed

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from chartsift.accounts.models import Member
+from chartsift.accounts.projects import member_with
 from chartsift.accounts.roles import Right
 from chartsift.apps.annotation.answer_values import Reply
 from chartsift.apps.annotation.answers import ImportedLabel, import_labels
@@ -128,8 +128,7 @@ def _synonym(form: Form, question: Question, word: str) -> str:
 
 def _add_unknown_options(upload: Upload, rows: Sequence[LabelledRow]) -> None:
     """An option that cannot be added stays unknown, and is reported with its rows."""
-    member = Member.objects.active().filter(project=upload.project_id, user=upload.mapped_by_id or 0).first()
-    if member is None or not member.may(Right.MANAGE):
+    if not (member := member_with(upload.project_id, upload.mapped_by_id, Right.MANAGE)):
         return
     form = form_of(upload.project_id)
     cells = _Cells(form, rows)

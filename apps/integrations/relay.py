@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from django.db import transaction
 
 from chartsift.apps.annotation.models import Fact, Question, Subject
-from chartsift.apps.charts.models import TriageRule
+from chartsift.apps.charts.triage.rules import urgent_rules
 from chartsift.apps.integrations import change_feed
 from chartsift.apps.integrations.alerts import urgent
 from chartsift.apps.integrations.delivery.queueing import queue_values
@@ -60,7 +60,7 @@ def relay(*, wait: bool = False) -> bool:
 def _projects_with_consumers() -> set[int]:
     readers = Connection.objects.filter(kind__in=[Connection.Kind.WEBHOOK, Connection.Kind.CHANGE_FEED])
     senders = MailSettings.objects.exclude(fhir_server="")
-    rules = TriageRule.objects.filter(action=TriageRule.Action.URGENT).values_list("project", flat=True)
+    rules = urgent_rules().values_list("project", flat=True)
     return set(rules.union(readers.values_list("project", flat=True), senders.values_list("project", flat=True)))
 
 
@@ -89,7 +89,7 @@ def _pass_on(project_id: int, changes: Changes) -> None:
     for event_type, ids in documents.items():
         messages.publish(project_id, event_type, "documents", ids)
     messages.publish(project_id, EventType.FACTS, "subjects", {subject_id for subject_id, _ in settled})
-    if TriageRule.objects.filter(project=project_id, action=TriageRule.Action.URGENT).exists():
+    if urgent_rules().filter(project=project_id).exists():
         urgent.check(project_id, _documents_of({subject_id for subject_id, _ in changed}).union(*documents.values()))
 
 

@@ -26,7 +26,7 @@ from chartsift.apps.mailroom.serializers import MAX_JOINED
 from chartsift.apps.mailroom.settings import allowed_folders, change_settings, type_questions
 from chartsift.errors import UserError
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
-from chartsift.web.forms import errors_on, posted
+from chartsift.web.forms import errors_on, posted, set_choices
 from chartsift.web.paging import newest_first, parse_int
 
 MAX_LISTED = 100
@@ -228,8 +228,8 @@ def settings(request: HttpRequest, member: Member) -> HttpResponse:
         # Otherwise, saving the form before the question exists would reset it to None.
         questions.setdefault(chosen.type_question, f"“{chosen.type_question}”, once there is such a question")
     folders = {folder: f"{folder}/{member.project.slug}" for folder in (*allowed_folders(), chosen.folder) if folder}
-    form.fields["type_question"].choices = {"": "None", **questions}  # type: ignore[attr-defined]
-    form.fields["folder"].choices = {"": "Send nothing", **folders}  # type: ignore[attr-defined]
+    set_choices(form, "type_question", {"": "None", **questions})
+    set_choices(form, "folder", {"": "Send nothing", **folders})
     if form.is_valid():
         with errors_on(form):
             change_settings(member, **form.cleaned_data)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, is_dataclass, replace
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Self, TypeVar
 
 from django.core.files import File
 from django.core.files.storage import default_storage
@@ -31,6 +31,7 @@ from chartsift.ml.registry import DEFAULT, KIND_FILE, load_learner, make_learner
 from chartsift.ml.rows import ROWS_TASK, decode_row, rows_prediction
 from chartsift.outages import outage_in
 
+T = TypeVar("T")
 MENTIONS = "default, from mentions"
 MIN_NEW_ANSWERS = 5
 GROWTH = 0.1
@@ -70,6 +71,16 @@ def spec_for(scope: ModelScope, name: str = DEFAULT) -> LearnerSpec:
     )
     tasks, keys = tuple(_task(scope, q) for q in scope.questions), tuple(q.key for q in scope.questions)
     return LearnerSpec(name, tasks, field_settings, scope.question.group, scope.reader, keys if scope.reader else ())
+
+
+def default_spec(scope: ModelScope, model: QuestionModel) -> LearnerSpec:
+    """The default learner, as this question uses it."""
+    return spec_for(scope, MENTIONS if scope.reads_mentions(model) else DEFAULT)
+
+
+def kept_examples(scope: ModelScope, spec: LearnerSpec, examples: Sequence[T]) -> Sequence[T]:
+    """Those that the online learner would keep."""
+    return examples if scope.is_choice and spec.name == DEFAULT else examples[-MAX_FIELD_EXAMPLES:]
 
 
 def task_for(scope: ModelScope) -> Task:

@@ -12,7 +12,7 @@ OVERLAP: dict[str, float] = {Purpose.STUDY: 0.2, Purpose.REGISTRY: 0.1, Purpose.
 
 
 @dataclass(frozen=True)
-class Step:
+class SetupStep:
     title: str
     advice: str
     page: str
@@ -21,28 +21,34 @@ class Step:
 
 
 TEAM = "team"
-_UPLOAD = Step("Upload documents", "Scans, faxes, text files, or a table of reports.", "uploads", "documents")
-_LABEL = Step("Start labelling", "A model learns from each answer, and soon suggests the next.", "label", "answers")
+_UPLOAD = SetupStep(
+    "Upload documents", "Documents can be scans, faxes, text files, or a table of reports.", "uploads", "documents"
+)
+_LABEL = SetupStep(
+    "Start labelling", "A model learns from each answer, and soon suggests the next.", "label", "answers"
+)
 _STUDY = (
-    Step("Add questions", "Write your own, load a file, or start from a template.", "questions", "questions"),
+    SetupStep(
+        "Add questions", "Write your questions, load a file, or start from a template.", "questions", "questions"
+    ),
     _UPLOAD,
-    Step("Invite annotators", "Each joins by a link. Agreement needs at least two.", "people", TEAM),
+    SetupStep("Invite annotators", "Annotators join by a link. Agreement needs at least two.", "people", TEAM),
     _LABEL,
 )
-STEPS: dict[str, tuple[Step, ...]] = {
+STEPS: dict[str, tuple[SetupStep, ...]] = {
     "": _STUDY,
     Purpose.STUDY: _STUDY,
     Purpose.REGISTRY: (
-        Step("Add the registry's fields", "Write your own, or start from a template.", "questions", "questions"),
+        SetupStep("Add the registry's fields", "Write the fields, or start from a template.", "questions", "questions"),
         _UPLOAD,
-        Step("Invite abstractors", "Give them the annotator role. Each joins by a link.", "people", TEAM),
+        SetupStep("Invite abstractors", "Abstractors join by a link, with the annotator role.", "people", TEAM),
         _LABEL,
     ),
     Purpose.CLINIC: (
-        Step("Import patients", "Upload a table of them, so that faxes are matched to charts.", "uploads", "patients"),
-        Step("Receive faxes", "The mail room proposes where to split them, and whose they are.", "mail", "faxes"),
-        Step("Add a triage rule", "Say which reports go to the top of the inbox.", "new-triage-rule", "triage"),
-        Step("Invite clerks and clinicians", "Each joins by a link.", "people", TEAM),
+        SetupStep("Import patients", "A table of patients lets faxes be matched to charts.", "uploads", "patients"),
+        SetupStep("Receive faxes", "The mail room proposes each fax's splits and patients.", "mail", "faxes"),
+        SetupStep("Add a triage rule", "Say which reports go to the top of the inbox.", "new-triage-rule", "triage"),
+        SetupStep("Invite clerks and clinicians", "Clerks and clinicians join by a link.", "people", TEAM),
     ),
 }
 

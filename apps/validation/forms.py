@@ -8,6 +8,7 @@ from chartsift.apps.models.evaluation_sample import MAX_ADDED
 from chartsift.apps.validation.models import AccuracyStudy
 from chartsift.apps.validation.results import MEASURE_NAMES
 from chartsift.apps.validation.studies import samples
+from chartsift.web.forms import PercentField, set_choices
 
 
 class StudyForm(forms.Form):
@@ -20,21 +21,16 @@ class StudyForm(forms.Form):
     def __init__(self, member: Member, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self.rules = [(rule.pk, rule.name) for rule in rules_of(member)]
-        self.fields["rule"].choices = [("", "None"), *self.rules]  # type: ignore[attr-defined]
+        set_choices(self, "rule", [("", "None"), *self.rules])
         drawn = [(one.pk, f"{one.name} ({one.size:,} of {one.population:,})") for one in samples(member)]
         others = [
             (basis.value, basis.label) for basis in (AccuracyStudy.Basis.ANSWERED, AccuracyStudy.Basis.EVALUATION)
         ]
-        self.fields["basis"].choices = [*drawn, *others]  # type: ignore[attr-defined]
+        set_choices(self, "basis", [*drawn, *others])
 
     def arguments(self) -> dict[str, Any]:
         given = dict(self.cleaned_data)
         return {"sample": int(given.pop("basis")), **given} if given["basis"].isdecimal() else given
-
-
-class PercentField(forms.FloatField):
-    def clean(self, value: Any) -> float:
-        return float(super().clean(value)) / 100
 
 
 class SampleSizeForm(forms.Form):

@@ -13,7 +13,11 @@ from chartsift.apps.annotation.facts import facts_from, load_responses
 from chartsift.apps.annotation.models import Answer, Subject, Suggestion
 from chartsift.apps.annotation.resolution import Responses
 from chartsift.apps.models.items import load_items, subject_id_of
-from chartsift.apps.models.learners import MAX_FIELD_EXAMPLES, MENTIONS, POOL_SAMPLE_SIZE, spec_for
+from chartsift.apps.models.learners import (
+    POOL_SAMPLE_SIZE,
+    default_spec,
+    kept_examples,
+)
 from chartsift.apps.models.loading import load_version
 from chartsift.apps.models.models import QuestionModel, Version
 from chartsift.apps.models.scopes import ModelScope, project_models
@@ -25,7 +29,6 @@ from chartsift.apps.validation.reference_standard import Design, chunks
 from chartsift.apps.validation.results import FOLDS, ModelUsed
 from chartsift.apps.validation.searches import asked_behind, found_with
 from chartsift.ml.protocol import CachingLearner, Item, Learner
-from chartsift.ml.registry import DEFAULT
 from chartsift.ml.splits import overlaps_with
 
 
@@ -101,9 +104,8 @@ def _as_saved(scope: ModelScope, version: Version, subject_ids: list[int], run: 
 
 def _folds(scope: ModelScope, model: QuestionModel, subject_ids: list[int], run: TestRun) -> Iterator[Part]:
     """Unanswered subjects get folds too, so that the sample's errors are those made in the whole population."""
-    spec = spec_for(scope, MENTIONS if scope.reads_mentions(model) else DEFAULT)
-    labelled = load_training_set(scope, model.learns_from_id)
-    labelled = labelled if scope.is_choice and spec.name == DEFAULT else labelled[-MAX_FIELD_EXAMPLES:]
+    spec = default_spec(scope, model)
+    labelled = kept_examples(scope, spec, load_training_set(scope, model.learns_from_id))
     run.models.append(ModelUsed(scope.question.key, spec.name, None, len(labelled)))
     fold_of = _assign_folds([*subject_ids, *(one.subject_id for one in labelled)])
     pool: list[Item] = []

@@ -33,7 +33,7 @@ class AccuracyStudy(models.Model):
 
     @property
     def is_running(self) -> bool:
-        return bool(self.job and self.job.state in (State.WAITING, State.RUNNING))
+        return bool(self.job and self.job.is_active)
 
     @property
     def problem(self) -> str:

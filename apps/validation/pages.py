@@ -1,7 +1,6 @@
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST
 
 from chartsift.accounts.access import project_page
@@ -18,6 +17,7 @@ from chartsift.apps.validation.methods import describe_sample
 from chartsift.apps.validation.results import MEASURE_NAMES, describe_model, limitations
 from chartsift.apps.validation.sample_size import MEASURES, plan_sample
 from chartsift.apps.validation.write_up import baseline_csv, write_up
+from chartsift.web.downloads import attachment_headers
 from chartsift.web.forms import errors_on, posted
 
 
@@ -93,8 +93,8 @@ def write_up_page(request: HttpRequest, member: Member) -> HttpResponse:
         with errors_on(form):
             written = write_up(member, **form.cleaned_data)
     if written and "csv" in request.GET:
-        headers = {"Content-Disposition": content_disposition_header(True, "baseline-characteristics.csv")}
-        return HttpResponse(baseline_csv(written.baseline), content_type="text/csv; charset=utf-8", headers=headers)
+        headers = attachment_headers("baseline-characteristics.csv", "text/csv")
+        return HttpResponse(baseline_csv(written.baseline), headers=headers)
     cohorts = Cohort.objects.filter(project=member.project_id).order_by("name")
     return render(request, "validation/write_up.html", {"form": form, "written": written, "cohorts": cohorts})
 

@@ -8,12 +8,10 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.datasets.cohorts.evaluation import CohortResult, cohort_of
 from chartsift.apps.documents.models import DocumentQuerySet
-from chartsift.apps.search.batches import indexed_search
 from chartsift.apps.search.engine import Search
 from chartsift.apps.search.exposure import record_search_exposure
-from chartsift.apps.search.query.syntax import QueryError
+from chartsift.apps.validation.searches import search_in_field
 from chartsift.compiled_queries import among
-from chartsift.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -35,9 +33,6 @@ class Population:
 
 def find_population(member: Member, query: str, *, field: str = "q") -> Population:
     member.require(Right.MANAGE)
-    try:
-        search = indexed_search(member, query)
-    except QueryError as error:
-        raise UserError(error.problem, field=field) from None
+    search = search_in_field(member, query, field)
     record_search_exposure(search, search.tree, of_patients=True)
     return Population(search, cohort_of(search), set(search.patients().values_list("pk", flat=True)))

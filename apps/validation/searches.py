@@ -25,7 +25,7 @@ _WITH_ANSWERS = "WITH annotation_fact AS NOT MATERIALIZED (SELECT * FROM annotat
 
 
 def reference_search(member: Member, query: str) -> Search:
-    search = _compiled(member, query, "reference")
+    search = search_in_field(member, query, "reference")
     if not search.questions:
         raise UserError("Name a question and its positive answer, as in pneumonia:positive.", field="reference")
     named = (search.compiler.field(leaf) for leaf, _ in leaves(search.tree) if isinstance(leaf, Condition))
@@ -35,7 +35,7 @@ def reference_search(member: Member, query: str) -> Search:
 
 
 def index_test_search(member: Member, query: str) -> Search:
-    search = _compiled(member, query, "test")
+    search = search_in_field(member, query, "test")
     modelled = {question for scope in scopes_in(search.form) for question in scope.questions}
     for question in (*search.questions, *asked_behind(search)):
         if question.rollup_of_id or (question.is_asked and question not in modelled):
@@ -73,7 +73,8 @@ def _found(search: Search, ids: Collection[int], of_patients: bool, prefix: str,
     return set()
 
 
-def _compiled(member: Member, query: str, field: str) -> Search:
+def search_in_field(member: Member, query: str, field: str) -> Search:
+    """A mistake in it is shown beside this field of the form."""
     try:
         return indexed_search(member, query)
     except QueryError as error:

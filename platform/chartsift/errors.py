@@ -12,6 +12,8 @@ class UserError(Exception):
     def __init__(self, message: str, *, field: str = "", fields: dict[str, str] | None = None) -> None:
         """A form shows the message beside `field`, or each of `fields`' messages beside its own."""
         super().__init__(message)
+        self.problem = message
+        """A subclass leaves out where it lies, as in "(At character 3 of the search.)"."""
         self.fields = {field: message} if field else fields or {}
 
 

@@ -19,6 +19,7 @@ from chartsift.apps.annotation.questions.removals import refuse_unseen_removals
 from chartsift.apps.annotation.questions.serializers import OptionSerializer, QuestionSerializer
 from chartsift.parsers.questions import MAX_FILE_BYTES, Definition, read_question_file
 from chartsift.web.concurrency import etag_field, etag_of, one_save_at_a_time, refuse_stale
+from chartsift.web.downloads import attachment_headers
 
 READERS = (Right.LABEL, Right.BROWSE)
 
@@ -180,8 +181,7 @@ class QuestionFileView(QuestionView):
     @extend_schema(responses={(200, "application/yaml"): OpenApiTypes.OBJECT})
     def get(self, request: Request) -> HttpResponse:
         """The guidelines and questions as one YAML file."""
-        disposition = f'attachment; filename="{self.member.project.slug}-questions.yaml"'
-        headers = {"Content-Disposition": disposition, "Content-Type": "application/yaml; charset=utf-8"}
+        headers = attachment_headers(f"{self.member.project.slug}-questions.yaml", "application/yaml")
         return HttpResponse(files.write_file(self.member), headers=headers)
 
     @extend_schema(responses=FormSerializer)

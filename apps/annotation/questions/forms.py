@@ -1,7 +1,7 @@
 """The question editor's forms. They build definitions, which are validated in the same way as the API's."""
 
 from collections.abc import Iterable
-from typing import Any, cast
+from typing import Any
 
 from django import forms
 
@@ -15,6 +15,7 @@ from chartsift.formulas.compiler import RESULT_KINDS
 from chartsift.parsers.questions import OPTION, Definition, parse_definition
 from chartsift.text.quantity_parser import DIMENSION_RULES
 from chartsift.web.concurrency import EditForm
+from chartsift.web.forms import set_choices
 
 PATIENT_SUMMARY = "patient summary"
 KINDS = {
@@ -51,11 +52,6 @@ class LinesField(forms.CharField):
 
     def clean(self, value: Any) -> list[str]:
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
-
-
-def set_choices(form: forms.Form, name: str, choices: Iterable[tuple[str, Any]]) -> None:
-    if name in form.fields:
-        cast(forms.ChoiceField, form.fields[name]).choices = list(choices)
 
 
 def option_choices(form: Form, options: Iterable[Option]) -> list[tuple[str, str]]:
@@ -148,15 +144,8 @@ class QuestionEditForm(FormWithAdvanced):
             formula.help_text = f"For example: {FORMULA_EXAMPLES[Kind(kind)]}"
             formula.widget.attrs["rows"] = min((self["formula"].value() or "").count("\n") + 4, 30)
             self.inputs = [other for other in form.live() if other != question and not other.rollup_of_id]
-        set_choices(
-            self,
-            "when",
-            (
-                (q.name, [(f"{q.key}:{key}", name) for key, name in option_choices(form, form.tree(q))])
-                for q in earlier
-                if q.has_options
-            ),
-        )
+        trees = ((q, option_choices(form, form.tree(q))) for q in earlier if q.has_options)
+        set_choices(self, "when", [(q.name, [(f"{q.key}:{key}", name) for key, name in tree]) for q, tree in trees])
         limits = [(other.key, other.name) for other in live if other.kind == kind and other != question]
         set_choices(self, "at_most", [("", "No other question"), *limits])
 

@@ -20,13 +20,12 @@ from chartsift.apps.annotation.questions.forms import (
     SendBackForm,
     editor_for,
     option_choices,
-    set_choices,
 )
 from chartsift.apps.annotation.questions.removals import describe_removals
 from chartsift.parsers.questions import MAX_FILE_BYTES, parse_definition, read_question_file
 from chartsift.web.concurrency import one_save_at_a_time
 from chartsift.web.filters import when
-from chartsift.web.forms import MOVE_STEPS, errors_on, posted
+from chartsift.web.forms import MOVE_STEPS, errors_on, posted, set_choices
 
 
 @project_page(Right.MANAGE)

@@ -15,19 +15,12 @@ from chartsift.apps.annotation.team import batches
 from chartsift.apps.annotation.team.progress import team_progress
 from chartsift.apps.annotation.team.settings import LIMITS, MAX_GUIDELINES_LENGTH, change_settings
 from chartsift.web.concurrency import one_save_at_a_time
-from chartsift.web.forms import posted
+from chartsift.web.forms import PercentField, posted
 from chartsift.web.plots import bar_chart
 
 
-class PercentField(forms.FloatField):
-    def __init__(self, name: str, **details: Any) -> None:
-        super().__init__(min_value=LIMITS[name][0] * 100, max_value=LIMITS[name][1] * 100, **details)
-
-    def prepare_value(self, value: Any) -> Any:
-        return f"{value * 100:g}" if isinstance(value, float) else value
-
-    def clean(self, value: Any) -> float:
-        return float(super().clean(value)) / 100
+def _percent(name: str, **details: Any) -> PercentField:
+    return PercentField(min_value=LIMITS[name][0] * 100, max_value=LIMITS[name][1] * 100, **details)
 
 
 def _count(name: str, **details: Any) -> forms.IntegerField:
@@ -35,7 +28,7 @@ def _count(name: str, **details: Any) -> forms.IntegerField:
 
 
 class LabellingSettingsForm(FormWithAdvanced):
-    overlap_share = PercentField(
+    overlap_share = _percent(
         "overlap_share",
         label="Overlap (%)",
         help_text="A random share of items that several people label blind, to measure agreement.",
@@ -45,12 +38,12 @@ class LabellingSettingsForm(FormWithAdvanced):
         label="Raters per overlap item",
         help_text="A change applies to documents that nobody has answered.",
     )
-    audit_turns = PercentField(
+    audit_turns = _percent(
         "audit_turns",
         label="Evaluation sample (% of items served)",
         help_text="These items are labelled blind, to measure the models' accuracy.",
     )
-    check_turns = PercentField(
+    check_turns = _percent(
         "check_turns",
         label="Gold standard (% of items served)",
         help_text="These items test annotators. Mark them under Review.",

@@ -3,7 +3,6 @@ from typing import Any, cast
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from django.shortcuts import get_object_or_404
-from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -21,6 +20,7 @@ from chartsift.apps.annotation.vocabularies.lookup import DEFAULT_COMPLETIONS, c
 from chartsift.apps.annotation.vocabularies.storage import MAX_CODE_LENGTH
 from chartsift.parsers.vocabularies import LONGEST_NAME
 from chartsift.web.concurrency import EditSerializer, one_save_at_a_time
+from chartsift.web.downloads import attachment_headers
 
 
 class VocabularySerializer(serializers.Serializer[Vocabulary]):
@@ -81,8 +81,7 @@ class VocabularyDetail(VocabularyView):
     def get(self, request: Request, vocabulary_id: int) -> StreamingHttpResponse:
         """Its terms as a CSV, which another project can import."""
         vocabulary = self.vocabulary
-        disposition = content_disposition_header(True, f"{slugify(vocabulary.name) or 'vocabulary'}.csv") or ""
-        headers = {"Content-Type": "text/csv; charset=utf-8", "Content-Disposition": disposition}
+        headers = attachment_headers(f"{slugify(vocabulary.name) or 'vocabulary'}.csv", "text/csv")
         return StreamingHttpResponse(editing.export(self.member, vocabulary), headers=headers)
 
     def delete(self, request: Request, vocabulary_id: int) -> Response:

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 from chartsift.accounts import audit
 from chartsift.accounts.access import ManagerView, ProjectView
 from chartsift.accounts.roles import Right
-from chartsift.apps.charts.patients.chart import open_chart
+from chartsift.apps.charts.patients.chart import Chart, open_chart
 from chartsift.apps.charts.triage import sign_offs
 from chartsift.apps.documents import patients
 from chartsift.apps.documents.models import Patient
@@ -75,6 +75,9 @@ class ChartSerializer(serializers.Serializer[Any]):
 class PatientView(ProjectView):
     rights = (Right.BROWSE,)
 
+    def chart(self, patient_id: int) -> Chart:
+        return open_chart(self.member, patient_id, reveal=self.request.query_params.get("reveal") == "true")
+
 
 class PatientListView(PatientView, generics.ListAPIView[Patient]):
     serializer_class = EditablePatientSerializer
@@ -102,7 +105,7 @@ class ChartView(PatientView):
     @extend_schema(parameters=[OpenApiParameter("reveal", bool)], responses=ChartSerializer)
     def get(self, request: Request, patient_id: int) -> Response:
         """Their chart."""
-        chart = open_chart(self.member, patient_id, reveal=request.query_params.get("reveal") == "true")
+        chart = self.chart(patient_id)
         return Response(ChartSerializer(chart, context={"form": chart.form}).data)
 
     @extend_schema(request=PatientChangeSerializer, responses=EditablePatientSerializer)

@@ -21,7 +21,7 @@ from chartsift.apps.charts.patients.date_proposals import with_proposed_dates
 from chartsift.apps.charts.patients.flowsheet import TEST, TestResults, flowsheet
 from chartsift.apps.charts.patients.group_rows import questions_of_group
 from chartsift.apps.charts.patients.medications import DRUG, MentionedDrug, mentioned_drugs
-from chartsift.apps.charts.patients.sources import FactSources, Source
+from chartsift.apps.charts.patients.sources import ChartSource, FactSources
 from chartsift.apps.charts.triage.rows import page_warnings
 from chartsift.apps.documents.models import Document, Patient, Problem, Upload
 from chartsift.apps.documents.patient_details import surviving_id
@@ -53,11 +53,11 @@ class ReportedValue:
     """A value, and where it stands."""
 
     fact: DisplayedFact
-    source: Source
+    source: ChartSource
 
 
 @dataclass(frozen=True)
-class Measurement:
+class DatedNumber:
     fact: Fact
     date: date
 
@@ -73,7 +73,7 @@ class Chart:
     undated: list[ReportedValue]
     """Values that differ from the latest, and may be newer, as their reports have no date."""
     onsets: list[ReportedValue]
-    measurements: dict[Question, list[Measurement]]
+    measurements: dict[Question, list[DatedNumber]]
     flowsheet: list[TestResults]
     medications: list[MentionedDrug]
     uploads: list[Upload]
@@ -307,10 +307,10 @@ def _onsets(form: Form, by_question: dict[Question, list[Fact]], sources: FactSo
     return _reported(form, filter(None, firsts), sources)
 
 
-def _measurements(by_question: dict[Question, list[Fact]], sources: FactSources) -> dict[Question, list[Measurement]]:
+def _measurements(by_question: dict[Question, list[Fact]], sources: FactSources) -> dict[Question, list[DatedNumber]]:
     found = {
         question: [
-            Measurement(fact, day) for fact in facts if fact.status == Status.GIVEN and (day := sources(fact).date)
+            DatedNumber(fact, day) for fact in facts if fact.status == Status.GIVEN and (day := sources(fact).date)
         ]
         for question, facts in by_question.items()
         if question.kind == Kind.NUMBER

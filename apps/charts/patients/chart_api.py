@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from chartsift.apps.annotation.serializers import SpanSerializer
 from chartsift.apps.charts.patients.api import PatientView
-from chartsift.apps.charts.patients.chart import Chart, open_chart, patient_of
+from chartsift.apps.charts.patients.chart import patient_of
 from chartsift.apps.charts.patients.chart_search import PAGE_SIZE, ChartSearch, search_chart
 from chartsift.apps.charts.patients.contents import contents_of
 from chartsift.apps.documents import downloads
@@ -129,19 +129,14 @@ class ContentsSerializer(serializers.Serializer[Any]):
     entries = ContentsEntrySerializer(many=True)
 
 
-class ChartPartView(PatientView):
-    def chart(self, patient_id: int) -> Chart:
-        return open_chart(self.member, patient_id, reveal=self.request.query_params.get("reveal") == "true")
-
-
-class FlowsheetView(ChartPartView):
+class FlowsheetView(PatientView):
     @extend_schema(parameters=REVEAL, responses=FlowsheetSerializer)
     def get(self, request: Request, patient_id: int) -> Response:
         """Their lab results by test."""
         return Response(FlowsheetSerializer(self.chart(patient_id)).data)
 
 
-class MedicationsView(ChartPartView):
+class MedicationsView(PatientView):
     @extend_schema(parameters=REVEAL, responses=MentionedDrugsSerializer)
     def get(self, request: Request, patient_id: int) -> Response:
         """The drugs that their documents mention. It is not a list of current medications."""

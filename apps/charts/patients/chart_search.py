@@ -11,7 +11,7 @@ from chartsift.apps.annotation.blinding import record_exposure
 from chartsift.apps.annotation.models import Subject
 from chartsift.apps.charts.patients.contents import Contents, contents_of
 from chartsift.apps.charts.patients.date_proposals import with_proposed_dates
-from chartsift.apps.charts.patients.sources import Source, source_at
+from chartsift.apps.charts.patients.sources import ChartSource, source_at
 from chartsift.apps.documents.models import DocumentQuerySet, Patient
 from chartsift.apps.documents.text import PageText, texts_of
 from chartsift.apps.search.engine import Search, time_limit
@@ -41,7 +41,7 @@ class ChartSearch(Search):
 
 @dataclass(frozen=True)
 class PageHit:
-    source: Source
+    source: ChartSource
     page: PageText | None
     places: list[Offsets]
 

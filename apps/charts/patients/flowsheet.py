@@ -28,7 +28,7 @@ QUOTED_WITHIN = timedelta(days=60)
 
 
 @dataclass(frozen=True)
-class LabResult:
+class FlowsheetResult:
     row: GroupRow
     quantity: Quantity | None
     """In the test's usual unit, where converting is certain. None for a result in words."""
@@ -91,7 +91,7 @@ class LabResult:
 @dataclass(frozen=True)
 class TestResults:
     name: str
-    results: list[LabResult]
+    results: list[FlowsheetResult]
     """Newest first, with the undated last."""
 
     @property
@@ -105,12 +105,12 @@ class TestResults:
         return units.most_common(1)[0][0] if units else ""
 
     @cached_property
-    def distinct(self) -> list[LabResult]:
+    def distinct(self) -> list[FlowsheetResult]:
         """Faxes repeat themselves. Of one day's equal values, the best supported stands for the others.
 
         A report that gives a recently collected value again, without a collection date, is taken to quote it.
         """
-        kept: dict[tuple[date | None, str, str], LabResult] = {}
+        kept: dict[tuple[date | None, str, str], FlowsheetResult] = {}
         for one in sorted(
             self.results,
             key=lambda r: (
@@ -130,7 +130,7 @@ class TestResults:
                 collected[result.value, result.unit or self.unit].append(result.collected)
         last = max(map(max, collected.values()), default=date.min)
 
-        def is_quoted(result: LabResult) -> bool:
+        def is_quoted(result: FlowsheetResult) -> bool:
             if result.collected or not (reported := result.date):
                 return False
             days = collected[result.value, result.unit or self.unit]
@@ -140,7 +140,7 @@ class TestResults:
         return [result for result in self.results if id(result) in ids and not is_quoted(result)]
 
     @cached_property
-    def latest(self) -> list[LabResult]:
+    def latest(self) -> list[FlowsheetResult]:
         """Every value of the last collection date, since nothing tells which of one day's came last.
 
         A report may quote an old value, so its own date counts only where no collection date is known.
@@ -151,14 +151,14 @@ class TestResults:
         return [r for r in self.distinct if day and r.date == day and r.may_be_latest]
 
     @cached_property
-    def may_be_newer(self) -> list[LabResult]:
+    def may_be_newer(self) -> list[FlowsheetResult]:
         """Other values that have no collection date, from reports that are later or undated."""
         day, known = self.latest[0].date if self.latest else None, {result.value for result in self.latest}
         later = (result for result in self.distinct if not (day and result.date and result.date <= day))
         return [r for r in later if r.value not in known and r.may_be_latest]
 
     @cached_property
-    def trend(self) -> list[LabResult]:
+    def trend(self) -> list[FlowsheetResult]:
         """The numbers that can share an axis, oldest first. A report's date counts only if it is all that is known."""
         has_one_unit = len({usual_spelling(result.row.text("lab_unit")) for result in self.results} - {""}) < 2
         numbers = [
@@ -193,7 +193,7 @@ def flowsheet(form: Form, facts: Iterable[Fact], sources: FactSources) -> list[T
             is_earlier = bool(_BEFORE_EARLIER_VALUE.search(text[max(start - _CONTEXT, 0) : start].rpartition("\n")[2]))
         is_undated = "lab_date" not in row.cells and not row.source.date and row.fact.spans
         printed = printed_on(row.fact.spans[0]["reading"]) if is_undated else ""
-        by_test[name].append(LabResult(row, quantity, unit, zeros, is_earlier, printed))
+        by_test[name].append(FlowsheetResult(row, quantity, unit, zeros, is_earlier, printed))
     places = {name: place for place, name in enumerate(shipped_tests())}
     return [
         TestResults(name, sorted(by_test[name], key=lambda result: result.date or date.min, reverse=True))

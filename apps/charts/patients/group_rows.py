@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from chartsift.apps.annotation.form import Form
 from chartsift.apps.annotation.models import Fact, Question, Status
-from chartsift.apps.charts.patients.sources import FactSources, Source
+from chartsift.apps.charts.patients.sources import ChartSource, FactSources
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class GroupRow:
     """By question key. Only those that have a value."""
     fact: Fact
     """The cell that a link opens the scan at."""
-    source: Source
+    source: ChartSource
     is_disputed: bool
 
     def text(self, key: str) -> str:

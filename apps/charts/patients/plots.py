@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.safestring import SafeString
 
 from chartsift.apps.annotation.models import Fact
-from chartsift.apps.charts.patients.chart import Chart, ChartEntry, Measurement
+from chartsift.apps.charts.patients.chart import Chart, ChartEntry, DatedNumber
 from chartsift.apps.charts.patients.flowsheet import TestResults
 from chartsift.web.plots import Axis, PlotPoint, Series, line_chart, scatter_chart
 
@@ -41,7 +41,7 @@ def timeline(chart: Chart) -> dict[str, Any] | None:
 def number_plots(chart: Chart, link: Callable[[Fact], str]) -> list[tuple[str, SafeString]]:
     """A model's values are a series of their own. A bound is an arrow at its limit, and a range is a bar."""
 
-    def point(one: Measurement) -> PlotPoint:
+    def point(one: DatedNumber) -> PlotPoint:
         fact, day = one.fact, one.date
         title, arrow = f"{day:%d %b %Y}: {fact.text}", (fact.high is None) - (fact.low is None)
         return PlotPoint(day.toordinal(), float(fact.quantity.midpoint), fact.low, fact.high, title, link(fact), arrow)

@@ -11,7 +11,7 @@ from chartsift.apps.documents.models import Document, Reading
 
 
 @dataclass(frozen=True)
-class Source:
+class ChartSource:
     document: Document
     page: int | None
     title: str
@@ -21,11 +21,11 @@ class Source:
     names_another_patient: bool
 
 
-def source_at(contents: Contents, page: int | None) -> Source:
+def source_at(contents: Contents, page: int | None) -> ChartSource:
     entry = contents.entry_at(page)
     title = entry.title if entry and entry.title and contents.is_worth_showing else contents.document.title
     is_stranger = bool(entry and page in entry.other_patient_pages)
-    return Source(contents.document, page, title, *contents.date_at(page), is_stranger)
+    return ChartSource(contents.document, page, title, *contents.date_at(page), is_stranger)
 
 
 class FactSources:
@@ -38,7 +38,7 @@ class FactSources:
         subjects = Subject.objects.filter(pk__in={fact.subject_id for fact in paged if not fact.spans})
         self._of_reading = dict(readings.values_list("pk", "page__number"))
         self._of_subject = dict(subjects.values_list("pk", "page__number"))
-        self._sources: dict[tuple[int, int | None], Source] = {}
+        self._sources: dict[tuple[int, int | None], ChartSource] = {}
         self._dates: dict[int, list[tuple[int, int, Fact]]] = defaultdict(list)
 
     def add_collection_date(self, value: Fact, collected: Fact) -> None:
@@ -46,7 +46,7 @@ class FactSources:
         for span in value.spans[:1]:
             self._dates[span["reading"]].append((span["start"], span["end"], collected))
 
-    def __call__(self, fact: Fact) -> Source:
+    def __call__(self, fact: Fact) -> ChartSource:
         page = self._of_reading.get(fact.spans[0]["reading"]) if fact.spans else self._of_subject.get(fact.subject_id)
         place = fact.document_id or 0, page
         if place not in self._sources:

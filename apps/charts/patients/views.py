@@ -28,7 +28,6 @@ from chartsift.apps.documents.models import Document
 from chartsift.apps.documents.patient_search import same_number
 from chartsift.apps.documents.viewer.audited_access import open_document_part
 from chartsift.apps.search.display_options import uses_synonyms
-from chartsift.apps.search.query.syntax import QueryError
 from chartsift.apps.search.synonyms import has_synonyms
 from chartsift.errors import UserError
 from chartsift.web.concurrency import EditForm, one_save_at_a_time
@@ -127,7 +126,7 @@ def _answers(request: HttpRequest, member: Member, chart: Chart) -> dict[str, An
             search = ChartSearch(member, chart.patient, query, synonyms=uses_synonyms(request.GET))
             context["found"] = search_chart(search, offset=parse_int(request.GET.get("before")) or 0)
         except UserError as error:
-            return context | {"mistake": error.problem if isinstance(error, QueryError) else str(error)}
+            return context | {"mistake": error.problem}
         context |= {"search": search, "has_synonyms": has_synonyms(query)}
         tests = [test for test in tests if search.names(f"{test.name} lab labs results")]
         drugs = [

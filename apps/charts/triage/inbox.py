@@ -40,7 +40,7 @@ class Tray:
 
     @property
     def is_urgent(self) -> bool:
-        return bool(self.rule and self.rule.action == TriageRule.Action.URGENT)
+        return bool(self.rule and self.rule.is_urgent)
 
     @property
     def is_folded(self) -> bool:
@@ -104,7 +104,7 @@ def _sort_into_trays(
 ) -> list[Tray]:
     ids = fetch_ids(documents.values("pk"))
     places = _first_rules(uncertainty.member, ids, searches)
-    urgent = {rule.pk: search for rule, search in searches.items() if rule.action == TriageRule.Action.URGENT}
+    urgent = {rule.pk: search for rule, search in searches.items() if rule.is_urgent}
     ranks = np.where(np.isin(places, [SIGNED, *urgent]), Uncertainty.NONE, uncertainty.of_urgency(ids, urgent.values()))
     is_possible = ranks != Uncertainty.NONE
     uncertain_option_ids = uncertain_options(
@@ -141,7 +141,7 @@ def _first_rules(member: Member, ids: Ids, searches: dict[TriageRule, Search]) -
     places = np.where(is_signed, SIGNED, REST)
     for rule, search in reversed(searches.items()):
         is_open = ~is_signed
-        if rule.action == TriageRule.Action.URGENT:
+        if rule.is_urgent:
             is_open |= np.isin(ids, documents_of(signed.exclude(met_rules__contains=[rule.pk])))
         places[is_open & _matches_rule(rule, search, ids)] = rule.pk
     return places

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 
 from chartsift.accounts import audit
@@ -21,6 +22,11 @@ def rules_of(member: Member) -> list[TriageRule]:
     member.require(Right.BROWSE)
     rules = TriageRule.objects.filter(project=member.project_id).order_by("position", "pk")
     return sorted(rules, key=lambda rule: TriageRule.Action.values.index(rule.action))
+
+
+def urgent_rules() -> QuerySet[TriageRule]:
+    """Of every project."""
+    return TriageRule.objects.filter(action=TriageRule.Action.URGENT)
 
 
 def search_of(member: Member, rule: TriageRule) -> Search:
@@ -56,7 +62,7 @@ def save_rule(member: Member, rule_id: int | None = None, **parts: Any) -> Triag
 
 def count_reopened(member: Member, rule: TriageRule) -> int:
     """Signed-off documents that this rule puts back in the inbox."""
-    if rule.action != TriageRule.Action.URGENT:
+    if not rule.is_urgent:
         return 0
     signed = SignOff.objects.filter(change="").exclude(met_rules__contains=[rule.pk])
     return Search(member, rule.query).documents().filter(sign_off__in=signed).count()

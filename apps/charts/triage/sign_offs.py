@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 from chartsift.accounts import audit
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
-from chartsift.apps.charts.models import FollowedPatient, SeenDocument, SignOff, TriageRule
+from chartsift.apps.charts.models import FollowedPatient, SeenDocument, SignOff
 from chartsift.apps.charts.triage.rules import rules_of, search_of
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.documents.patient_details import surviving_id, with_merged_patients
@@ -64,8 +64,7 @@ def urgent_rules_met(member: Member, document: Document) -> list[int]:
     met = []
     for rule in rules_of(member):
         with suppress(UserError):
-            is_urgent = rule.action == TriageRule.Action.URGENT
-            if is_urgent and search_of(member, rule).documents().filter(pk=document.pk).exists():
+            if rule.is_urgent and search_of(member, rule).documents().filter(pk=document.pk).exists():
                 met.append(rule.pk)
     return met
 

@@ -21,7 +21,7 @@ from chartsift.apps.datasets.cohorts.models import Cohort, Step
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.search.exposure import expose_facts, is_small
 from chartsift.apps.search.query.compiler import Compiler
-from chartsift.apps.search.query.syntax import And, QueryError
+from chartsift.apps.search.query.syntax import And
 from chartsift.errors import UserError
 from chartsift.sql import lock_until_commit
 from chartsift.web.paging import PAGE_SIZE
@@ -225,4 +225,4 @@ def _errors_on(field: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise UserError(error.problem if isinstance(error, QueryError) else str(error), field=field) from error
+        raise UserError(error.problem, field=field) from error

@@ -17,7 +17,7 @@ from chartsift.apps.search.query.cohorts import CohortGroup
 from chartsift.apps.search.query.columns import patient_rows
 from chartsift.apps.search.query.compiler import Compiler
 from chartsift.apps.search.query.relative_dates import PatientDates
-from chartsift.apps.search.query.syntax import And, QueryError
+from chartsift.apps.search.query.syntax import And
 from chartsift.apps.search.raw_sql import fetch_ids
 from chartsift.errors import UserError
 
@@ -32,7 +32,7 @@ class StepError(UserError):
 
     def __init__(self, result: "CohortResult", number: int, error: UserError) -> None:
         self.result, cohort = result, result.cohort
-        self.number, self.problem = number, error.problem if isinstance(error, QueryError) else str(error)
+        self.number, self.problem = number, error.problem
         super().__init__(f"{f'Step {number}' if number else 'The index date'} of “{cohort}” fails. {self.problem}")
 
 

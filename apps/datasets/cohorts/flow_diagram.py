@@ -10,7 +10,7 @@ LINE_LENGTH = 42  # characters
 
 
 @dataclass(frozen=True)
-class Box:
+class FlowBox:
     x: int
     y: int
     width: int
@@ -34,26 +34,26 @@ class Box:
 @dataclass(frozen=True)
 class FlowDiagram:
     title: str
-    boxes: list[Box]
+    boxes: list[FlowBox]
     width: int
     height: int
 
 
 def flow_diagram(result: CohortResult) -> FlowDiagram:
     middle, side = GAP + BOX_WIDTH // 2, GAP + BOX_WIDTH - 40
-    boxes = [Box(GAP, GAP, BOX_WIDTH, f"Patients on file (n = {result.everyone:,})", [])]
+    boxes = [FlowBox(GAP, GAP, BOX_WIDTH, f"Patients on file (n = {result.everyone:,})", [])]
     for step in result.steps:
         top = boxes[-1].y + boxes[-1].height
         reasons = [f"{label}: {count:,}" for label, count in step.reasons]
         arrow = f"M{middle} {top + GAP + PADDING + LINE_HEIGHT // 2}H{side - 2}"
-        excluded = Box(side, top + GAP, SIDE_WIDTH, f"Excluded (n = {step.excluded:,})", reasons, arrow)
+        excluded = FlowBox(side, top + GAP, SIDE_WIDTH, f"Excluded (n = {step.excluded:,})", reasons, arrow)
         y = excluded.y + excluded.height + GAP
         # A name takes the place of the search, which may hold a record number.
         details = _wrapped(step.name or step.description) + ([] if step.number else _wrapped(step.description))
         details += [f"Met only by a model's values: {step.met_by_model:,}"] if step.met_by_model else []
         details += [f"Kept with {label.lower()}: {count:,}" for label, count in step.kept_unknown]
         heading = f"{'In the cohort' if step is result.steps[-1] else 'Remaining'} (n = {step.left:,})"
-        boxes += [excluded, Box(GAP, y, BOX_WIDTH, heading, details, f"M{middle} {top}V{y - 2}")]
+        boxes += [excluded, FlowBox(GAP, y, BOX_WIDTH, heading, details, f"M{middle} {top}V{y - 2}")]
     title = " ".join(_wrapped(result.cohort.name))
     return FlowDiagram(title, boxes, side + SIDE_WIDTH + GAP, boxes[-1].y + boxes[-1].height + GAP)
 

@@ -13,6 +13,7 @@ from chartsift.apps.search.query.fields import name_of
 from chartsift.apps.search.query.parser import parse
 from chartsift.apps.search.query.syntax import Condition, Node, Or, QueryError, Range, all_of, conjuncts, format_query
 from chartsift.web.concurrency import EditForm
+from chartsift.web.forms import set_choices
 
 
 def _search(label: str, help_text: str) -> forms.CharField:
@@ -44,7 +45,7 @@ class CohortForm(EditForm):
         if stored := initial["index_column"]:
             self.columns.setdefault(stored, stored)
         super().__init__(data, initial=initial)
-        self.fields["index_column"].choices = list(self.columns.items())  # type: ignore[attr-defined]
+        set_choices(self, "index_column", list(self.columns.items()))
 
 
 class StepForm(EditForm):
@@ -80,7 +81,8 @@ class StepForm(EditForm):
         findings = [
             (question.key, question.name) for question in self.questions.live() if question.kind == Kind.FINDING
         ]
-        self.fields["findings"].choices = self.findings_offered = findings  # type: ignore[attr-defined]
+        self.findings_offered = findings
+        set_choices(self, "findings", findings)
 
     def step_fields(self, list_id: int | None) -> dict[str, Any]:
         fields = {name: value for name, value in self.cleaned_data.items() if name not in self.BUILDERS}

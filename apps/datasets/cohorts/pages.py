@@ -6,7 +6,6 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.template.loader import render_to_string
-from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_POST, require_safe
 
 from chartsift.accounts.access import project_page
@@ -25,6 +24,7 @@ from chartsift.apps.search.query.columns import COLUMNS
 from chartsift.apps.search.query.fields import name_of
 from chartsift.apps.search.saved_searches import PastedList, paste_list
 from chartsift.web.concurrency import one_save_at_a_time
+from chartsift.web.downloads import attachment_headers
 from chartsift.web.forms import errors_on, posted
 from chartsift.web.paging import newest_first, parse_int
 
@@ -125,8 +125,7 @@ def download_diagram(request: HttpRequest, member: Member, cohort_id: int) -> Ht
 
 def diagram_response(result: CohortResult) -> HttpResponse:
     svg = render_to_string("cohorts/flow.svg", {"diagram": flow_diagram(result), "is_file": True})
-    attachment = content_disposition_header(True, f"cohort-{result.cohort.pk}-flow.svg")
-    return HttpResponse(svg, "image/svg+xml; charset=utf-8", headers={"Content-Disposition": attachment})
+    return HttpResponse(svg, headers=attachment_headers(f"cohort-{result.cohort.pk}-flow.svg", "image/svg+xml"))
 
 
 def _query(cohort: Cohort) -> str:

@@ -31,12 +31,12 @@ class DatasetMarks(DatasetManagerView):
     def post(self, request: Request, dataset_id: int) -> Response:
         """Mark words as identifiers or as harmless. The project's later datasets inherit both."""
         marked = self.validated_body(serializers.MarkedWordsSerializer)
-        return self.dataset_response(preview.mark_words(self.member, dataset_id, **marked))
+        return self.respond(preview.mark_words(self.member, dataset_id, **marked))
 
     @extend_schema(responses=DatasetSerializer)
     def delete(self, request: Request, dataset_id: int) -> Response:
         """Forget which words were marked as harmless in this project, so that they are listed again."""
-        return self.dataset_response(rare_words.restore_cleared_words(self.member, dataset_id))
+        return self.respond(rare_words.restore_cleared_words(self.member, dataset_id))
 
 
 class DatasetPhrases(DatasetManagerView):
@@ -45,7 +45,7 @@ class DatasetPhrases(DatasetManagerView):
     def put(self, request: Request, dataset_id: int) -> Response:
         """Redact it again, with these phrases too. Send the whole list."""
         phrases = self.valid_edit(serializers.DatasetPhrasesSerializer, dataset_id)["phrases"]
-        return self.dataset_response(preview.redact_again(self.member, dataset_id, phrases))
+        return self.respond(preview.redact_again(self.member, dataset_id, phrases))
 
 
 class DatasetApproval(DatasetManagerView):
@@ -53,7 +53,7 @@ class DatasetApproval(DatasetManagerView):
     def post(self, request: Request, dataset_id: int) -> Response:
         """Accept the text that you have previewed. The dataset is then frozen, and can be released."""
         checksum = self.validated_body(serializers.DatasetApprovalSerializer)["checksum"]
-        return self.dataset_response(preview.approve(self.member, dataset_id, checksum))
+        return self.respond(preview.approve(self.member, dataset_id, checksum))
 
 
 class SampleView(DatasetManagerView):
@@ -65,7 +65,7 @@ class SampleView(DatasetManagerView):
             versions.get_dataset(self.member, dataset_id),
         )
         found = {"checksum": dataset.checksum, "summary": sample_check.summary(dataset), "item": item}
-        return Response(self.get_serializer(found).data)
+        return self.respond(found)
 
 
 class DatasetSample(SampleView):
@@ -98,7 +98,7 @@ class DatasetRecheck(DatasetManagerView):
         dataset = versions.get_dataset(self.member, dataset_id)
         job = recheck.latest_job(dataset)
         found = {"state": job and job.state, "error": job.error if job else "", "summary": dataset.recheck}
-        return Response(self.get_serializer({**found, "examples": examples}).data)
+        return self.respond({**found, "examples": examples})
 
     @extend_schema(request=None)
     def post(self, request: Request, dataset_id: int) -> Response:

@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated
 
 from django.db import transaction
 from django.db.models import F
@@ -23,14 +24,12 @@ CONTEXT_LENGTH = 50
 @dataclass
 class RareWord:
     word: str
-    score: float
+    score: Annotated[float, "From 0 to 1: how likely it is to be an identifier."]
     rows: int
-    before: str
+    before: Annotated[str, "With `after`, the context of one occurrence."]
     after: str
-    """With `before`, the context of its likeliest occurrence."""
     row_id: str
-    removed_from: int = 0
-    """Rows in which it was replaced."""
+    removed_from: Annotated[int, "Rows in which it was replaced as a name or a place."] = 0
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,9 @@ from rest_framework import serializers
 from chartsift.apps.datasets.deidentification import sample_check
 from chartsift.apps.datasets.deidentification.marks import MarkedRow
 from chartsift.apps.datasets.deidentification.phrases import MAX_PHRASE_LENGTH, MAX_PHRASES
+from chartsift.apps.datasets.deidentification.rare_words import RareWord
 from chartsift.web.concurrency import etag_field
+from chartsift.web.serializers import serializer_for
 
 
 def _phrases(**options: Any) -> serializers.ListField:
@@ -36,20 +38,10 @@ class DatasetApprovalSerializer(serializers.Serializer[Any]):
     checksum = serializers.CharField(max_length=64, help_text="Of the draft that you previewed.")
 
 
-class RareWordSerializer(serializers.Serializer[Any]):
-    word = serializers.CharField()
-    score = serializers.FloatField(help_text="From 0 to 1: how likely it is to be an identifier.")
-    rows = serializers.IntegerField()
-    removed_from = serializers.IntegerField(help_text="Rows in which it was replaced as a name or a place.")
-    before = serializers.CharField(help_text="With `after`, the context of one occurrence.")
-    after = serializers.CharField()
-    row_id = serializers.CharField()
-
-
 class RareWordsSerializer(serializers.Serializer[Any]):
     remaining = serializers.IntegerField(help_text="Words without a verdict, including these.")
     cleared = serializers.IntegerField(help_text="Words that are not listed, because they were marked as harmless.")
-    results = RareWordSerializer(many=True, source="words")
+    results = serializer_for(RareWord)(many=True, source="words")
 
 
 class RareWordsQuerySerializer(serializers.Serializer[Any]):

@@ -11,6 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from chartsift.accounts.models import Member, Project
+from chartsift.accounts.projects import member_with
 from chartsift.accounts.roles import Right
 from chartsift.apps.documents import ocr_jobs, signals, stored_files
 from chartsift.apps.documents.bulk_writes import copy_rows, new_ids, update_rows
@@ -170,8 +171,7 @@ def lock_project(project_id: int) -> None:
 
 def sender_with(upload: Upload, right: Right) -> Member | None:
     """A file can do no more than its sender could on a page."""
-    member = Member.objects.active().filter(project=upload.project_id, user=upload.uploaded_by_id or 0).first()
-    return member if member and member.may(right) else None
+    return member_with(upload.project_id, upload.uploaded_by_id, right)
 
 
 def patient_key(stated: PatientDetails | None) -> str:

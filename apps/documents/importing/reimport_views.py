@@ -106,7 +106,7 @@ class ApplyReread(UploadView):
         return self.summary(self.upload)
 
 
-class Changes(UploadView, generics.ListAPIView[Change]):
+class ChangeList(UploadView, generics.ListAPIView[Change]):
     """What reading it again would change while a preview waits, and otherwise what it last changed."""
 
     rights = (Right.MANAGE,)

@@ -37,7 +37,7 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Backlog:
+class UploadBacklog:
     files: int
     pages: int
     pages_read: int
@@ -74,13 +74,13 @@ def _counts(member: Member, upload: Upload, troubles: Counter[str]) -> dict[str,
     }
 
 
-def backlog(member: Member) -> Backlog:
+def backlog(member: Member) -> UploadBacklog:
     """Progress of the unfinished batches. Their finished files count too, so that the bar never goes back."""
     theirs = Upload.objects.visible_to(member)
     return backlog_of(theirs.filter(batch__in=theirs.active().values("batch")))
 
 
-def backlog_of(found: QuerySet[Upload]) -> Backlog:
+def backlog_of(found: QuerySet[Upload]) -> UploadBacklog:
     counted = found.filter(archive=None).exclude(state=Upload.State.CANCELLED)
     totals = counted.aggregate(
         files=Count("pk", filter=Q(state__in=[Upload.State.WAITING, Upload.State.READING])),
@@ -89,7 +89,7 @@ def backlog_of(found: QuerySet[Upload]) -> Backlog:
         since=Min("started_at"),
     )
     left = seconds_left(totals["read"], totals["all_pages"], totals["since"])
-    return Backlog(totals["files"], totals["all_pages"], totals["read"], left)
+    return UploadBacklog(totals["files"], totals["all_pages"], totals["read"], left)
 
 
 def needing_attention(found: QuerySet[Upload]) -> QuerySet[Upload]:

@@ -13,7 +13,6 @@ from chartsift.accounts import audit
 from chartsift.accounts.models import Member, User
 from chartsift.accounts.roles import Right, roles_with
 from chartsift.apps.annotation.blinding import show_facts
-from chartsift.apps.charts.models import TriageRule
 from chartsift.apps.charts.triage.rules import rules_of, search_of
 from chartsift.apps.integrations.alerts.raising import RIGHTS, preferences_of
 from chartsift.apps.integrations.models import Alert, AlertPreferences, Escalation
@@ -47,7 +46,7 @@ def record_shown(member: Member, alerts: Sequence[Alert]) -> None:
     audit.record_shown(member, "alert.listed", documents=ids)
     for rule in rules_of(member):
         with suppress(UserError):
-            if rule.action == TriageRule.Action.URGENT and search_of(member, rule).uses_facts:
+            if rule.is_urgent and search_of(member, rule).uses_facts:
                 show_facts(member, ids, reveal=True)
                 return
 

@@ -11,8 +11,8 @@ from django.utils import timezone
 
 from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right, Role
-from chartsift.apps.charts.models import SignOff, TriageRule
-from chartsift.apps.charts.triage.rules import rules_of, search_of
+from chartsift.apps.charts.models import SignOff
+from chartsift.apps.charts.triage.rules import rules_of, search_of, urgent_rules
 from chartsift.apps.charts.triage.sign_offs import my_patients
 from chartsift.apps.documents.models import Document
 from chartsift.apps.integrations.alerts.raising import preferences_of, raise_alerts, subscribers
@@ -80,14 +80,13 @@ def follow_up() -> None:
 def enqueue_sweep() -> None:
     """A new rule, or one about a patient's age or today's date, matches documents that have not changed."""
     is_recent = Job.objects.filter(group=SWEEP, created_at__gt=timezone.now() - SWEEP_INTERVAL).exists()
-    if not is_recent and TriageRule.objects.filter(action=TriageRule.Action.URGENT).exists():
+    if not is_recent and urgent_rules().exists():
         enqueue(SWEEP, project_id=None, key=SWEEP, group=SWEEP)
 
 
 def sweep(job: Job) -> None:
     """The search of all documents holds no lock, so a document that arrives meanwhile is alerted at once."""
-    rules = TriageRule.objects.filter(action=TriageRule.Action.URGENT)
-    for project_id in sorted(set(rules.values_list("project", flat=True))):
+    for project_id in sorted(set(urgent_rules().values_list("project", flat=True))):
         tracked = UrgentDocument.objects.filter(document__project=project_id).values_list("pk", flat=True)
         document_ids = sorted({*_matches(project_id, None)[0], *tracked})
         for start in range(0, len(document_ids), SWEEP_BATCH):
@@ -99,7 +98,7 @@ def _matches(project_id: int, document_ids: Collection[int] | None) -> tuple[dic
     """What the inbox's urgent trays hold, and whether every rule could be run."""
     reader, is_complete = Member(project_id=project_id, roles=[Role.CLINICIAN]), True
     found: dict[int, Match] = {}
-    for rule in (rule for rule in rules_of(reader) if rule.action == TriageRule.Action.URGENT):
+    for rule in (rule for rule in rules_of(reader) if rule.is_urgent):
         try:
             with time_limit():
                 search = search_of(reader, rule)

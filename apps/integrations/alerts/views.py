@@ -17,7 +17,7 @@ from chartsift.apps.integrations.alerts import actions
 from chartsift.apps.integrations.models import Alert
 from chartsift.configuration import setting
 from chartsift.web.concurrency import EditForm, EditSerializer, one_save_at_a_time
-from chartsift.web.forms import errors_on, posted
+from chartsift.web.forms import errors_on, posted, set_choices
 from chartsift.web.paging import newest_first, parse_int
 from chartsift.web.serializers import id_field, reply_of
 
@@ -50,7 +50,7 @@ def alerts_page(request: HttpRequest, member: Member) -> HttpResponse:
         actions.mark_read(member, up_to=up_to)
         return redirect(request.path)
     form = PreferencesForm(posted(request), initial=actions.preferences(member))
-    form.fields["kinds"].choices = [(one, Alert.Kind(one).label) for one in actions.optional_kinds(member)]  # type: ignore[attr-defined]
+    set_choices(form, "kinds", [(one, Alert.Kind(one).label) for one in actions.optional_kinds(member)])
     if not member.may(Right.BROWSE):
         del form.fields["only_my_patients"]
     if form.is_valid():
@@ -74,7 +74,7 @@ def open_alert(request: HttpRequest, member: Member, alert_id: int) -> HttpRespo
 def escalation_page(request: HttpRequest, member: Member) -> HttpResponse:
     form = EscalationForm(posted(request), initial=actions.escalation_of(member))
     names = [one.user.username for one in actions.possible_second_people(member.project_id)]
-    form.fields["username"].choices = {"": "Nobody", **{name: name for name in names}}  # type: ignore[attr-defined]
+    set_choices(form, "username", {"": "Nobody", **{name: name for name in names}})
     if form.is_valid():
         with errors_on(form):
             actions.save_escalation(member, **form.cleaned_data)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chartsift.apps.charts.models import TriageRule
+from chartsift.apps.charts.triage.rules import urgent_rules
 from chartsift.apps.models import schedule
 
 _warm_clusters: set[str] = set()
@@ -12,8 +12,7 @@ def warm_up(cluster: str = "", **_: Any) -> None:
     """It takes about 100 MB in each worker, so it waits until there is an urgent rule."""
     if cluster not in {"read", "learn"} - _warm_clusters:
         return
-    rules = TriageRule.objects.filter(action=TriageRule.Action.URGENT)
-    if not (project_ids := set(rules.values_list("project", flat=True))):
+    if not (project_ids := set(urgent_rules().values_list("project", flat=True))):
         return
     from chartsift.apps.search.index.encoding import encode, find_assertions  # The web process has no use for Arrow.
 

@@ -20,7 +20,7 @@ from chartsift.apps.documents.downloads import read_pages
 from chartsift.apps.documents.models import Document, Patient
 from chartsift.apps.integrations.delivery.destinations import client_for
 from chartsift.apps.integrations.delivery.queueing import confirmed_facts, sent_question_ids
-from chartsift.apps.integrations.delivery.resources import IN_ERROR, Resource, ResourceBuilder, path_of
+from chartsift.apps.integrations.delivery.resources import IN_ERROR, Resource, ResourceBuilder, path_of, resource_at
 from chartsift.apps.integrations.fhir_client import RefusedError, SignInError, TryLaterError
 from chartsift.apps.integrations.models import SentValues
 from chartsift.apps.mailroom.models import Delivery, MailSettings
@@ -50,9 +50,8 @@ def send(job: Job, delivery: Delivery) -> bool:
     try:
         if delivery.subject_id:
             is_sent = _send_values(builder, settings, delivery)
-            Delivery.objects.filter(
-                subject=delivery.subject_id, state=Delivery.State.FAILED
-            ).delete()  # It covers them.
+            # These values replace those of any delivery that failed.
+            Delivery.objects.filter(subject=delivery.subject_id, state=Delivery.State.FAILED).delete()
             return is_sent
         _post(builder, list(_document_resources(builder, delivery)))
     except NotAppliedError:
@@ -174,12 +173,12 @@ def _observations(
         digest, old = builder.id_of(json.dumps(elements, sort_keys=True)), before.get(path)
         status = "preliminary" if is_preliminary else _final_status(old, digest)
         record[path] = {"status": status, "digest": digest, "code": code, "patient": patient.pk}
-        observations.append(builder.observation(path, status, code, derivedFrom=source, **elements))
+        observations.append(resource_at(path, status=status, code=code, derivedFrom=source, **elements))
     for path, old in sorted(before.items()):
         if path not in record:
             record[path] = old | {"status": IN_ERROR, "digest": ""}
             whose = builder.patient(Patient.objects.filter(pk=old["patient"]).first(), must_exist=False)
-            observations.append(builder.observation(path, IN_ERROR, old["code"], subject=whose))
+            observations.append(resource_at(path, status=IN_ERROR, code=old["code"], subject=whose))
     return observations, dict(sorted(record.items()))
 
 

@@ -40,7 +40,7 @@ class ResourceBuilder:
     def document_reference(self, delivery: Delivery, status: str, **attachment: Any) -> Resource:
         """Only a current one holds content: an earlier one may have had another patient's pages."""
         is_current = status == "current"
-        return _resource(
+        return resource_at(
             self.document_path(delivery.document_id, delivery.patient_id),
             identifier=[self.document_identifier(delivery.document_id)],
             status=status,
@@ -51,16 +51,13 @@ class ResourceBuilder:
             context=delivery.clinical_date and {"period": {"start": delivery.clinical_date.isoformat()}},
         )
 
-    def observation(self, path: str, status: str, code: Resource, **elements: Any) -> Resource:
-        return _resource(path, status=status, code=code, **elements)
-
     def provenance(self, delivery: Delivery, targets: Iterable[str], people: Iterable[tuple[str, str]]) -> Resource:
         """`people` are pairs of a participant type and a name."""
         agents = [
             {"type": {"coding": [{"system": PARTICIPANT_TYPES, "code": role}]}, "who": {"display": name}}
             for role, name in (*sorted(set(people)), ("assembler", "ChartSift"))
         ]
-        return _resource(
+        return resource_at(
             f"Provenance/{self.id_of('delivery', delivery.pk)}",
             target=[{"reference": path} for path in targets],
             recorded=delivery.created_at.isoformat(timespec="seconds"),
@@ -131,7 +128,7 @@ def path_of(resource: Resource) -> str:
     return f"{resource['resourceType']}/{resource['id']}"
 
 
-def _resource(path: str, **elements: Any) -> Resource:
+def resource_at(path: str, **elements: Any) -> Resource:
     """FHIR allows no empty element."""
     kind, _, name = path.partition("/")
     return {"resourceType": kind, "id": name, "meta": {"tag": [TAG]}} | {k: v for k, v in elements.items() if v}

@@ -15,7 +15,7 @@ from chartsift.apps.integrations.delivery import queueing
 from chartsift.apps.mailroom.models import MailSettings
 from chartsift.configuration import setting
 from chartsift.web.concurrency import EditForm, EditSerializer, one_save_at_a_time
-from chartsift.web.forms import errors_on, posted
+from chartsift.web.forms import errors_on, posted, set_choices
 from chartsift.web.serializers import reply_of
 
 SYSTEM = "By which the server knows your record numbers, such as https://example.org/mrn."
@@ -42,7 +42,7 @@ def fhir_settings_page(request: HttpRequest, member: Member) -> HttpResponse:
     questions = {
         one.key: f"{one.group}: {one.name}" if one.group else one.name for one in form_of(member.project_id).live()
     }
-    form.fields["questions"].choices = questions  # type: ignore[attr-defined]
+    set_choices(form, "questions", questions)
     if not questions:
         form.fields["questions"].help_text = "The project has no questions yet."
     if form.is_valid():

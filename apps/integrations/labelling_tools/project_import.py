@@ -55,8 +55,7 @@ def receive_project(member: Member, file: UploadedFile) -> Upload:
 
 
 def import_project(job: Job, upload: Upload, path: Path) -> None:
-    member = Member.objects.active().filter(project=upload.project_id, user=upload.uploaded_by_id or 0).first()
-    if member is None or not member.may(Right.MANAGE):
+    if not (member := filing.sender_with(upload, Right.MANAGE)):
         raise UserError("Whoever sent it no longer manages the project. Import it again.")
     used = _label_usage(task for task in read_tasks(path, upload.name) if isinstance(task, ImportedTask))
     if not job.done:

@@ -14,6 +14,7 @@ from chartsift.accounts.models import Member
 from chartsift.accounts.roles import Right
 from chartsift.apps.integrations.labelling_tools import label_studio_export
 from chartsift.apps.integrations.labelling_tools.project_import import receive_project
+from chartsift.web.downloads import attachment_headers
 
 
 @project_page(Right.MANAGE)
@@ -38,15 +39,11 @@ class ImportProject(ManagerView):
         return Response({"upload": receive_project(self.member, self.validated_body()["file"]).pk}, 201)
 
 
-def _download(name: str, content_type: str) -> dict[str, str]:
-    return {"Content-Type": f"{content_type}; charset=utf-8", "Content-Disposition": f'attachment; filename="{name}"'}
-
-
 class LabelStudioTasks(ManagerView):
     @extend_schema(responses={200: {"type": "array", "items": {"type": "object"}}})
     def get(self, request: Request) -> StreamingHttpResponse:
         """Every document's text, identified, with each rater's answers."""
-        headers = _download("tasks.json", "application/json")
+        headers = attachment_headers("tasks.json", "application/json")
         return StreamingHttpResponse(label_studio_export.tasks_json(self.member), headers=headers)
 
 
@@ -54,5 +51,5 @@ class LabelStudioConfig(ManagerView):
     @extend_schema(responses={(200, "application/xml"): OpenApiTypes.STR})
     def get(self, request: Request) -> HttpResponse:
         """The labelling config that goes with the tasks."""
-        headers = _download("config.xml", "application/xml")
+        headers = attachment_headers("config.xml", "application/xml")
         return HttpResponse(label_studio_export.labelling_config(self.member), headers=headers)

@@ -18,11 +18,10 @@ from chartsift.apps.models.deep.training_steps import save_training, training_sn
 from chartsift.apps.models.deep.trainings import trainings_of
 from chartsift.apps.models.items import load_items
 from chartsift.apps.models.learners import (
-    MAX_FIELD_EXAMPLES,
-    MENTIONS,
     POOL_SAMPLE_SIZE,
     LearnerSpec,
-    spec_for,
+    default_spec,
+    kept_examples,
 )
 from chartsift.apps.models.models import Training
 from chartsift.apps.models.scopes import ModelScope
@@ -59,7 +58,7 @@ def train(job: Job) -> None:
     scope, model = scope_of(training)
     timer, labelled = DeepJobTimer(job), training_snapshot(job, scope, model, training)
     pool = _pool(scope, POOL_SAMPLE_SIZE if training.architecture == TRANSFORMER else POOL_FOR_VECTORS)
-    spec = spec_for(scope, MENTIONS if scope.reads_mentions(model) else DEFAULT)
+    spec = default_spec(scope, model)
     # Vector files have paths relative to this folder, so that a checkpoint is recognised on any machine.
     with TemporaryDirectory() as folder, chdir(folder):
         deep = _fit(timer, training, CheckpointStore(job, training, Path(folder)), spec, labelled, pool)
@@ -123,7 +122,7 @@ def _fit_base_learner(
     scope: ModelScope, spec: LearnerSpec, deep: DeepLearner, examples: Sequence[Example], pool: Sequence[Item]
 ) -> tuple[Learner, EnsembleWeights]:
     """The default learner, fitted as the `learn` worker would on these examples, and the ensemble's weights."""
-    examples = examples if scope.is_choice and spec.name == DEFAULT else examples[-MAX_FIELD_EXAMPLES:]
+    examples = kept_examples(scope, spec, examples)
     base = spec.build(scope.project_id)
     weights = fit_weights_on_held_out(base, deep, examples, pool)
     base.fit(examples, pool)

@@ -10,7 +10,7 @@ from django.db import transaction
 from chartsift.apps.annotation.answer_values import format_reply
 from chartsift.apps.annotation.models import Status
 from chartsift.apps.models.items import SubjectText, TextLoader
-from chartsift.apps.models.learners import MENTIONS, spec_for, task_for
+from chartsift.apps.models.learners import default_spec, task_for
 from chartsift.apps.models.llm.calls import JobSender, prompt_for, scope_of, waiting_for_server
 from chartsift.apps.models.models import Tryout
 from chartsift.apps.models.scopes import ModelScope
@@ -21,7 +21,6 @@ from chartsift.ml.llm.ensemble import predict_held_out
 from chartsift.ml.llm.learner import MAX_EXAMPLES, LanguageModelLearner
 from chartsift.ml.llm.prompt import MAX_QUOTE_LENGTH
 from chartsift.ml.protocol import Candidate, Example, Prediction, is_exact_match
-from chartsift.ml.registry import DEFAULT
 from chartsift.ml.rows import RowsPrediction, decode_row, rows_prediction
 from chartsift.text.folding import replace_unstorable
 
@@ -62,7 +61,7 @@ def try_wording(job: Job, project_id: int) -> None:
         ]
         if name == "tried" and replies:
             results |= {"counts": Counter(learner.counts), "seconds": fmean(one.completion.seconds for one in replies)}
-    spec = spec_for(scope, MENTIONS if scope.reads_mentions(model) else DEFAULT)
+    spec = default_spec(scope, model)
     columns["default"] = list(
         map(cell, texts.values(), predict_held_out(partial(spec.build, project_id), examples, items))
     )

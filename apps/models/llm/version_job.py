@@ -7,7 +7,7 @@ from django.db import transaction
 from chartsift.apps.annotation.models import Level
 from chartsift.apps.models.deep.training_steps import save_training, training_snapshot
 from chartsift.apps.models.items import load_items
-from chartsift.apps.models.learners import MAX_FIELD_EXAMPLES, MENTIONS, spec_for
+from chartsift.apps.models.learners import default_spec, kept_examples
 from chartsift.apps.models.llm.actions import choose, wording_digest
 from chartsift.apps.models.llm.calls import JobSender, prompt_for, scope_of, waiting_for_server
 from chartsift.apps.models.models import Training
@@ -25,9 +25,8 @@ def make_versions(job: Job, project_id: int) -> None:
     if not training.trained_at:
         send = JobSender(job, scope, reports_progress=True)
         labelled = training_snapshot(job, scope, model, training)
-        spec = spec_for(scope, MENTIONS if scope.reads_mentions(model) else DEFAULT)
-        examples = [subject.example for subject in labelled]
-        examples = examples if scope.is_choice and spec.name == DEFAULT else examples[-MAX_FIELD_EXAMPLES:]
+        spec = default_spec(scope, model)
+        examples = kept_examples(scope, spec, [subject.example for subject in labelled])
         job.report(total=min(len(examples), CALIBRATED_ON))
         learner = LanguageModelLearner(prompt_for(scope))
         learner.send, wording = send, wording_digest(scope)

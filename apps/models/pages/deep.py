@@ -19,7 +19,7 @@ from chartsift.apps.models.scopes import ModelScope
 from chartsift.apps.models.training_status import training_statuses
 from chartsift.ml.neural.word_vectors.options import SWITCHES
 from chartsift.ml.registry import INSTALL_DEEP_HINT, TRANSFORMER, deep_installed
-from chartsift.web.forms import errors_on, posted
+from chartsift.web.forms import errors_on, posted, set_choices
 from chartsift.web.paging import parse_int
 
 LABELS = {
@@ -64,8 +64,7 @@ class TrainingForm(forms.Form):
     def __init__(self, scope: ModelScope, *args: Any) -> None:
         super().__init__(*args)
         offered = trainings.architectures_for(scope)
-        field: Any = self.fields["architecture"]
-        field.choices = [(name, label) for name, label in LABELS.items() if name in offered]
+        set_choices(self, "architecture", [(name, label) for name, label in LABELS.items() if name in offered])
         allowed = "any name on the Hugging Face hub" if allowed_encoders.takes_any_name() else "one from the list"
         self.fields["encoder"].help_text = f"For the transformer: {allowed}. The default suits the language."
         for name in WORD_FIELDS if offered == (TRANSFORMER,) else ():

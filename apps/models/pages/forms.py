@@ -9,6 +9,7 @@ from chartsift.apps.models.versions import label_sources
 from chartsift.ml.baselines.spec import CLEANING, FEATURES, METHODS, BaselineSpec
 from chartsift.ml.registry import DEFAULT
 from chartsift.web.concurrency import EditForm
+from chartsift.web.forms import set_choices
 
 
 class LearnerForm(EditForm):
@@ -54,8 +55,11 @@ class GoalForm(EditForm):
     def __init__(self, scope: ModelScope, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         guarded = scope.form.offered(scope.question) if scope.has_classes else []
-        field: Any = self.fields["option"]
-        field.choices = [("", "Accepted values are right"), *((o.key, f"“{o.name}” is not missed") for o in guarded)]
+        set_choices(
+            self,
+            "option",
+            [("", "Accepted values are right"), *((o.key, f"“{o.name}” is not missed") for o in guarded)],
+        )
 
 
 class ValidationForm(forms.Form):
@@ -87,7 +91,7 @@ class MethodForm(EditForm):
 
     def __init__(self, scope: ModelScope, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        field: Any = self.fields["learns_from"]
-        field.choices = [("", "Nothing else"), *((question.key, question.name) for question in label_sources(scope))]
-        if len(field.choices) == 1:
+        sources = [(question.key, question.name) for question in label_sources(scope)]
+        set_choices(self, "learns_from", [("", "Nothing else"), *sources])
+        if not sources:
             del self.fields["learns_from"]

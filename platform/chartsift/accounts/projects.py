@@ -29,6 +29,12 @@ def member_of(user: User, slug: str) -> Member:
     raise Http404
 
 
+def member_with(project_id: int, user_id: int | None, right: Right) -> Member | None:
+    """For a job, which may do no more than the person who started it could do now."""
+    member = Member.objects.active().filter(project=project_id, user=user_id or 0).first()
+    return member if member and member.may(right) else None
+
+
 @compiled
 def _membership(user_id: int, slug: str) -> QuerySet[Member]:
     return memberships(user_id).filter(project__slug=slug)

@@ -1,9 +1,12 @@
-"""Template filters that every page may use."""
+"""Template filters and tags that every page may use."""
 
 from datetime import date, datetime, timedelta
 
 from django import template
+from django.urls import reverse
 from django.utils import dateformat, timezone
+from django.utils.html import format_html
+from django.utils.safestring import mark_safe
 
 register = template.Library()
 UNITS = (("d", 86_400), ("h", 3_600), ("min", 60), ("s", 1))
@@ -35,3 +38,11 @@ def when(moment: date | None) -> str:
 @register.filter
 def age(moment: datetime) -> str:
     return duration(timezone.now() - moment)
+
+
+@register.simple_tag(takes_context=True)
+def tab(context: template.RequestContext, name: str, label: str, *parts: object) -> str:
+    """A link to one of the project's pages, marked while it is the open one."""
+    url = reverse(name, args=[context["project"].slug, *parts])
+    current = mark_safe(' aria-current="page"' if context.request.path == url else "")
+    return format_html('<a href="{}"{}>{}</a>', url, current, label)

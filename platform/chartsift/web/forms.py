@@ -1,7 +1,8 @@
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any, cast
 
-from django.forms import BaseForm
+from django.forms import BaseForm, ChoiceField, FloatField
 from django.forms.renderers import TemplatesSetting
 from django.http import HttpRequest, QueryDict
 
@@ -31,3 +32,19 @@ def errors_on(form: BaseForm) -> Iterator[None]:
             form.add_error(name, problem)
         if not known:
             form.add_error(None, str(error))
+
+
+def set_choices(form: BaseForm, name: str, choices: Mapping[Any, str] | Iterable[tuple[Any, Any]]) -> None:
+    """It does nothing if the form has dropped that field."""
+    if name in form.fields:
+        cast(ChoiceField, form.fields[name]).choices = choices
+
+
+class PercentField(FloatField):
+    """Typed as a percentage, and held as a share."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return f"{value * 100:g}" if isinstance(value, float) else value
+
+    def clean(self, value: Any) -> float:
+        return float(super().clean(value)) / 100
