@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -80,3 +82,13 @@ def test_a_worker_that_hangs_past_the_limit_is_replaced(tmp_path):
         assert once(job, payload__attempts=1).payload["pid"] != job.payload["pid"]
         with pytest.raises(ProcessLookupError):
             os.kill(job.payload["pid"], 0)
+
+
+def test_no_outside_server_holds_a_worker_that_reads_or_sends_mail():
+    named = {"CHARTSIFT_SMTP_URL": "127.0.0.1", "CHARTSIFT_SMTP_FROM": "a@example.org", "CHARTSIFT_OUTBOUND": "/share"}
+    code = """import django; django.setup()
+from chartsift.jobs import clusters, kinds
+print(*(kinds.KINDS[kind].cluster for kind in ("alerts.email", "mail.send", "webhooks.send")))
+print(*clusters.with_companions(["read"]))"""
+    printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | named, text=True)
+    assert printed.splitlines() == ["email send send", "read send email"]

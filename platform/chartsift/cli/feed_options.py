@@ -63,8 +63,9 @@ def sender(options: argparse.Namespace) -> "Member":
 
 def workers(options: argparse.Namespace) -> AbstractContextManager[None]:
     """Keeps the private database running, and a `read` cluster unless there is one."""
+    from chartsift.jobs.clusters import with_companions
     from chartsift.jobs.liveness import workers_by_cluster
 
     if options.no_workers:
         return nullcontext()
-    return supervised([] if workers_by_cluster()["read"] else [cluster_service("read")])
+    return supervised([] if workers_by_cluster()["read"] else list(map(cluster_service, with_companions(["read"]))))

@@ -23,6 +23,7 @@ from chartsift.apps.erasure.uploads import was_erased
 from chartsift.checksums import sha256_of
 from chartsift.cli.output import print_rows, with_progress
 from chartsift.errors import UserError
+from chartsift.jobs.clusters import with_companions
 from chartsift.jobs.liveness import workers_by_cluster
 from chartsift.launcher.services import cluster_service
 from chartsift.launcher.supervisor import supervised, until_stopped
@@ -160,8 +161,9 @@ def poll_once(
 
 
 def workers() -> AbstractContextManager[None]:
-    """Runs a `read` cluster, unless one is running already."""
-    return nullcontext() if workers_by_cluster()["read"] else supervised([cluster_service("read")])
+    """Runs a `read` cluster and those that start beside it, unless one is running already."""
+    services = [cluster_service(name) for name in with_companions(["read"])]
+    return nullcontext() if workers_by_cluster()["read"] else supervised(services)
 
 
 def _was_sent(member: Member, found: FoundFile) -> bool:

@@ -6,7 +6,7 @@ Another machine needs the same DATABASE_URL, and the same store: an S3 bucket, o
 import argparse
 import threading
 
-from chartsift.jobs.clusters import CLUSTERS, STARTS_WITH
+from chartsift.jobs.clusters import CLUSTERS, with_companions
 from chartsift.launcher.environment import add_data_option, start_django
 from chartsift.launcher.services import cluster_service
 from chartsift.launcher.supervisor import supervised, until_stopped
@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    clusters = [name for name in CLUSTERS if {name, STARTS_WITH.get(name)}.intersection(options.clusters)]
+    clusters = with_companions(options.clusters)
     with until_stopped():
         start_django(options.data)
         from chartsift.cli.storage_check import check_shared_storage
