@@ -147,7 +147,7 @@ class DatasetDefinition:
     skips_unanswered: bool = False
     has_index: bool = False
     column_types: dict[str, str] = field(default_factory=dict)
-    """Of the imported columns that are not released as text. Validation sets it, and `has_index`."""
+    """Of the imported columns that hold numbers or dates. Validation sets it, and `has_index`."""
 
     @property
     def is_plain(self) -> bool:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from chartsift.apps.datasets import headings
 from chartsift.apps.datasets.definitions import ATTRIBUTE, METADATA, SPLITS, DatasetDefinition
 from chartsift.apps.datasets.deidentification.rows import IdentifiedRow, years_between
-from chartsift.apps.datasets.imported_columns import DATE, NUMBER, parse_cell
+from chartsift.apps.datasets.imported_columns import DATE, NUMBER, YEAR, parse_cell
 from chartsift.apps.search.query.comparisons import slug
 from chartsift.text.quantities import INFINITY, Quantity
 
@@ -72,12 +72,10 @@ def record_columns(definition: DatasetDefinition) -> list[tuple[DatasetColumn, C
 def _record_column(definition: DatasetDefinition, name: str) -> tuple[DatasetColumn, CellGetter]:
     if name.startswith((METADATA, ATTRIBUTE)):
         prefix, _, key = name.partition(".")
-        is_metadata, type = name.startswith(METADATA), definition.column_types.get(name)
-        arrow_type = {NUMBER: pa.float64(), DATE: pa.date32()}.get(type or "", pa.string())
-        column = DatasetColumn(f"{prefix}_{slug(key)}", arrow_type, f"“{key}”, as imported", is_free_text=not type)
-        if type:
-            return column, partial(_typed, key, is_metadata, type)
-        return column, lambda view: _imported(view, key, view.row.metadata if is_metadata else view.row.attributes)
+        is_metadata, type = name.startswith(METADATA), definition.column_types.get(name, "")
+        arrow_type = {NUMBER: pa.float64(), DATE: pa.date32()}.get(type, pa.string())
+        column = DatasetColumn(f"{prefix}_{slug(key)}", arrow_type, f"“{key}”, as imported", arrow_type == pa.string())
+        return column, partial(_imported, key, is_metadata, type)
     when = "the patient's first document" if definition.is_by_patient else "the document"
     date = "year" if definition.safe_harbor else "date"
     dated = DatasetColumn("date", date_type(definition), f"The {date} of {when}")
@@ -126,17 +124,17 @@ def _age(view: IdentifiedRow) -> float | None:
     return view.age(years_between(born, day)) if born and day and born <= day else None
 
 
-def _typed(heading: str, is_metadata: bool, type: str, view: IdentifiedRow) -> Any:
+def _imported(heading: str, is_metadata: bool, type: str, view: IdentifiedRow) -> Any:
     row, words = view.row, headings.heading_words(heading)
-    normalised = json.loads((row.normalised_metadata if is_metadata else row.normalised_attributes) or "{}")
-    cell = (row.metadata if is_metadata else row.attributes).get(heading)
+    if (cell := (row.metadata if is_metadata else row.attributes).get(heading)) in (None, ""):
+        return None
+    normalised = json.loads((type and (row.normalised_metadata if is_metadata else row.normalised_attributes)) or "{}")
     value = parse_cell(normalised.get(heading, cell))
+    if type not in (NUMBER, DATE):
+        is_number = bool(type) and isinstance(value, float) and not YEAR.fullmatch(str(cell))
+        return view.cell(heading, str(cell), is_number=is_number)
     if type == DATE:
         return view.date(value) if isinstance(value, dt.date) else None
     if not isinstance(value, float):
         return None
     return view.age(value, headings.units_per_year(str(cell), heading)) if headings.AGE.search(words) else value
-
-
-def _imported(view: IdentifiedRow, heading: str, cells: dict[str, Any]) -> str | None:
-    return None if cells.get(heading) in (None, "") else view.cell(heading, str(cells[heading]))

@@ -103,7 +103,7 @@ def validate_definition(
         _with_index(offered, definition, aggregations, has_cohort_index),
         questions=[question.key for question in questions],
         columns=columns,
-        column_types=column_types(project_id, columns) if definition.is_plain else {},
+        column_types=column_types(project_id, columns, is_plain=definition.is_plain),
         aggregations=list(map(asdict, aggregations)),
     )
     return with_number_roles(form, definition)

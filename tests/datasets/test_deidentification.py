@@ -169,3 +169,16 @@ def test_a_year_of_birth_that_tells_an_age_over_89_is_left_out(freeze, project):
     url = freeze(columns=["meta.Birth year"])
     old, young = (row["meta_birth_year"] for row in rows_in_order(freeze, url, documents))
     assert (old, young) in ((None, "1970"), (None, "1971"))
+
+
+def test_a_decimal_is_not_redacted_as_a_date_but_a_date_that_looks_like_one_is(freeze, project, manager):
+    add_question(project, "dose", kind="text")
+    columns = {"Ratio": ("1.05", "11.73", "declined"), "Surgery": ("24.12", "3.05", ""), "Dx": ("3.2021", "", "")}
+    for place in range(3):
+        metadata = {name: cells[place] for name, cells in columns.items()}
+        answer(manager, add_document(project, f"Took 1.05 mg {place}.", metadata=metadata), dose="1.05")
+    url = freeze(questions=["dose"], columns=[f"meta.{name}" for name in columns])
+    rows = freeze.rows(url)
+    assert {row["meta_ratio"] for row in rows} == set(columns["Ratio"])
+    assert {row[name] for row in rows for name in ("meta_surgery", "meta_dx")} == {"[DATE]", None}
+    assert {row["dose"] for row in rows} == {"1.05"}

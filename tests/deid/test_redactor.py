@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from chartsift.deid.known_identifiers import Known
+from chartsift.deid.patterns import is_measurement
 from chartsift.deid.redactor import BUILT_IN, OFF, Redactor
 from chartsift.deid.replacements import Span, label, replace
 
@@ -59,6 +60,9 @@ CLINICAL = [
     "An 89-year-old woman, 95 kg, was treated in 2019 for 90 days. It may recur 2 weeks later.",
     "MR imaging and CT show MS plaques. 2 sentinel LN. 12 French Foley catheter in place. Hospital course was good.",
     "Invasive ductal carcinoma, ER positive, PR negative. Discussed with patient. Reviewed by pathologist.",
+    "Vitals\nHeight: 170 cm\nBMI: 25.14\nPulse: 72",
+    "Sodium: 140 mmol/L\nINR: 1.05\nPotassium: 4.1",
+    "PSA was 11.69 in clinic, and is stable. Score: 26.51.",
     "PSA <0.01, post op d2, pt w pain. Trop <0.04",
     "Patient Name:\nDOB:\nRef. Physician:\nSpecimen: Kidney",
     "No. 15 blade, #2-0 Vicryl, 4-0 Monocryl, specimen #1, 1/2 inch, q.4-6 h, FEV1/FVC 70",
@@ -90,6 +94,20 @@ def test_exact_forms_are_replaced_with_or_without_the_tagger(marked, model):
 @pytest.mark.parametrize("text", CLINICAL)
 def test_clinical_content_is_kept(text, change_case):
     check(text, change_case=change_case)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        *(f"Surgery: {{date:{day}}}" for day in ("24.12", "12.24", "3.19", "19.03", "03.45", "3.2021", "2021.03")),
+        *("{date:13.14}.2021", "2021.{date:13.14}", "{date:13.15 March}", "INR on {date:12.03}", "Mg {date:12.03}"),
+        *("Date of PSA: {date:24.12}", "Repeat INR {date:12.03}", "Seen {date:24.12} L knee"),
+        *("INR {date:12.03}: 2.4", "PSA {date:3.19} was 4", "Creatinine {date:24.12} 1.3", "INR\n{date:24.12}"),
+    ],
+)
+def test_what_may_be_a_date_is_never_taken_for_a_measurement(marked):
+    start, words = marked.index("{"), MARKED.search(marked)[2]
+    assert not is_measurement(MARKED.sub(r"\2", marked), Span(start, start + len(words), "date"))
 
 
 def test_a_name_is_found_wherever_it_falls_among_the_taggers_windows():

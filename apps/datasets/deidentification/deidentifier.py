@@ -56,12 +56,13 @@ class Deidentifier:
     def is_number_on_file(self, number: int) -> bool:
         return str(number) in self._unpadded_numbers
 
-    def detect(self, row: SnapshotRow, text: str, known: Known) -> Detection:
+    def detect(self, row: SnapshotRow, text: str, known: Known, *, is_number: bool = False) -> Detection:
         if erased := self._erased_phrases.found_in(text):
             known = replace(known, phrases=[*known.phrases, *erased])
         self.counts[f"redactor {self.redactor.description}"] += 1
         self.counts[f"version {self._redactor_version}"] += 1
-        return self.redactor.find(text, known, self._project_identifiers, self.tag_cache.spans(row, text))
+        tagged = [span for span in self.tag_cache.spans(row, text) if not (is_number and span.kind == "date")]
+        return self.redactor.find(text, known, self._project_identifiers, tagged)
 
     def marks(self, original: str, detection: Detection, redacted: Redacted) -> list[Mark]:
         """In the redacted text. Words that a manager has cleared are not suspects."""

@@ -31,6 +31,7 @@ _WRITTEN_AGE = re.compile(
     r"(?i)(?P<label>\baged?\W{0,3})?(?<![\d.])(?P<age>\d\d)(?!\d)"
     r"(?(label)|(?=[ /-]?(?:y(?:ears?|rs?|o)?[mf]?\b|[mf]\b|세)))"
 )
+_DECIMAL = re.compile(r"\d{1,3}\.\d{1,3}")
 _YEAR = re.compile(r"(?<!\d)(1[89]|20)\d\d(?!\d)")
 
 
@@ -71,8 +72,8 @@ class IdentifiedRow:
         """A field's value or a title. With `kind`, the whole text is an identifier."""
         return text
 
-    def cell(self, heading: str, cell: str) -> str | None:
-        """Text whose heading may show that it is an age, a year or a date."""
+    def cell(self, heading: str, cell: str, *, is_number: bool = False) -> str | None:
+        """Text whose heading may show that it is an age, a year or a date. With `is_number`, it is no date."""
         return cell
 
     @property
@@ -92,7 +93,7 @@ class DeidentifiedRow(IdentifiedRow):
         self.removed: list[str] = []
         """The words that were taken out of the released texts."""
         self._suspects: dict[str, float] = {}
-        self._redacted: dict[tuple[str, str], str] = {}
+        self._redacted: dict[tuple[str, str, bool], str] = {}
 
     @property
     def risk(self) -> float:
@@ -147,7 +148,12 @@ class DeidentifiedRow(IdentifiedRow):
         return self._redact(self.row.text, self._known[0], more, is_released=is_released)
 
     def free_text(self, text: str, kind: str = "") -> str | None:
-        if (text, kind) not in self._redacted:
+        # Alone, 1.05 looks like a date. In its document, the words around it showed whether it is one.
+        is_in_text = bool(_DECIMAL.fullmatch(text)) and text in self.row.text
+        return self._value(text, kind, is_in_text and not any(text in words for _, words in self._found_in_text))
+
+    def _value(self, text: str, kind: str, is_number: bool) -> str:
+        if (text, kind, is_number) not in self._redacted:
             # A value lacks the context that identified it in the document, so the document's finds are added.
             found = [
                 (its_kind, words) for its_kind, words in self._found_in_text if its_kind == "name" or words in text
@@ -160,10 +166,10 @@ class DeidentifiedRow(IdentifiedRow):
                 for its_kind, words in found
                 for match in re.finditer(rf"(?<![^\W_]){re.escape(words)}(?![^\W_])", text)
             ]
-            self._redacted[text, kind] = self._redact(text, known, spans).text
-        return self._redacted[text, kind]
+            self._redacted[text, kind, is_number] = self._redact(text, known, spans, is_number=is_number).text
+        return self._redacted[text, kind, is_number]
 
-    def cell(self, heading: str, cell: str) -> str | None:
+    def cell(self, heading: str, cell: str, *, is_number: bool = False) -> str | None:
         words = headings.heading_words(heading)
         if headings.AGE.search(words) and (numbers := re.findall(r"\d+(?:\.\d+)?", cell)):
             stated = max(map(float, numbers))
@@ -174,7 +180,7 @@ class DeidentifiedRow(IdentifiedRow):
         with suppress(UserError):
             if not cell.isdigit() and (day := parse_date(cell, None)):
                 return self._converted(cell, self.date(day))
-        redacted = self.free_text(cell, headings.identifier_kind(heading))
+        redacted = self._value(cell, headings.identifier_kind(heading), is_number)
         return self._with_years_shifted(redacted) if redacted and headings.YEAR.search(words) else redacted
 
     def _with_years_shifted(self, text: str) -> str | None:
@@ -222,8 +228,11 @@ class DeidentifiedRow(IdentifiedRow):
             if not is_plain_wording(text[span.start : span.end]):
                 yield span
 
-    def _redact(self, text: str, known: Known, more: Iterable[Span], *, is_released: bool = True) -> Redacted:
-        detection = self.deidentifier.detect(self.row, text, known)
+    def _redact(
+        self, text: str, known: Known, more: Iterable[Span], *, is_released: bool = True, is_number: bool = False
+    ) -> Redacted:
+        detection = self.deidentifier.detect(self.row, text, known, is_number=is_number)
+        more = (span for span in more if not (is_number and span.kind == "date"))
         redacted = replacements.replace(text, [*more, *self._places(text), *detection.spans], self._surrogates)
         if is_released:
             self.deidentifier.counts.update(f"replaced {one.kind}" for one in redacted.replacements)
@@ -280,7 +289,7 @@ class SafeHarborRow(DeidentifiedRow):
     def free_text(self, text: str, kind: str = "") -> None:
         """Only a code that is not in its vocabulary gets here."""
 
-    def cell(self, heading: str, cell: str) -> None:
+    def cell(self, heading: str, cell: str, *, is_number: bool = False) -> None:
         """As `free_text`."""
 
     @property

@@ -7,9 +7,14 @@ from functools import cached_property
 
 from chartsift.deid.replacements import OLD_AGE, Span
 from chartsift.text.date_finder import find_dates, possible_past_dates
+from chartsift.text.labs.vocabulary import shipped_vocabulary
 
 _NO_UNIT = r"(?! ?(?i:%|/ ?[mucµμd]{0,2}[lm]|(?:[cmunµμk]?[mgl]|mcg|m?iu|u|units?|cfu|cells|copies)\b))"
 _OLD = r"(?:9\d|1[01]\d|(?i:ninety(?:[ -](?:one|two|three|four|five|six|seven|eight|nine))?))"
+_DECIMAL = re.compile(r"(?<![\w./-])(0|[1-9]\d{0,2})\.(\d\d?)(?![./-]?\d)", re.ASCII)
+_LABEL = re.compile(r"(?i)((?:\w+ ){0,2}?\w+)(?: ?[:=]| was| is| of)?[ \t]*\Z")
+_ASKS_WHEN = re.compile(r"(?i)\b(date|day|when|due|last|next|repeat|recheck|plan|for)\b")
+_RESULT_FOLLOWS = re.compile(r"(?i)[ \t)]*(?:[:=<>-]|was\b|is\b|\d)")
 
 
 @dataclass(frozen=True)
@@ -56,3 +61,20 @@ def find_whole_dates(text: str) -> Iterator[Span]:
         is_tidy = re.search(r"[^\W\d]|(?:19|20)\d\d", written) or not re.search(r"\s", written)
         if is_tidy and possible_past_dates(spelling) and re.compile(_NO_UNIT).match(text, end):
             yield Span(start, end, "date")
+
+
+def is_measurement(text: str, span: Span) -> bool:
+    """Whether the span is a decimal number that is no date: by its digits, or by the test that it follows."""
+    near = _DECIMAL.finditer(text, max(span.start - 5, 0), span.end + 7)
+    if not (number := next((one for one in near if one.start() <= span.start and span.end <= one.end()), None)):
+        return False
+    whole, fraction = int(number[1]), int(number[2])
+    has_month = 1 <= whole <= 12 or (1 <= fraction <= 12 and 1 <= whole <= 99)
+    if not has_month:
+        return True
+    before = text[max(number.start() - 50, 0) : number.start()].rpartition("\n")[2]
+    if not (label := _LABEL.search(before)) or _ASKS_WHEN.search(before) or _RESULT_FOLLOWS.match(text, number.end()):
+        return False
+    words = tuple(label[1].lower().split())
+    named = (shipped_vocabulary().named(words[at:]) for at in range(len(words)))
+    return words[-1] == "bmi" or any(one and not one.is_ambiguous for one in named)

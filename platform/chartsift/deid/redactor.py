@@ -15,7 +15,7 @@ import numpy as np
 from chartsift import __version__
 from chartsift.deid.known_identifiers import Known, ProjectIdentifiers, find_known, find_name_parts
 from chartsift.deid.korean import KOREAN
-from chartsift.deid.patterns import EXACT, find_all, find_whole_dates
+from chartsift.deid.patterns import EXACT, find_all, find_whole_dates, is_measurement
 from chartsift.deid.replacements import MIN_SCORE, THRESHOLD, Redacted, Span, merge_spans, replace
 from chartsift.deid.tagger import load_tagger
 from chartsift.deid.token_classifier import load_token_classifier
@@ -94,6 +94,7 @@ class Redactor:
             spans += [*find_whole_dates(reading), *find_all(EXACT if text.isascii() else KOREAN + EXACT, reading)]
         date_ends = sorted({span.end for span in spans if span.kind == "date"})
         tagged = (span for model in (self._tagger, self._extra) if model for span in model.tag(text))
+        tagged = (span for span in tagged if span.kind != "date" or not is_measurement(text, span))
         spans += [part for span in tagged for part in _split_after_dates(text, span, date_ends)]
         spans += _repeats(text, spans)
         return list(dict.fromkeys(_whole_date(text, span) for span in spans))
