@@ -101,9 +101,26 @@ def test_an_option_is_quoted_from_the_text_and_about_the_question_once_answers_a
     learner = LanguageModelLearner.for_task(SIDE)
     assert learner.predict([Item("new", text)])[0].values == ["Left"]
     assert offered() == ["Seen in clinic.", "The side is unclear", "Kidney: right"]
-    learner.choose_examples([Example(Item(str(n), f"Left kidney {n}"), ("Left",)) for n in range(10)])
+    learner.choose_examples([Example(Item(str(n), f"Left kidney {n}"), ("Left",)) for n in range(3)])
     assert not learner.predict([Item("new", text)])[0].chosen
     assert offered() == ["The side is unclear", "Kidney: right"]
+
+
+@pytest.mark.parametrize(
+    ("task", "field_settings", "value"),
+    [
+        (EFFUSION, None, "positive"),
+        (replace(SIDE, terms=("laterality",)), None, "Left"),
+        (SIDE, FieldSettings(), "Left"),
+    ],
+)
+def test_a_finding_or_field_is_not_implied_by_an_unrelated_line(stand_in, tmp_path, task, field_settings, value):
+    stand_in.reply = lambda body: completion([{"quote": "Seen in clinic.", "value": value}])
+    save_learner(LanguageModelLearner.for_task(task, field_settings), tmp_path)
+    learner, item = load_learner(tmp_path), Item("new", "Seen in clinic.")
+    assert not learner.predict([item])[0].chosen
+    learner.choose_examples([Example(Item(str(n), f"Visit {n}"), (value,)) for n in range(10)])
+    assert learner.predict([item])[0].values == [value], "The answers show that it is never stated."
 
 
 def test_no_answer_means_not_stated_or_not_mentioned(stand_in):
@@ -311,7 +328,7 @@ def test_the_commands_take_the_model(stand_in, tmp_path, capsys):
     def reply(body):
         side = "Left" if "left" in document_in(body) else "Right"
         is_mention = "square brackets" in body["messages"][0]["content"]
-        return completion([{"quote": "kidney", "value": "uncertain" if is_mention else side}])
+        return completion([{"quote": "kidney", "value": "uncertain"} if is_mention else {"quote": side, "value": side}])
 
     stand_in.reply, sides = reply, ["Left", "Right"] * 4
     rows = [

@@ -15,6 +15,7 @@ from chartsift.ml.llm.examples import ExampleBank, place_answers, worked_example
 from chartsift.ml.llm.passages import (
     MAX_PARSED,
     MIN_CHARACTERS,
+    MIN_EXAMPLES,
     PassageRanker,
     Selection,
     characters_to_reach,
@@ -41,6 +42,7 @@ from chartsift.text.folding import replace_unstorable
 MAX_EXAMPLES = 200
 CALIBRATED_ON = 60
 WIDER = 4
+MIN_STATED = 3
 _FILE = "language-model.json"
 
 
@@ -89,10 +91,15 @@ class LanguageModelLearner:
         self._checkers = list(map(QuoteChecker, prompt.tasks, prompt.settings))
         self._ranker, self._bank = PassageRanker(prompt, self._checkers, {}), ExampleBank()
         self._weights: Sequence[float] = calibration.PRIOR
+        # A plain choice may sort whole documents, as a type does, and then any line can bear on it.
+        self._needs_topic = bool(prompt.group) or any(t.kind == "finding" or t.terms or t.context for t in prompt.tasks)
 
     @classmethod
     def for_task(cls, task: Task, settings: FieldSettings | None = None) -> Self:
-        return cls(Prompt((task,), (settings or FieldSettings(),)))
+        """With `settings`, the task is a field to extract."""
+        learner = cls(Prompt((task,), (settings or FieldSettings(),)))
+        learner._needs_topic |= settings is not None
+        return learner
 
     @property
     def notices(self) -> list[str]:
@@ -132,6 +139,9 @@ class LanguageModelLearner:
         stated = [(item, rows[0][0][1]) for item, rows, _ in placed if not prompt.takes_many and rows and rows[0][0]]
         needed = [characters_to_reach(self._ranker.rank(item.text), places) for item, places in stated if places]
         self.characters = enough_characters(needed, len(stated), self._max_characters)
+        are_stated = [bool(cell[1]) for _, rows, _ in placed for row in rows for cell in row if cell]
+        are_most_stated = sum(are_stated) >= max(MIN_STATED, len(are_stated) / 2)
+        self._needs_topic = are_most_stated or (self._needs_topic and len(are_stated) < MIN_EXAMPLES)
 
     def predict(self, items: Sequence[Item], *, evidence: bool = True) -> list[Prediction]:
         return [self.prediction(reply) for reply in self.read(items)]
@@ -182,7 +192,7 @@ class LanguageModelLearner:
 
     def save(self, folder: Path) -> None:
         state = {"prompt": self.prompt.to_json(), "model": self.model, "characters": self.characters}
-        state |= {"max_characters": self._max_characters}
+        state |= {"max_characters": self._max_characters, "needs_topic": self._needs_topic}
         state |= {"words": self._ranker.learned, "calibration": self._weights}
         (folder / _FILE).write_text(json.dumps(state | {"examples": list(map(asdict, self._bank.examples))}))
 
@@ -192,6 +202,7 @@ class LanguageModelLearner:
             state = json.loads((folder / _FILE).read_text())
             learner = cls(Prompt.from_json(state["prompt"]), state["model"], state["max_characters"])
             learner.characters = state["characters"]
+            learner._needs_topic = state.get("needs_topic", learner.characters < learner._max_characters)
             learner._ranker = PassageRanker(learner.prompt, learner._checkers, state["words"])
             learner._bank = ExampleBank([WorkedExample(**one) for one in state["examples"]])
             learner._weights = state["calibration"]
@@ -199,8 +210,8 @@ class LanguageModelLearner:
 
     @property
     def _topic(self) -> set[str] | None:
-        """Where most answers were stated outright, a quote that only implies an option needs a word of the question."""
-        return self._ranker.topic if self.characters < self._max_characters else None
+        """The words of which a quote needs one, if it only implies an option."""
+        return self._ranker.topic if self._needs_topic else None
 
     def _characters_for(self, text: str) -> int:
         """Where the best passages state no value, it may have to be worked out from more of them."""
