@@ -74,8 +74,9 @@ def remove(erasure: Erasure, member: Member, made: rewritten_files.RewrittenFile
         faxes.keep_others_pages(scope, made)
         erasure.files = _files_to_check(scope, upload_ids) + _files_of_unfinished_erasures(project_id)
         sent = holders.exclude(file="").values_list("sha256", flat=True)
-        erasure.file_hashes = sorted({uploads.fingerprint(member.project, sha256) for sha256 in sent})
-        erasure.number_hashes = reimports.hashes_of(member.project, erasure.patient_ids)
+        digests = {*sent, *reimports.report_digests(scope.documents)}
+        erasure.file_hashes = sorted(uploads.fingerprint(member.project, digest) for digest in digests)
+        erasure.number_hashes = reimports.hashes_of(member.project, scope.keys)
         titles = set(scope.documents.values_list("title", flat=True))
         datasets = erase_from_datasets(member, erasure.patient_ids, list(scope.document_ids))
         counts = Counter(models=erase_from_models(project_id, scope.subject_ids))

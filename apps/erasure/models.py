@@ -26,7 +26,7 @@ class Erasure(models.Model):
     files = ArrayField(models.TextField(), default=list)  # to delete, unless a row still names them
     counts = models.JSONField(default=dict)
 
-    # With these, a folder import refuses their files, and a manager is told if they are on file again.
+    # With these, a folder or feed cannot restore their files and reports, and a manager is told if they are back.
     file_hashes = ArrayField(models.CharField(max_length=32), default=list)
     number_hashes = ArrayField(models.CharField(max_length=32), default=list)
 

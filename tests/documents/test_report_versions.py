@@ -14,11 +14,13 @@ from testing.factories import add_question, answer, facts_of
 from tests.documents.sample_files import current_texts, outcome, pdf, table
 
 
-def oru(*results, status="F", issued="", sent="20250310", order="|F1", numbers="7^^^North^MR", mode="P", more=""):
+def oru(
+    *results, status="F", issued="", sent="20250310", order="|F1", numbers="7^^^North^MR", mode="P", more="", control=1
+):
     """A result is `type|code|sub-id|value`, a space, and its status."""
     written = [f"OBX|{n}|{one[:-2]}||||||{one[-1]}" for n, one in enumerate(results, 1)]
     request = f"OBR|1|{order}|T^Test|||20250304{'|' * 15}{issued}|||{status}"
-    header = f"MSH|^~\\&|LIS|Lab|||{sent}||ORU^R01|1|{mode}|2.5"
+    header = f"MSH|^~\\&|LIS|Lab|||{sent}||ORU^R01|{control}|{mode}|2.5"
     return "\r".join([header, f"PID|1||{numbers}||Test^Alex||19700102", *filter(None, [more]), request, *written, ""])
 
 
@@ -125,6 +127,23 @@ HISTORIES = {
         ],
         [("Right.", "final")],
     ),
+    "a deleted lab result": (
+        [
+            fhir(
+                report("", resourceType="Observation", category=[{"coding": [{"code": "laboratory"}]}], valueInteger=4)
+            ),
+            fhir({"resourceType": "Bundle", "entry": [{"request": {"method": "DELETE", "url": "Observation/r"}}]}),
+        ],
+        [],
+    ),
+    "changed back": (
+        [prose(text, sent=f"2025031{n}", control=n) for n, text in enumerate(("Left.", "Right.", "Left."))],
+        [("Left.", "final")],
+    ),
+    "one result changed back": (
+        [oru(f"NM|K^Potassium||{k} C", status="C", sent=f"2025031{n}", control=n) for n, k in enumerate("454")],
+        [("Potassium: 4", "corrected")],
+    ),
     "fhir in error": ([fhir(PERSON, report("Left.")), fhir(report("", "entered-in-error", subject=None))], []),
 }
 
@@ -178,6 +197,30 @@ def test_a_final_with_the_same_words_keeps_its_answers_and_shows_its_status(send
 def test_a_doubt_is_named(send, first, second, said):
     send("feed", first)
     assert said in warnings(send("feed", second))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "control"),
+    [
+        (prose("Left."), prose("Right.", sent="20250311", control=2), 1),
+        (prose("Left."), prose("Right.", "C", sent="20250311", control=2), 3),
+        (prose("Left."), prose("Left.", "X", sent="20250311", control=2), 3),
+        (prose("Left."), oru("TX|A^Addendum||Receptors positive. F", sent="20250311", control=2), 3),
+        (oru("NM|K^Potassium||4 F"), oru("NM|N^Sodium||140 F", sent="20250311", control=2), 3),
+    ],
+    ids=["its control id", "corrected", "withdrawn", "an addendum", "another result"],
+)
+def test_a_resend_with_a_new_time_undoes_nothing(send, first, second, control):
+    send("feed", first + second)
+    current = list(Document.objects.current())
+    send("feed", first.replace("20250310||ORU^R01|1", f"20250312||ORU^R01|{control}"))
+    assert list(Document.objects.current()) == current
+
+
+def test_a_file_that_is_changed_back_is_current_again(send):
+    other = f"ED|||^^PDF^Base64^{b64encode(pdf('A synthetic attached cyst.')).decode()} F"
+    send("feed", "".join(oru(file, sent=f"2025031{n}") for n, file in enumerate((ATTACHED, other, ATTACHED, ATTACHED))))
+    assert (current_texts(), Document.objects.count()) == (["A synthetic attached carcinoma."], 3)
 
 
 def test_an_addendum_about_one_specimen_does_not_stand_under_the_other(send):

@@ -8,7 +8,8 @@ import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from chartsift.apps.documents.models import Document, Upload
+from chartsift.apps.documents.models import Document, Patient, Upload
+from chartsift.apps.erasure import actions
 from chartsift.apps.integrations.fhir_client import FhirClient, SignInError, SigningKey, SmartCredentials
 from chartsift.apps.integrations.inbound import feeds
 from chartsift.apps.integrations.inbound.pull import BulkPull, SearchPull
@@ -18,6 +19,7 @@ from chartsift.jobs.worker import drain
 from testing.receivers import http_receiver
 from testing.synthetic.messages import cda
 from tests.documents.sample_files import current_texts
+from tests.erasure.traces import traces_of
 
 PERSON = {"resourceType": "Patient", "id": "p", "identifier": [{"value": "7"}], "name": [{"text": "Ann Alder"}]}
 ABOUT = {"status": "final", "subject": {"reference": "Patient/p"}}
@@ -142,6 +144,32 @@ def test_a_bulk_export_resumes_at_its_next_file_and_keeps_the_token_to_its_serve
     assert (len(server.asked("Patient/p")), "Authorization" in other.requests[0].headers) == (1, False)
     pull(file_servers=[f"http://{other.host}"])
     assert [asked.endswith("_since=2025-03-05T00:00:00Z") for asked in server.asked("$export")] == [False, True]
+
+
+@pytest.mark.parametrize("searches", [["DiagnosticReport"], []], ids=["search", "bulk"])
+def test_a_pull_does_not_restore_an_erased_patient_but_takes_their_new_report(
+    server, pull, manager, settings, tmp_path, searches
+):
+    def serve(report):
+        server.answers |= {"DiagnosticReport": [page(report)], "reports": [ok(report)]}
+        pull(*searches)
+
+    settings.MEDIA_ROOT = tmp_path
+    files = {"DiagnosticReport": "reports", "Patient": "Patient/p", "Observation": "Observation/o"}
+    output = [{"type": kind, "url": url} for kind, url in files.items()]
+    server.answers |= {
+        "$export": [(202, {"Content-Location": f"{server.base}status"}, b"")],
+        "status": [ok({"transactionTime": "2025-03-05T00:00:00Z", "output": output})],
+        "Observation/o": [ok(json.loads(RESULT) | ABOUT | {"code": {"text": "xyzq"}})],
+    }
+    serve(old := PANEL | {"issued": "2025-03-04T00:00:00Z"})
+    actions.erase(manager, Patient.objects.get().pk, record_number="7")
+    drain()
+    serve(old | {"meta": {"lastUpdated": "2999-01-01T00:00:00Z"}})
+    assert (traces_of("xyzq|alder"), Document.objects.count()) == (set(), 0)
+    assert Connection.objects.get().errors[0]["text"] == feeds.ERASED
+    serve({"resourceType": "DiagnosticReport", "id": "s", "conclusion": "New.", "issued": "2999-01-01", **ABOUT})
+    assert current_texts() == ["New."]
 
 
 @pytest.mark.parametrize("algorithm", ["RS384", "ES384"])

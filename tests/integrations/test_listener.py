@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 
 from chartsift.apps.documents.models import Document, Patient, Upload
 from chartsift.apps.erasure import actions
+from chartsift.apps.erasure.reimports import on_file_again
 from chartsift.apps.integrations.inbound import feeds, hl7_messages, listener
 from chartsift.apps.integrations.models import Alert, Connection, ReceivedMessage
 from chartsift.cli import build_parser, main
@@ -29,6 +30,7 @@ from chartsift.jobs.worker import drain
 from chartsift.parsers.hl7 import mllp
 from testing.server import wait_for
 from testing.synthetic.messages import ANN, adt, mdm, message, oru
+from tests.documents.sample_files import current_texts
 from tests.erasure.traces import traces_of
 
 
@@ -46,12 +48,20 @@ def answer_to(receiver, sent):
 def test_messages_are_filed_in_order_and_a_resend_once(receiver):
     names = [ANN.replace("Alder", name) for name in ("Alder", "Birch", "Müller")]
     sent = [*(adt("A08", name) for name in names), mdm("T02", "Well."), oru("Clear.", control="9")]
-    for one in (b"\xef\xbb\xbf" + sent[0].encode(), *sent, sent[1].replace("20250310", "20250311")):
+    for one in (b"\xef\xbb\xbf" + sent[0].encode(), *sent, sent[1], sent[3].replace("20250310", "20250311")):
         assert answer_to(receiver, one.rstrip())[0] == "AA"
     assert answer_to(receiver, sent[-1].replace("2.5.1", "2.5.1|||AL")) == ("CA", "9")
     drain()
     assert (Patient.objects.get().name, Document.objects.count(), Upload.objects.count()) == ("Ann Müller", 2, 1)
-    assert (Connection.objects.get().messages, hl7_messages.backlog(receiver.connection)) == (6, 0)
+    assert (Connection.objects.get().messages, hl7_messages.backlog(receiver.connection)) == (7, 0)
+
+
+def test_a_value_that_is_changed_back_is_no_resend(receiver):
+    for day, (name, text) in enumerate([("Alder", "Left."), ("Birch", "Right."), ("Alder", "Left.")], 20250310):
+        for one in (adt("A08", ANN.replace("Alder", name), sent=day), oru(text, sent=day), mdm("T08", text, sent=day)):
+            receiver.receive(one.encode())
+        drain()
+    assert (Patient.objects.get().name, current_texts()) == ("Ann Alder", ["Left.", "Left."])
 
 
 def test_a_bad_message_is_refused_with_its_reason_and_many_alert_the_managers(receiver):
@@ -91,6 +101,26 @@ def test_an_erasure_waits_for_acknowledged_messages(receiver, manager, settings,
     actions.erase(manager, Patient.objects.get().pk, record_number="7@North")
     drain()
     assert traces_of("xyzq|alder") == set()
+
+
+def test_a_resend_does_not_restore_an_erased_patient_but_a_new_report_does(receiver, manager, settings, tmp_path):
+    def send(**header):
+        reports = oru("xyzq", **header), oru("xyzq, with no id", order="", **header), mdm("T02", "xyzq", **header)
+        assert {answer_to(receiver, one)[0] for one in (adt("A04", **header), *reports)} == {"AA"}
+        drain()
+
+    settings.MEDIA_ROOT = tmp_path
+    send()
+    erasure = actions.erase(manager, Patient.objects.get().pk, record_number="7@North")
+    drain()
+    send(sent="20250311", control="2")
+    assert (traces_of("xyzq|alder"), Connection.objects.get().errors[0]["text"]) == (set(), feeds.ERASED)
+    receiver.receive(oru("xyzq", patient="8^^^North^MR||Birch^Bo").encode())
+    receiver.receive(oru("New.", order="A2").encode())
+    drain()
+    erasure.refresh_from_db()
+    assert sorted(current_texts()) == ["New.", "xyzq"]
+    assert on_file_again(manager.project, [erasure]) == {erasure.pk: [Patient.objects.get(name="Ann Alder").pk]}
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

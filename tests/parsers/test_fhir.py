@@ -144,12 +144,23 @@ def test_an_observation_keeps_what_it_belongs_to(save, elements, text):
         member | {"interpretation": [{"text": "Resistant"}]},
         {"resourceType": "Specimen", "id": "s", "type": {"text": "Urine"}},
     )
-    assert [record.text for record in read_fhir(save(f"{observation}\n{others}"))] == [text]
+    assert next(read_fhir(save(f"{observation}\n{others}"))).text == text
 
 
 def test_a_corrected_observation_without_its_report_is_not_passed_over(save):
     changed = {"resourceType": "Observation", "id": "o", "status": "entered-in-error"}
     assert "came without its report" in next(read_fhir(save(lines(changed)))).cause
+
+
+@pytest.mark.parametrize("written", [lines, bundle])
+def test_clinical_resources_that_are_not_read_are_counted_in_one_warning(save, written):
+    pulse = potassium(72, id="v", category=[{"coding": [{"code": "vital-signs"}]}])
+    others = [pulse, potassium(5, id="u"), *({"resourceType": kind, "id": "x"} for kind in ("Condition", "Encounter"))]
+    reports = save(written(report(result=[{"reference": "Observation/k"}]), potassium(4), *others), "reports")
+    _, warning = read_fhir(reports)
+    assert (warning.is_warning, "not read: 2 Observation, 1 Condition." in warning.cause) == (True, True)
+    [warning] = read_fhir(save(written(potassium(4), pulse)), [reports])
+    assert "not read: 1 Observation." in warning.cause
 
 
 def test_a_file_without_reports_says_so(save):

@@ -20,7 +20,7 @@ from chartsift.apps.documents.importing.document_batch import (
 from chartsift.errors import UserError
 from chartsift.parsers.fhir.reader import NO_CONTENT
 from chartsift.parsers.hashes import document_identity, hash_content
-from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, is_addendum
+from chartsift.parsers.observations import CORRECTED, DELETED, FINAL, PRELIMINARY, UNCHANGED, Observation, is_addendum
 from chartsift.parsers.record import WITHDRAWAL_NOTICE, Record
 from chartsift.parsers.report_versions import (
     ENDED,
@@ -160,6 +160,10 @@ def _merged(ordered: list[VersionRow]) -> MergedReport:
     return report
 
 
+def _values(observations: Iterable[Observation]) -> set[tuple[str, str, str, bool]]:
+    return {(one.code, one.sub_id, one.value, one.status == DELETED) for one in observations if one.status != UNCHANGED}
+
+
 def _superseding_version(source: VersionRow, ordered: list[VersionRow]) -> VersionRow | None:
     """The latest version that supersedes `source`."""
     later = ordered[ordered.index(source) + 1 :]
@@ -185,7 +189,7 @@ class _ReportFiler:
         self.holders = {source: document for document in documents for source in document.sources}
         self.before = self.ordered = self._in_order(self.holders)
         self.merged_before = _merged(self.before)
-        repeated = next(filter(self._is_repeat, self.holders), None)
+        repeated = self._repeated()
         self.is_repeat = repeated is not None
         self.sent = replace(sent, reissues=repeated.version.reissues if repeated else self._reissues())
         self.source = repeated or VersionRow(0, self.sent)
@@ -193,6 +197,10 @@ class _ReportFiler:
             self.ordered = self._in_order([*self.holders, self.source])
         elif self.is_rereading:
             repeated.version = self.sent
+            batch.add_source(self.holders[repeated], repeated)
+        elif repeated is self.before[-1] and self._says_again(repeated.version):
+            # A message from between the two may still arrive, and must count as the earlier.
+            repeated.version = replace(repeated.version, times=sent.times, control_id=sent.control_id)
             batch.add_source(self.holders[repeated], repeated)
         self.places = {source: place for place, source in enumerate(self.ordered)}
 
@@ -256,6 +264,27 @@ class _ReportFiler:
             return document
         earlier = (one for one in self.documents if one.source_id == document.source_id and 0 < one.id < document.id)
         return next((one for one in reversed(list(earlier)) if one.sources), document)
+
+    def _repeated(self) -> VersionRow | None:
+        """The version on file of which this one is only a resend."""
+        alike = filter(self._is_repeat, reversed(self.before))
+        known = min(alike, key=lambda one: abs(compare_times(one.version, self.sent)), default=None)
+        return None if known and self._changes_back(known) else known
+
+    def _says_again(self, known: ReportVersion) -> bool:
+        return self.sent.control_id != known.control_id and compare_times(self.sent, known, ["sent"]) > 0
+
+    def _changes_back(self, known: VersionRow) -> bool:
+        """Whether the sender returns to this version, after another has changed it."""
+        if not (later := _superseding_version(known, self.before)) or later.version.status in ENDED:
+            return False
+        sent, last = replace(self.sent, reissues=known.version.reissues), later.version
+        # A control id shows a resend, unless the sender gives all its messages the same.
+        if compare(sent, last) <= 0 or sent.control_id == known.version.control_id != last.control_id:
+            return False
+        if not sent.observations:
+            return sent.digest != last.digest
+        return not _values(sent.observations) <= _values(self.merged_before.observations)
 
     def _is_repeat(self, source: VersionRow) -> bool:
         known, sent = source.version, self.sent

@@ -2,22 +2,35 @@
 
 import threading
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from typing import IO, Any
 
 import psycopg
 from django.utils import timezone
 
-from chartsift.accounts.models import Member
+from chartsift.accounts.models import Member, Project
 from chartsift.apps.documents.importing import uploads
 from chartsift.apps.documents.models import Upload
 from chartsift.apps.integrations import connections
 from chartsift.apps.integrations.models import Connection
 from chartsift.errors import UserError
 from chartsift.jobs.liveness import dedicated_connection
+from chartsift.parsers.record import Record
 from chartsift.sql import execute, fetch_rows
 
 RECONNECT_SECONDS = 2
+ERASED = "An erased patient's earlier data was sent again, and was not stored."
+
+
+class Hooks:
+    """Set in `AppConfig.ready` by the apps that this one may not import."""
+
+    erasure_check: Callable[[Project], Callable[[Record], bool] | None]
+    """Gives a test of whether a record would restore what was erased, or None if nobody has been erased."""
+
+
+hooks = Hooks()
 
 
 def register(member: Member, kind: str, address: str, *, username: str | None, silence: float) -> Connection:

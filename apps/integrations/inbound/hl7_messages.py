@@ -27,6 +27,7 @@ from chartsift.parsers.hl7 import mllp
 from chartsift.parsers.hl7.mllp import Refusal
 from chartsift.parsers.hl7.reader import UnsupportedTypeError, records_of, with_fragments_joined
 from chartsift.parsers.hl7.syntax import messages_in
+from chartsift.parsers.record import Record
 from chartsift.sql import execute, fetch_rows
 
 logger = logging.getLogger(__name__)
@@ -59,16 +60,19 @@ class Receiver:
         """Returns the acknowledgement. If it raises, the message may or may not be stored."""
         message = message.removeprefix(codecs.BOM_UTF8).rstrip(b"\0")
         header = mllp.header_of(message)
-        if not (refused := self._refusal(message)):
-            self._store(message, header)
+        if isinstance(outcome := self._read(message), list):
+            if (was_erased := feeds.hooks.erasure_check(self.project)) and all(map(was_erased, outcome)):
+                connections.record_error(self.connection, feeds.ERASED)
+            else:
+                self._store(message)
             self._refusals = 0
             return mllp.acknowledgement(header)
         self._refusals += 1
-        text = f"A message was refused. {refused[1]}"
+        text = f"A message was refused. {outcome[1]}"
         connections.record_error(self.connection, text, is_failing=self._refusals >= REFUSALS_TO_ALERT)
-        return mllp.acknowledgement(header, *refused)
+        return mllp.acknowledgement(header, *outcome)
 
-    def _refusal(self, message: bytes) -> tuple[Refusal, str] | None:
+    def _read(self, message: bytes) -> list[Record] | tuple[Refusal, str]:
         try:
             records = [one for found in with_fragments_joined(messages_in(message)) for one in records_of(found)]
             for record in records:
@@ -83,12 +87,11 @@ class Receiver:
         mode = next((record.test_mode for record in records if record.test_mode), "")
         if mode and not ReadingSettings.of(self.project.pk).accept_test_messages:
             return Refusal.MODE, TEST_MESSAGE.format(mode)
-        return None
+        return records
 
-    def _store(self, message: bytes, header: list[str]) -> None:
-        # A resend may have a new MSH-7. Senders reuse control ids, so the content counts too.
-        written = message.decode("latin-1").strip()
-        digest = self.project.keyed_hash("message", written.replace(header[7], "", 1) if header[10] else written)
+    def _store(self, message: bytes) -> None:
+        # With a new MSH-7 it may change a value back, which only the import can tell from a resend.
+        digest = self.project.keyed_hash("message", message.decode("latin-1").strip())
         key = f"feed:{self.connection.pk}"
         with transaction.atomic():
             execute(_STORE, [self.connection.pk, uuid.UUID(bytes=digest[:16]), message])

@@ -37,8 +37,9 @@ from chartsift.apps.integrations.models import Connection
 from chartsift.errors import UserError
 from chartsift.outages import outage_in
 from chartsift.parsers.fhir.elements import Resource, get, listed
-from chartsift.parsers.fhir.reader import REPORTS, address_of, relative_address
+from chartsift.parsers.fhir.reader import REPORTS, address_of, relative_address, subject_of
 from chartsift.parsers.json_objects import as_json, from_json
+from chartsift.parsers.record import Record
 
 logger = logging.getLogger(__name__)
 
@@ -57,6 +58,8 @@ _FETCHED = re.compile(r"(Patient|Observation|Specimen)/[\w.-]+")
 class Pull(ABC):
     def __init__(self, connection: Connection, client: FhirClient) -> None:
         self.connection, self.client = connection, client
+        self._erasure_check: Callable[[Record], bool] | None = None  # renewed for each page or file
+        self._has_met_erased = False
 
     @abstractmethod
     def _fetch(self) -> None: ...
@@ -94,6 +97,18 @@ class Pull(ABC):
                 feeds.send(self.connection, file, f"{kind}.ndjson", **details)
             connections.record_messages(self.connection, count)
             feeds.save_state(self.connection, **state)
+        if self._has_met_erased:
+            self._has_met_erased = False
+            connections.record_error(self.connection, feeds.ERASED)
+
+    def _was_erased(self, resource: Resource, members: dict[str, Resource]) -> bool:
+        def find(reference: Any) -> Resource:
+            return members.get(relative_address(get(reference, "reference")), {})
+
+        check = self._erasure_check
+        was_erased = bool(check and check(Record(0, patient=subject_of(resource, self.client.base, find))))
+        self._has_met_erased |= was_erased
+        return was_erased
 
     def _embed_attachments(self, report: Resource) -> None:
         """One that is not fetched stays a link, of which the import warns."""
@@ -181,6 +196,7 @@ class SearchPull(Pull):
         """One for each match, with all that it refers to."""
         resources = [one for entry in _objects(page, "entry") for one in _objects(entry, "resource")]
         known = {address_of(one): one for one in resources}
+        self._erasure_check = feeds.hooks.erasure_check(self.connection.project)
         for match in (one for one in resources if one.get("resourceType") == kind and not _was_delivered(one)):
             members = {address_of(match): match}
             unvisited = [match]
@@ -189,6 +205,8 @@ class SearchPull(Pull):
                     if address not in members and (found := self._read(address, known)):
                         members[address] = found
                         unvisited.append(found)
+            if self._was_erased(match, members):
+                continue
             entries = [{"fullUrl": self.client.base + address, "resource": one} for address, one in members.items()]
             self._embed_attachments(copy := from_json(as_json(match)))  # Or the whole page's files would be in memory.
             entries[0]["resource"] = copy
@@ -294,6 +312,7 @@ class BulkPull(Pull):
         with TemporaryFile() as saved:
             saved.writelines(chunks_of(response, MAX_BYTES))
             saved.seek(0)
+            self._erasure_check = feeds.hooks.erasure_check(self.connection.project)
             for line in filter(bytes.strip, saved):
                 if line := self._prepared(line):
                     count += bool(file.write(line))
@@ -301,13 +320,13 @@ class BulkPull(Pull):
 
     def _prepared(self, line: bytes) -> bytes:
         """A broken line stays, for the import to report."""
-        if b'"url"' not in line and b"urn:chartsift" not in line:
+        if not self._erasure_check and b'"url"' not in line and b"urn:chartsift" not in line:
             return line
         try:
             resource = from_json(line.decode("utf-8-sig"))
         except (ValueError, RecursionError):
             return line
-        if not isinstance(resource, dict) or _was_delivered(resource):
+        if not isinstance(resource, dict) or _was_delivered(resource) or self._was_erased(resource, {}):
             return b"" if isinstance(resource, dict) else line
         self._embed_attachments(resource)
         return f"{as_json(resource)}\n".encode()

@@ -36,6 +36,7 @@ class ReportVersion:
     is_continued: bool = False
     is_continuation: bool = False
     observations: tuple[Observation, ...] = ()
+    control_id: str = ""  # MSH-10
 
     def to_json(self) -> dict[str, Any]:
         written = [

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import sqlite3
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -52,6 +53,11 @@ SHORTEST_REPORT = 200
 REPORTS = ("DiagnosticReport", "DocumentReference")
 NO_CONTENT = "It holds no text, PDF or image. A file that it only links to is not fetched."
 _DATES = ("effectiveDateTime", "effectivePeriod.start", "context.period.start", "period.start")
+# These hold clinical content, so a user may expect them to be read.
+_CLINICAL = re.compile(
+    "^(Observation|Composition|Condition|Procedure|AllergyIntolerance|Immunization|Media|ClinicalImpression|CarePlan"
+    "|Medication(?:Request|Statement|Administration|Dispense)|FamilyMemberHistory|QuestionnaireResponse)$"
+)
 _REFERRED_TO = ("Patient", "Observation", "Specimen", "Binary")
 # Of a DocumentReference's two statuses, the one that comes first here counts.
 _STATUSES = {
@@ -101,9 +107,10 @@ def read_fhir(path: Path | str, related: Sequence[Path] = (), encoding: str | No
             found = index.execute("SELECT resource FROM resources WHERE address = ?", (address,)).fetchone()
             return from_json(found[0]) if found else {}
 
-        is_empty = True
+        is_empty, unread = True, Counter[str]()
+        read = partial(_read_object, in_file=in_file, is_member=is_member, subjects=subjects, unread=unread)
         for item in read_objects(source):
-            for result in [item] if isinstance(item, BadRow) else _read_object(*item, in_file, is_member, subjects):
+            for result in [item] if isinstance(item, BadRow) else read(*item):
                 is_empty = False
                 yield result
         without_report = [address for address in changed if not is_member(address)]
@@ -111,7 +118,13 @@ def read_fhir(path: Path | str, related: Sequence[Path] = (), encoding: str | No
         is_empty = False
         cause = "was corrected or withdrawn, but came without its report, which may still have the earlier value."
         yield BadRow(changed[address], f"{address} {cause} Export the report too.")
-    if is_empty:
+    if unread and (related or not is_empty):
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in unread.most_common())
+        cause = " An Observation is read if a report lists it, or its category is laboratory." * (
+            "Observation" in unread
+        )
+        yield BadRow(1, f"These resources were not read: {counts}.{cause}", is_warning=True)
+    elif is_empty:
         raise NoReportsError("The FHIR file holds no DiagnosticReport, DocumentReference, lab Observation or Patient.")
 
 
@@ -175,13 +188,23 @@ def _deletions(bundle: Resource) -> Iterator[tuple[str, Resource]]:
         if get(entry, "request", "method") == "DELETE":
             kind, _, number = relative_address(get(entry, "request", "url")).partition("/")
             meta = {"lastUpdated": get(entry, "response", "lastModified") or get(bundle, "meta", "lastUpdated")}
+            deleted: Resource = {"resourceType": kind, "id": number, "status": "cancelled", "meta": meta}
+            if kind == "Observation":  # It may be on file as a document of its own.
+                deleted["category"] = [{"coding": [{"code": "laboratory"}]}]
             if number and "?" not in number:
-                yield get(entry, "fullUrl"), {"resourceType": kind, "id": number, "status": "cancelled", "meta": meta}
+                yield get(entry, "fullUrl"), deleted
 
 
 def _read_object(
-    line: int, outer: Resource, in_file: Callable[[str], Resource], is_member: Callable[[str], bool], subjects: set[str]
+    line: int,
+    outer: Resource,
+    *,
+    in_file: Callable[[str], Resource],
+    is_member: Callable[[str], bool],
+    subjects: set[str],
+    unread: Counter[str],
 ) -> Iterator[Record | BadRow]:
+    """Counts in `unread` the clinical resources that it leaves out."""
     try:
         entries = [*entries_of(outer), *_deletions(outer)]
     except MISSHAPEN:
@@ -200,9 +223,12 @@ def _read_object(
             read = partial(_patient_records, url=url)
         elif report.get("resourceType") in REPORTS:
             read = _records
-        elif is_lab_observation(report) and not (is_member(address_of(report)) or is_member(relative_address(url))):
+        elif is_member(address_of(report)) or is_member(relative_address(url)):
+            continue
+        elif is_lab_observation(report):
             read = _observation_records
         else:
+            unread.update(_CLINICAL.findall(get(report, "resourceType")))
             continue
         server = url.rpartition(f"{report['resourceType']}/")[0]
         try:
@@ -327,6 +353,19 @@ def _patient_records(line: int, person: Resource, server: str, find: Find, url: 
             linked[link["type"]].append(other)
     own = Record(line, patient=patient, not_read=birth_date_warnings(unread), merged=tuple(linked["replaces"]))
     return [own, *(Record(line, patient=kept, merged=(patient,)) for kept in linked["replaced-by"][:1])]
+
+
+def subject_of(resource: Resource, server: str, find: Find) -> PatientDetails | None:
+    """Whom any resource is about. `updated` is the earliest time at which it is known to have existed."""
+    with suppress(UserError, *MISSHAPEN):
+        is_person = resource.get("resourceType") == "Patient"
+        subject = {"reference": address_of(resource)} if is_person else resource.get("subject")
+        if patient := patient_of(subject, server, (lambda _: resource) if is_person else find, {}):
+            times = _times(resource)
+            observed = (sortable_time(get(resource, *path.split("."))) for path in _DATES)
+            known = [*filter(None, (times["updated"], times["issued"]))] or [*filter(None, observed)]
+            return replace(patient, updated=min(known, default=UNDATED))
+    return None
 
 
 def patient_of(subject: Any, server: str, find: Find, metadata: dict[str, str]) -> PatientDetails | None:

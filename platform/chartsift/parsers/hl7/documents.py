@@ -118,4 +118,5 @@ def _version(first: dict[str, Segment], body: list[Segment], event: str) -> Repo
     times = {"issued": max(time_of(one, header) for one in stated), "sent": time_of(header.get(7), header)}
     written = "\r".join((status, times["issued"], *(one.marks[0].join(one.fields) for one in (about, *body))))
     digest = hashlib.sha256(written.encode(header.encoding or "utf-8", "replace")).hexdigest()[:32]
-    return ReportVersion(status, digest, {name: time for name, time in times.items() if time}, is_snapshot=True)
+    times = {name: time for name, time in times.items() if time}
+    return ReportVersion(status, digest, times, is_snapshot=True, control_id=header.get(10))

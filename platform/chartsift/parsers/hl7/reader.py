@@ -283,6 +283,7 @@ def _version(orders: list[Order], segments: list[Segment]) -> ReportVersion:
         {name: time for name, time in times.items() if time},
         is_continued=is_continued,
         is_continuation=bool(header.get(14)),
+        control_id=header.get(10),
     )
 
 
