@@ -31,9 +31,8 @@ class StepError(UserError):
     """A step that cannot be run, as when its question was deleted."""
 
     def __init__(self, result: "CohortResult", number: int, error: UserError) -> None:
-        self.result, cohort = result, result.cohort
-        self.number, self.problem = number, error.problem
-        super().__init__(f"{f'Step {number}' if number else 'The index date'} of “{cohort}” fails. {self.problem}")
+        self.result, self.number, cohort = result, number, result.cohort
+        super().__init__(f"{f'Step {number}' if number else 'The index date'} of “{cohort}” fails. {error.problem}")
 
 
 @dataclass(frozen=True)
