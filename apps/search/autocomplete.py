@@ -40,7 +40,7 @@ _TYPING = re.compile(
 
 
 @dataclass(frozen=True)
-class Completion:
+class CompletionChoice:
     text: str
     help: str
 
@@ -50,7 +50,7 @@ class Completions:
     """Each choice replaces the text from `start` to the caret."""
 
     start: int
-    choices: list[Completion]
+    choices: list[CompletionChoice]
     error: QueryError | None
 
 
@@ -68,10 +68,12 @@ def complete(member: Member, query: str, caret: int | None = None) -> Completion
             return Completions(len(before), [], error)
         if typing["word"] is not None:
             names = field_names(member.project_id, form) | KEYWORDS
-            choices = [Completion(f"{name}:", names[name]) for name in _matching_names(names, typing["word"])]
+            choices = [CompletionChoice(f"{name}:", names[name]) for name in _matching_names(names, typing["word"])]
             return Completions(typing.start("word"), choices, error)
         values = _values(member, form, typing["name"].casefold(), typing["value"].lstrip('"'))
-        return Completions(typing.start("value"), [Completion(quoted(v), about) for v, about in values.items()], error)
+        return Completions(
+            typing.start("value"), [CompletionChoice(quoted(v), about) for v, about in values.items()], error
+        )
 
 
 def _values(member: Member, form: Form, name: str, typed: str) -> dict[str, str]:

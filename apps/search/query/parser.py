@@ -55,7 +55,7 @@ def parse(query: str) -> Node:
         raise QueryError("The search holds a character that is not text.", unstorable.span())
     if not query.strip():
         return And()
-    parser = _Parser(query)
+    parser = _QueryParser(query)
     tree = parser.alternatives(0)
     if parser.position < len(query):
         raise parser.error("This bracket closes nothing.")
@@ -65,7 +65,7 @@ def parse(query: str) -> Node:
     return tree
 
 
-class _Parser:
+class _QueryParser:
     def __init__(self, text: str) -> None:
         self.text, self.position = text, 0
 

@@ -52,7 +52,7 @@ class PrintedLine:
         self.has_value = any(map(is_value, texts[1:]))
 
 
-class Column(NamedTuple):
+class TableColumn(NamedTuple):
     left: float
     right: float
 
@@ -137,14 +137,14 @@ def _is_aligned(box: Box, others: Sequence[Box], height: float) -> bool:
     return any(min(abs(left), abs(right), abs(left + right) / 2) < ALIGNED * height for left, right in shifts)
 
 
-def overlapped(box: Box, columns: Sequence[Column], height: float) -> list[int]:
+def overlapped(box: Box, columns: Sequence[TableColumn], height: float) -> list[int]:
     margin = min(0.2 * height, box.width / 3)
     return [
         at for at, column in enumerate(columns) if box.left + margin < column.right and box.right - margin > column.left
     ]
 
 
-def divide(phrase: Phrase, columns: Sequence[Column], line: PrintedLine) -> list[Phrase]:
+def divide(phrase: Phrase, columns: Sequence[TableColumn], line: PrintedLine) -> list[Phrase]:
     """A phrase that lies in several columns is several cells, if it has a space at each gutter."""
     places, words = overlapped(phrase.box, columns, line.height), phrase.words
     cuts, slack = [0], 0.3 * line.height
@@ -165,7 +165,7 @@ def divide(phrase: Phrase, columns: Sequence[Column], line: PrintedLine) -> list
     return [Phrase.of(words[start:end]) for start, end in pairwise([*cuts, len(words)])]
 
 
-def find_columns(rows: Sequence[PrintedLine]) -> list[Column]:
+def find_columns(rows: Sequence[PrintedLine]) -> list[TableColumn]:
     """A gap parts two columns if at least as many rows have it as run across it."""
     spans = np.array([phrase.box[::2] for row in rows for phrase in row.phrases])
     pairs = [(*a.box[::2], *b.box[::2]) for row in rows for a, b in pairwise(row.phrases)]
@@ -174,10 +174,10 @@ def find_columns(rows: Sequence[PrintedLine]) -> list[Column]:
     # A row has the same gap only if it has the cells on both sides of it.
     is_shared = (start[:, None] < end) & (start[:, None] > first) & (end[:, None] > start) & (end[:, None] < last)
     is_gutter = is_shared.sum(0) >= crosses.sum(0)
-    columns: list[Column] = []
+    columns: list[TableColumn] = []
     for left, right in sorted(spans[~crosses[:, is_gutter].any(1)].tolist()):
         if columns and left < columns[-1].right:
-            columns[-1] = Column(columns[-1].left, max(right, columns[-1].right))
+            columns[-1] = TableColumn(columns[-1].left, max(right, columns[-1].right))
         else:
-            columns.append(Column(left, right))
+            columns.append(TableColumn(left, right))
     return columns

@@ -10,7 +10,7 @@ import numpy as np
 from chartsift.ocr.geometry import find_components
 from chartsift.ocr.lines import Box, Line, RecognisedWord, bounding_box, text_of
 from chartsift.ocr.ruled_lines import Ruling, straight_runs
-from chartsift.ocr.table_columns import Column, PrintedLine, divide, find_columns, find_tables, overlapped
+from chartsift.ocr.table_columns import PrintedLine, TableColumn, divide, find_columns, find_tables, overlapped
 from chartsift.text.assertion.forms import answer_columns
 from chartsift.text.tables import is_value
 from chartsift.text.typography import UNKNOWN
@@ -72,7 +72,7 @@ class _Table:
             is_divided = filled[0] > 1 and median(filled) > 1
             is_margin = not inside and not self.columns[0].left < left < self.columns[-1].right + 20 * self.height
             if right - left > self.height and not is_divided and not is_margin:
-                self.columns = sorted({*self.columns, Column(left + 2, right - 2)} - {*inside})
+                self.columns = sorted({*self.columns, TableColumn(left + 2, right - 2)} - {*inside})
 
     def _fit_to_header(self) -> None:
         """A heading may stand beside its values instead of above them, or above several parts of them."""
@@ -99,7 +99,7 @@ class _Table:
             self._join_columns(min(pairs)[1], min(pairs)[1] + 1)
 
     def _join_columns(self, first: int, last: int) -> None:
-        self.columns[first : last + 1] = [Column(self.columns[first].left, self.columns[last].right)]
+        self.columns[first : last + 1] = [TableColumn(self.columns[first].left, self.columns[last].right)]
 
     def cells(self, line: PrintedLine) -> Row:
         """A cell that spans columns stands in the first."""

@@ -143,7 +143,7 @@ class QuantityMention(NamedTuple):
 def find_quantities(text: str, unit: str = "") -> Iterator[QuantityMention]:
     """In order. `unit` is the one that is wanted, which is recognised even if it is not a known one."""
     text = _plain(text)
-    found = list(_Reader(text, unit).mentions())
+    found = list(_QuantityReader(text, unit).mentions())
     for at, mention in enumerate(found):
         before = next((one.parts[-1] for one in found[max(at - 2, 0) : at][::-1] if one.end <= mention.start), None)
         after = next((one.parts[0] for one in found[at + 1 : at + 3] if one.start >= mention.end), None)
@@ -161,7 +161,7 @@ def parse_quantity(raw: str, unit: str = "", dimensions: str = "") -> Quantity:
     first = TYPED_NUMERAL.search(text)
     if first and sum(map(str.isdigit, first[0])) > MAX_DIGITS:
         raise UnclearValueError(f"“{raw}” has more than {MAX_DIGITS} digits.")
-    readings = _Reader(text, unit, is_typed=True).read(first) if first else []
+    readings = _QuantityReader(text, unit, is_typed=True).read(first) if first else []
     prefix = _TYPED_PREFIX.fullmatch(text, 0, readings[0].start) if readings else None
     if not prefix:
         raise UnclearValueError(f"“{raw}” is not {'one' if first and first['digits'] else 'a'} number.")
@@ -196,7 +196,7 @@ def _plain(text: str) -> str:
     return text if text.isascii() else text.replace("− ", "-\u2009").translate(_PLAIN_CHARACTERS)
 
 
-class _Number(NamedTuple):
+class _WrittenNumber(NamedTuple):
     start: int
     end: int
     readings: tuple[Decimal, ...]
@@ -214,7 +214,7 @@ class _Term(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _QuantityReader:
     text: str
     wanted_unit: str
     is_typed: bool = False
@@ -269,30 +269,32 @@ class _Reader:
         spaced = _THOUSANDS_OR_TWO_NUMBERS.match(self.text, found.start())
         if not spaced or spaced.end() <= found.end() or self._before(_ATTACHED, found.start()):
             return None
-        number = _Number(*spaced.span(), read_digits(spaced[0]), "digits", *self._unit_at(spaced.end()))
+        number = _WrittenNumber(*spaced.span(), read_digits(spaced[0]), "digits", *self._unit_at(spaced.end()))
         return next((one._replace(is_ambiguous=True) for one in self._quantity(number, earliest)), None)
 
-    def _number(self, found: re.Match[str]) -> _Number:
+    def _number(self, found: re.Match[str]) -> _WrittenNumber:
         start, end = found.span()
         if fraction := _SLASH_FRACTION.match(self.text, start):
             # Without a unit, 1/2 is as likely one node of two.
             unit, unit_end = self._unit_at(fraction.end())
             if unit or (self.is_typed and (self.wanted_unit or len(fraction[0]) > 3)):
-                return _Number(start, fraction.end(), (read_fraction(fraction[0]),), "digits", unit, unit_end)
+                return _WrittenNumber(start, fraction.end(), (read_fraction(fraction[0]),), "digits", unit, unit_end)
         notation, readings = read_numeral(found)
         if notation == "misread" and found[0][-2:-1].isdigit() and units_compatible(found[0][-1], self.wanted_unit):
             notation, digits, end = "digits", found[0][:-1], end - 1  # The last letter is the unit.
             readings = read_digits(digits) if digits.replace(".", "").isdecimal() else ()
         if (times := _MULTIPLIER.match(self.text, end)) and times[1].lower() not in self.wanted_unit.lower():
             readings, end = tuple(amount.scaleb(_POWERS[fold(times[1])]) for amount in readings), times.end()
-        return _Number(start, end, readings, notation, *(("", end) if notation == "roman" else self._unit_at(end)))
+        return _WrittenNumber(
+            start, end, readings, notation, *(("", end) if notation == "roman" else self._unit_at(end))
+        )
 
-    def _number_at(self, at: int) -> _Number | None:
+    def _number_at(self, at: int) -> _WrittenNumber | None:
         found = (TYPED_NUMERAL if self.is_typed else NUMERAL).match(self.text, at)
         number = self._number(found) if found else None
         return number if number and number.readings else None
 
-    def _quantity(self, number: _Number, earliest: int) -> list[QuantityMention]:
+    def _quantity(self, number: _WrittenNumber, earliest: int) -> list[QuantityMention]:
         if not number.readings:
             return []
         terms = [self._term(number, earliest)]
@@ -323,7 +325,7 @@ class _Reader:
             for at in range(count)
         ]
 
-    def _term(self, number: _Number, earliest: int) -> _Term:
+    def _term(self, number: _WrittenNumber, earliest: int) -> _Term:
         number = self._with_subunit(number)
         start, last, amounts = number.start, number, tuple(map(Quantity.of, number.readings))
         between = self._before(_BETWEEN, start, earliest)
@@ -349,7 +351,9 @@ class _Reader:
         notation = "misread" if last.notation == "misread" else number.notation
         return _Term(Part(start, end, amounts[0], unit, unit_end, is_unit_inside), amounts, notation)
 
-    def _range_from(self, low: _Number, joint: re.Pattern[str]) -> tuple[_Number, tuple[Quantity, ...]] | None:
+    def _range_from(
+        self, low: _WrittenNumber, joint: re.Pattern[str]
+    ) -> tuple[_WrittenNumber, tuple[Quantity, ...]] | None:
         """The number that ends a range, and the range's readings in that number's unit."""
         to = joint.match(self.text, low.unit_end)
         high = self._number_at(to.end()) if to else None
@@ -367,13 +371,13 @@ class _Reader:
                 ranges.append(Quantity(start, end))
         return (high, tuple(ranges)) if ranges else None
 
-    def _with_subunit(self, number: _Number) -> _Number:
+    def _with_subunit(self, number: _WrittenNumber) -> _WrittenNumber:
         """`5 ft 10 in` is 70 in."""
         subunits = (small for large, small in _SUBUNITS if convert(Decimal(1), number.unit, large) == 1)
         subunit = next(subunits, "") if number.unit else ""
         if not subunit or not self.text.startswith(" ", number.unit_end):
             return number
-        rest = _Reader(self.text, subunit, self.is_typed)._number_at(number.unit_end + 1)
+        rest = _QuantityReader(self.text, subunit, self.is_typed)._number_at(number.unit_end + 1)
         if not rest or len(number.readings) > 1 or convert(Decimal(1), rest.unit, subunit) != 1:
             return number
         whole = convert(number.readings[0], number.unit, subunit) or Decimal()

@@ -21,7 +21,7 @@ BEAM_DEPTH = 1e-4  # texts that are this much less likely than the best are drop
 _RANGE = re.compile(r"\d ?[-–]\d?$")  # stays one token, so that its dash is not taken for a minus sign
 
 
-class Token(NamedTuple):
+class DecodedWord(NamedTuple):
     """What stands between two sure spaces, as the likeliest letter of each step spells it."""
 
     text: str
@@ -30,7 +30,7 @@ class Token(NamedTuple):
     confidence: float  # the product of its letters' probabilities
 
 
-def tokens_of(steps: Sequence[Step]) -> Iterator[Token]:
+def tokens_of(steps: Sequence[Step]) -> Iterator[DecodedWord]:
     """Greedy decoding. A token may hold a space that is less than sure."""
     text, previous, first, last, space, scores = "", "", 0, 0, 0.0, [1.0]
     for place, step in enumerate(steps):
@@ -42,7 +42,7 @@ def tokens_of(steps: Sequence[Step]) -> Iterator[Token]:
         else:
             is_wide = place - last > WIDE_GAP
             if text and space > LIKELY_SPACE and (is_wide or (space > SURE_SPACE and not _RANGE.search(text + letter))):
-                yield Token(text, first, last, scores[0] * scores[-1])
+                yield DecodedWord(text, first, last, scores[0] * scores[-1])
                 text = ""
             if not text:
                 first, space, scores = place, 0, [1, 1]
@@ -50,7 +50,7 @@ def tokens_of(steps: Sequence[Step]) -> Iterator[Token]:
             last, space, scores = place, 0, [scores[0] * scores[1], probability]
         previous = letter
     if text:
-        yield Token(text, first, last, scores[0] * scores[-1])
+        yield DecodedWord(text, first, last, scores[0] * scores[-1])
 
 
 def likeliest_texts(steps: Sequence[Step]) -> dict[str, float]:

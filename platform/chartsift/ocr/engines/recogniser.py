@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from chartsift.ocr.engines.ctc import Step, Token, tokens_of
+from chartsift.ocr.engines.ctc import DecodedWord, Step, tokens_of
 from chartsift.ocr.engines.regions import Region
 from chartsift.ocr.engines.runtime import InferenceFunction
 from chartsift.ocr.lines import Box
@@ -39,7 +39,7 @@ class RecognisedLine:
     steps: Sequence[Step]
 
     @cached_property
-    def tokens(self) -> list[Token]:
+    def tokens(self) -> list[DecodedWord]:
         return list(tokens_of(self.steps))
 
     @cached_property
@@ -48,7 +48,7 @@ class RecognisedLine:
         letters = sum(len(token.text) for token in self.tokens)
         return math.exp(sum(math.log(token.confidence + 1e-30) for token in self.tokens) / letters) if letters else 0
 
-    def place(self, token: Token, text: str) -> Iterator[tuple[str, Box]]:
+    def place(self, token: DecodedWord, text: str) -> Iterator[tuple[str, Box]]:
         """The words of a text that stands where the token does, each with its box."""
         count, half_letter = len(self.steps), 0.3 * self.region.height / self.region.length
         start, end = max(0, (token.first + 0.5) / count - half_letter), min(1, (token.last + 0.5) / count + half_letter)

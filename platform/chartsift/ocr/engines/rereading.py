@@ -10,7 +10,7 @@ from itertools import groupby, pairwise
 
 import numpy as np
 
-from chartsift.ocr.engines.ctc import Step, Token, likeliest_texts
+from chartsift.ocr.engines.ctc import DecodedWord, Step, likeliest_texts
 from chartsift.ocr.engines.language_model import LanguageModel
 from chartsift.ocr.engines.recogniser import CropSettings, RecognisedLine, Recogniser
 from chartsift.ocr.lines import DOSE_UNIT, Line, RecognisedWord
@@ -47,7 +47,7 @@ class OcrPass:
 
 @dataclass
 class _Word:
-    token: Token
+    token: DecodedWord
     text: str
     probability: float = 1  # that its letters and figures are right
     number_probability: float = 1  # that its numbers are right, or that it has none

@@ -65,7 +65,7 @@ class _TokenRange(NamedTuple):
     right: int
 
 
-class _List(NamedTuple):
+class _AssertedList(NamedTuple):
     """The items under a lead such as "Negative for:", in code points."""
 
     start: int
@@ -73,7 +73,7 @@ class _List(NamedTuple):
     lead: TriggerMatch
 
 
-_Part = TypeVar("_Part", Section, FormField, _List)
+_Part = TypeVar("_Part", Section, FormField, _AssertedList)
 
 
 class AssertionDetector:
@@ -225,7 +225,7 @@ class AssertionDetector:
                 requests.append(replace(section, end=stop.start() if stop else end))
         return requests
 
-    def _find_lists(self) -> Iterator[_List]:
+    def _find_lists(self) -> Iterator[_AssertedList]:
         for at, lead in enumerate(self._matches):
             if not lead.forward or lead.trigger.category not in (NEGATIVE, UNCERTAIN, "past", "relative"):
                 continue
@@ -243,7 +243,7 @@ class AssertionDetector:
                     end = self._starts[self._sentence_starts[bisect_right(self._sentence_starts, first) - 1]]
                     break
             if start < end:
-                yield _List(start, end, lead)
+                yield _AssertedList(start, end, lead)
 
     def _is_joined_to_no(self, mention: _TokenRange, span: Span) -> bool:
         """As in "Noeffusion"."""

@@ -10,9 +10,9 @@ from rapidfuzz.distance import Levenshtein
 
 from chartsift.text.date_finder import DATE, TIME
 from chartsift.text.labs.collection_dates import ADMITTED, DISCHARGED
-from chartsift.text.labs.results import UNKNOWN, Record
+from chartsift.text.labs.results import UNKNOWN, LabText
 from chartsift.text.labs.units import is_lab_unit
-from chartsift.text.labs.values import VALUES, Token, tokens_in
+from chartsift.text.labs.values import VALUES, ValueToken, tokens_in
 from chartsift.text.labs.vocabulary import LabTest
 from chartsift.text.lines import Line, Locate, nearest
 from chartsift.text.ocr_confusions import lookalike_key
@@ -56,7 +56,7 @@ _MAX_WORDS = 16
 
 
 @dataclass(frozen=True)
-class Column:
+class LabColumn:
     role: str
     line: Line
     start: int
@@ -64,15 +64,15 @@ class Column:
     date: Mention | None = None
     test: LabTest | None = None
     """Where the table has a column for each test and a row for each date."""
-    unit: Token | None = None
+    unit: ValueToken | None = None
     reference: Mention | None = None
 
 
 @dataclass(frozen=True)
 class Header:
-    columns: tuple[Column, ...]
+    columns: tuple[LabColumn, ...]
 
-    def having(self, *roles: str) -> list[Column]:
+    def having(self, *roles: str) -> list[LabColumn]:
         return [column for column in self.columns if column.role in roles]
 
     @property
@@ -87,20 +87,20 @@ class Header:
         roles = [column.role for column in self.columns if column.role in (role, *VALUE_ROLES)]
         return roles[:1] == [role]
 
-    def above(self, line: Line, offset: int) -> list[Column]:
+    def above(self, line: Line, offset: int) -> list[LabColumn]:
         """The columns in the same cell, if the line has the header's cells."""
         cell = line.cell_at(offset)
         return [one for one in self.columns if one.line.aligns_with(line) and one.line.cell_at(one.start) == cell]
 
 
-def place(line: Line, token: Token, columns: Sequence[Column], locate: Locate | None) -> Column | None:
+def place(line: Line, token: ValueToken, columns: Sequence[LabColumn], locate: Locate | None) -> LabColumn | None:
     """The column that a token stands under on the page."""
     extents = [extent for one in columns if (extent := one.line.extent(one.start, one.end, locate))]
     own = line.extent(token.start, token.end, locate)
     return columns[nearest(own, extents)] if own and columns and len(extents) == len(columns) else None
 
 
-def read_header(record: Record, line: Line, above: Header | None) -> Header | None:
+def read_header(record: LabText, line: Line, above: Header | None) -> Header | None:
     """`above` is a header on the line before, which this line may complete with dates."""
     if not line.separator and (line.content[0].islower() or line.content.count(" ") > _MAX_WORDS):
         return None
@@ -133,7 +133,7 @@ def read_header(record: Record, line: Line, above: Header | None) -> Header | No
     return _tests_as_columns(record, line)
 
 
-def _is_result(record: Record, line: Line, found: list[re.Match[str]]) -> bool:
+def _is_result(record: LabText, line: Line, found: list[re.Match[str]]) -> bool:
     """A result's row may hold a header's words, as "Lipase 28 unit/L" and "Urobilinogen Normal" do."""
     first = next((one for one in tokens_in(line.text, line.start, line.end) if one.kind != "word"), None)
     has_number = first and first.kind in ("number", "bound") and first.end <= found[0].start()
@@ -142,7 +142,7 @@ def _is_result(record: Record, line: Line, found: list[re.Match[str]]) -> bool:
     return bool((has_number or is_only_verdicts) and record.vocabulary.labelled(label))
 
 
-def _with_other_cells(line: Line, columns: list[Column]) -> list[Column]:
+def _with_other_cells(line: Line, columns: list[LabColumn]) -> list[LabColumn]:
     """Every filled cell after the first is a column, also if its heading is misread or not known."""
     taken, others = {line.cell_at(one.start) for one in columns}, []
     for at, (start, end) in enumerate(line.cells):
@@ -151,7 +151,7 @@ def _with_other_cells(line: Line, columns: list[Column]) -> list[Column]:
         near = process.extractOne(lookalike_key(written), list(_BY_SHAPE), scorer=Levenshtein.distance, score_cutoff=1)
         role = near and (found := _ROLE.match(_BY_SHAPE[near[0]])) and found.lastgroup
         if role or at:
-            others.append(Column(role or UNREAD, line, start, end))
+            others.append(LabColumn(role or UNREAD, line, start, end))
     return sorted([*columns, *others], key=lambda one: one.start)
 
 
@@ -180,8 +180,8 @@ def _is_only_headings(line: Line, found: list[re.Match[str]]) -> bool:
     )
 
 
-def _columns(record: Record, line: Line, found: list[re.Match[str]]) -> list[Column]:
-    columns: list[Column] = []
+def _columns(record: LabText, line: Line, found: list[re.Match[str]]) -> list[LabColumn]:
+    columns: list[LabColumn] = []
     roles = {one.lastgroup for one in found}
     has_abnormal, has_limits, has_value, has_dates = (role in roles for role in ("abnormal", "limit", "value", "dated"))
     for match in found:
@@ -204,11 +204,11 @@ def _columns(record: Record, line: Line, found: list[re.Match[str]]) -> list[Col
         elif last and is_same_cell and line.separator and role == "range" and last.role in ("value", "earlier"):
             columns[-1] = replace(last, end=match.end(), role=role)  # Such as "Latest Ref Range".
         elif not (last and is_same_cell and line.separator and last.role == "dated" and role in VALUE_ROLES[:2]):
-            columns.append(Column(role, line, *match.span(), date))
+            columns.append(LabColumn(role, line, *match.span(), date))
     return columns
 
 
-def _joined(record: Record, above: Header, columns: list[Column]) -> Header:
+def _joined(record: LabText, above: Header, columns: list[LabColumn]) -> Header:
     """The dates of one line stand in for the value columns of the other."""
     dated, other = (
         (columns, list(above.columns)) if any(one.date for one in columns) else (list(above.columns), columns)
@@ -219,12 +219,12 @@ def _joined(record: Record, above: Header, columns: list[Column]) -> Header:
         return Header(tuple(replace(one, date=own[one], role="dated") if one in own else one for one in other))
     if len(dates) < len(values):
         for one in (one for one in dated if one.date):
-            if under := place(one.line, Token("", "", one.start, one.end), values, record.locate):
+            if under := place(one.line, ValueToken("", "", one.start, one.end), values, record.locate):
                 other = [replace(old, date=one.date, role="dated") if old is under else old for old in other]
         return Header(tuple(other))
     kept = [*(one for one in other if one.role not in VALUE_ROLES), *dated]
 
-    def position(one: Column) -> float:
+    def position(one: LabColumn) -> float:
         if dated[0].line.aligns_with(other[0].line):
             return one.line.cell_at(one.start)
         return (one.line.extent(one.start, one.end, record.locate) or (0,))[0]
@@ -232,14 +232,14 @@ def _joined(record: Record, above: Header, columns: list[Column]) -> Header:
     return Header(tuple(sorted(kept, key=position)))
 
 
-def _names_in(record: Record, cell: Span) -> list[Span]:
+def _names_in(record: LabText, cell: Span) -> list[Span]:
     """Narrow columns may have run together, as in "WBC Plt"."""
     words, named = list(re.compile(r"\S+").finditer(record.text, *cell)), record.vocabulary.labelled
     is_several = len(words) > 1 and all(word[0].lower() == "date" or named(word[0]) for word in words)
     return [word.span() for word in words] if is_several and not named(record.text[slice(*cell)].strip()) else [cell]
 
 
-def _tests_as_columns(record: Record, line: Line) -> Header | None:
+def _tests_as_columns(record: LabText, line: Line) -> Header | None:
     words = re.compile(r"\S+(?: \([^)]*\))?").finditer(record.text, line.start, line.end)
     has_dates_column = bool(re.match(r"(?i)(?:\w+ )?date|coll", line.content))
     has_dates_column |= bool(re.search(r"(?i)\t(?:\w+ )?date\t", line.content))
@@ -252,12 +252,12 @@ def _tests_as_columns(record: Record, line: Line) -> Header | None:
         reference = next((one.mention for one in tokens[1:] if one.kind in ("range", "bound")), None)
         name = record.text[start : unit.start if unit else end].strip(" ,(")
         if label and (named := record.vocabulary.labelled(name)):
-            columns.append(Column("value", line, start, end, None, named.test, unit, reference))
+            columns.append(LabColumn("value", line, start, end, None, named.test, unit, reference))
         elif any(one.kind in (*VALUES, "date") for one in tokens[:2]):
             return None
         elif unit and is_lab_unit(unit.text) and name:
-            columns.append(Column("value", line, start, end, None, LabTest(name, panel=UNKNOWN), unit, reference))
+            columns.append(LabColumn("value", line, start, end, None, LabTest(name, panel=UNKNOWN), unit, reference))
         elif label:
-            columns.append(Column("other", line, start, end))
+            columns.append(LabColumn("other", line, start, end))
     count = sum(bool(one.test and one.test.panel != UNKNOWN) for one in columns)
     return Header(tuple(columns)) if count > (0 if has_dates_column else max(len(columns) // 2, 1)) else None

@@ -4,7 +4,7 @@ import re
 
 from chartsift.text.date_finder import DATE
 from chartsift.text.labs.collection_dates import ADMITTED, DISCHARGED, WRITTEN
-from chartsift.text.labs.results import Record
+from chartsift.text.labs.results import LabText
 from chartsift.text.labs.vocabulary import BLOOD, specimen_in, words_of
 from chartsift.text.lines import Line
 from chartsift.text.tokens import Mention
@@ -35,7 +35,7 @@ def _specimen_of(heading: str) -> str:
 
 
 class Headings:
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: LabText) -> None:
         self.record = record
         self.specimen = ""
         self.may_have_ended = False

@@ -10,9 +10,9 @@ from itertools import pairwise, takewhile
 
 from chartsift.text.date_finder import DATE, TIME
 from chartsift.text.labs.collection_dates import ADMITTED, DISCHARGED, WRITTEN
-from chartsift.text.labs.results import LabResult, Record, as_measured, is_possible_value
+from chartsift.text.labs.results import LabResult, LabText, as_measured, is_possible_value
 from chartsift.text.labs.units import fits_unit, is_lab_unit, misread_unit
-from chartsift.text.labs.values import VALUES, Token, quantity_of, tokens_in
+from chartsift.text.labs.values import VALUES, ValueToken, quantity_of, tokens_in
 from chartsift.text.labs.vocabulary import (
     BLOOD,
     NAME_WORD,
@@ -111,9 +111,9 @@ _PAIRS = {("h", "/", "h"): ("hgb", "hct"), ("h", "h"): ("hgb", "hct")}
 
 @dataclass(frozen=True)
 class _Value:
-    token: Token
+    token: ValueToken
     end: int
-    unit: Token | None = None
+    unit: ValueToken | None = None
     reference: Mention | None = None
     flag: Mention | None = None
     when: re.Match[str] | None = None
@@ -124,14 +124,14 @@ class _Value:
 
 
 @dataclass(frozen=True)
-class _Statement:
+class _ResultStatement:
     named: NamedTest
     name: Span
     values: list[_Value]
     is_doubtful: bool = False
 
 
-def read_paragraph(record: Record, start: int, end: int, date: Mention | None, specimen: str) -> Iterator[LabResult]:
+def read_paragraph(record: LabText, start: int, end: int, date: Mention | None, specimen: str) -> Iterator[LabResult]:
     """`date` and `specimen` are those of a heading above it."""
     edges = [start, *(found.end() for found in _SENTENCE_END.finditer(record.text, start, end)), end]
     has_several_dates = len({one["date"] for one in _WHEN.finditer(record.text, start, end)} - {None}) > 1
@@ -184,13 +184,13 @@ def read_paragraph(record: Record, start: int, end: int, date: Mention | None, s
             date = None
 
 
-def _misread_unit(text: str, value: _Value, test: LabTest) -> Token | None:
+def _misread_unit(text: str, value: _Value, test: LabTest) -> ValueToken | None:
     word = _NEXT_WORD.match(text, value.end)
     meant = word and misread_unit(word[1], test)
-    return Token("unit", meant, *word.span(1)) if word and meant else None
+    return ValueToken("unit", meant, *word.span(1)) if word and meant else None
 
 
-def _is_unrelated(record: Record, when: re.Match[str]) -> bool:
+def _is_unrelated(record: LabText, when: re.Match[str]) -> bool:
     """A date of birth, or numbers that only look like a date, as in "pain 3/10"."""
     if not when["date"]:
         return False
@@ -201,7 +201,7 @@ def _is_unrelated(record: Record, when: re.Match[str]) -> bool:
     return not date or record.dates.is_about_something_else(date)
 
 
-def _date_of(record: Record, when: re.Match[str]) -> Mention | None:
+def _date_of(record: LabText, when: re.Match[str]) -> Mention | None:
     if when["date"]:
         return record.dates.read(*when.span("date"))
     kinds = {"written": WRITTEN, "yesterday": WRITTEN, "admitted": ADMITTED, "discharged": DISCHARGED}
@@ -211,7 +211,7 @@ def _date_of(record: Record, when: re.Match[str]) -> Mention | None:
     return date
 
 
-def _statements(record: Record, start: int, end: int, heading_specimen: str) -> Iterator[_Statement]:
+def _statements(record: LabText, start: int, end: int, heading_specimen: str) -> Iterator[_ResultStatement]:
     text, vocabulary = record.text, record.vocabulary
     matches = list(NAME_WORD.finditer(text, start, end))
     words = [_folded(one[0]) for one in matches]
@@ -227,7 +227,7 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
         if word not in vocabulary.words and (is_long or (is_listed and matches[at][0][0].isupper())):
             named = vocabulary.labelled(matches[at][0])
             if named and (values := _values(record, matches[at].end(), end)):  # A misread name.
-                yield _Statement(named, matches[at].span(), values, is_doubtful=True)
+                yield _ResultStatement(named, matches[at].span(), values, is_doubtful=True)
                 covered = values[-1].end
         if matches[at].start() < covered or not (word in vocabulary.words or is_modifier) or word == "/":
             continue
@@ -258,7 +258,7 @@ def _statements(record: Record, start: int, end: int, heading_specimen: str) -> 
                     is_partial = text.startswith(":", name[1]) and bool(
                         _LABEL_START.search(text, max(first - 20, covered), first)
                     )
-                    last = _with_specimen(record, key, _Statement(named, name, values, is_partial), is_carried)
+                    last = _with_specimen(record, key, _ResultStatement(named, name, values, is_partial), is_carried)
                     yield last
                 covered = values[-1].end if values else name[1]
                 if values or not any(map(str.isdigit, key)):
@@ -274,7 +274,7 @@ def _specimen_of(cue: str) -> str:
     return specimen_in(words_of(cue.replace("/", ""))) or BLOOD
 
 
-def _is_one_name(record: Record, name: Span) -> bool:
+def _is_one_name(record: LabText, name: Span) -> bool:
     """A comma may stand in "creatinine, urine", but not in "in the urine, creatinine"."""
     written = record.text[slice(*name)]
     head, comma, _ = written.partition(",")
@@ -282,7 +282,9 @@ def _is_one_name(record: Record, name: Span) -> bool:
     return not is_parted and not re.search(r"[;:]|\.\s", written)
 
 
-def _with_specimen(record: Record, key: tuple[str, ...], found: _Statement, is_carried: bool) -> _Statement:
+def _with_specimen(
+    record: LabText, key: tuple[str, ...], found: _ResultStatement, is_carried: bool
+) -> _ResultStatement:
     usual, value = record.vocabulary.named(key), found.values[0]
     if not usual or usual.test == found.named.test or value.token.kind != "number":
         return found
@@ -296,7 +298,7 @@ def _with_specimen(record: Record, key: tuple[str, ...], found: _Statement, is_c
     return found
 
 
-def _pair(record: Record, key: tuple[str, ...], name: Span, end: int) -> Iterator[_Statement]:
+def _pair(record: LabText, key: tuple[str, ...], name: Span, end: int) -> Iterator[_ResultStatement]:
     """Such as "AST/ALT 40/52", or "AST and ALT were 40 and 52"."""
     text = record.text
     parts = _PAIRS.get(key) or (key[::2] if len(key) > 2 and set(key[1::2]) <= {"/", "and"} and len(key) % 2 else ())
@@ -307,14 +309,14 @@ def _pair(record: Record, key: tuple[str, ...], name: Span, end: int) -> Iterato
     if numbers := pattern.match(text, _skip(_LINK, text, name[1], end), end):
         last = _value(text, numbers.start(len(parts)), end)
         for at, named in enumerate(tests, 1):
-            token, unit = Token("number", numbers[at], *numbers.span(at)), last and last.unit
+            token, unit = ValueToken("number", numbers[at], *numbers.span(at)), last and last.unit
             value = _Value(
                 token,
                 last.end if last else token.end,
                 unit if unit and fits_unit(named.test, unit.text) else None,
                 when=last.when if last else None,
             )
-            yield _Statement(replace(named, is_ambiguous=False), name, [value])
+            yield _ResultStatement(replace(named, is_ambiguous=False), name, [value])
 
 
 def _value_before(text: str, start: int, name: Span, test: LabTest) -> list[_Value]:
@@ -322,15 +324,15 @@ def _value_before(text: str, start: int, name: Span, test: LabTest) -> list[_Val
     start = max(start, name[0] - 20)
     if f"Absolute {test.name.lower()}" in shipped_tests() and (share := _SHARE_BEFORE.search(text, start, name[0])):
         return (
-            [_Value(Token("number", share[1], *share.span(1)), name[1], Token("unit", "%", *share.span(2)))]
+            [_Value(ValueToken("number", share[1], *share.span(1)), name[1], ValueToken("unit", "%", *share.span(2)))]
             if _LAB_WORDS.search(text, max(start - 200, 0), start)
             else []
         )
     found = _DIPSTICK_BEFORE.search(text, start, name[0]) if test.specimen == URINE else None
-    return [_Value(Token("words", found[1], *found.span(1)), name[1])] if found else []
+    return [_Value(ValueToken("words", found[1], *found.span(1)), name[1])] if found else []
 
 
-def _values(record: Record, start: int, end: int) -> list[_Value]:
+def _values(record: LabText, start: int, end: int) -> list[_Value]:
     """The values that follow a name, with any that they are compared with."""
     text = record.text
     gloss = re.compile(r"\)|\s?\([A-Za-z][^()\d]{0,30}\d?[a-z]?\)").match(text, start, end)
@@ -379,7 +381,7 @@ def _value(text: str, start: int, end: int, *, may_lead_on: bool = False) -> _Va
     token = next(tokens, None)
     if token and token.kind == "range" and may_lead_on and " to " in token.text:
         number = token.text.partition(" to ")[0]
-        return _Value(Token("number", number, start, start + len(number)), start + len(number))
+        return _Value(ValueToken("number", number, start, start + len(number)), start + len(number))
     if not token or token.start != start or token.kind not in (*VALUES[:3], "range"):
         return None
     if token.text.lower().startswith(("below", "above")):
@@ -419,7 +421,7 @@ def _value(text: str, start: int, end: int, *, may_lead_on: bool = False) -> _Va
     return value
 
 
-def _is_printed_flag(flag: Token, gap: str, value: _Value) -> bool:
+def _is_printed_flag(flag: ValueToken, gap: str, value: _Value) -> bool:
     """Wording such as "which is high" is no flag."""
     is_bracketed = gap.strip() in ("(", "[") or (value.reference and gap.strip() in (",", ";") and len(flag.text) < 5)
     return bool(is_bracketed or (not gap.strip(" ") and not flag.text.islower() and flag.text not in ("A", "C", "!")))
@@ -429,12 +431,12 @@ def _is_reference(gap: str, value: _Value) -> bool:
     return bool(_BEFORE_REFERENCE.fullmatch(gap) or (value.flag and gap.strip() in (",", ";")))
 
 
-def _accepted(record: Record, statements: list[_Statement]) -> list[_Statement]:
+def _accepted(record: LabText, statements: list[_ResultStatement]) -> list[_ResultStatement]:
     """A name with other meanings needs the test's unit, other results beside it, or a value that is typical."""
     possible = [one for one in statements if _is_plausible(one.named.test, one.values[0])]
     has_company = len(possible) > 2 or any(not one.named.is_ambiguous for one in possible)
 
-    def is_clear(one: _Statement) -> bool:
+    def is_clear(one: _ResultStatement) -> bool:
         test, value = one.named.test, one.values[0]
         if one.named.is_ambiguous and value.unit and value.unit.text == "%" and test.panel != "Blood count":
             return False  # Such as oxygen's saturation.

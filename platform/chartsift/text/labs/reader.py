@@ -10,9 +10,9 @@ from chartsift.text.date_finder import DATE
 from chartsift.text.labs.headers import Header, read_header, sides_of
 from chartsift.text.labs.headings import Headings
 from chartsift.text.labs.prose import ANY_VALUE, OTHER_TIME, read_paragraph
-from chartsift.text.labs.results import LabResult, Record, checked_together
+from chartsift.text.labs.results import LabResult, LabText, checked_together
 from chartsift.text.labs.rows import (
-    Row,
+    LabRow,
     fits,
     is_only_name,
     is_tabular,
@@ -70,7 +70,7 @@ def find_results(
     if not _may_hold_results(text, vocabulary):
         return []
     text = as_stated(text)
-    reader = _Reader(Record(text, vocabulary, day_first, locate))
+    reader = _LabReader(LabText(text, vocabulary, day_first, locate))
     for line in _in_reading_order(reader.record):
         reader.read(line)
     reader.end_table()
@@ -88,7 +88,7 @@ def _may_hold_results(text: str, vocabulary: LabVocabulary) -> bool:
     )
 
 
-def _in_reading_order(record: Record) -> Iterator[Line]:
+def _in_reading_order(record: LabText) -> Iterator[Line]:
     """Where only tests' names share a line, as on a portal's cards, each has its parts below it."""
     block: list[Line] = []
     for line in lines_of(record.text):
@@ -110,15 +110,15 @@ def _by_column(block: list[Line]) -> Iterator[Line]:
     return (cell for column in zip(*map(_cells, block), strict=True) for cell in column if cell.content)
 
 
-def _has_only_names(record: Record, line: Line) -> bool:
+def _has_only_names(record: LabText, line: Line) -> bool:
     cells = _cells(line) if line.separator == "\t" and line.end - line.start <= _MAX_LINE else []
     rows = (rows_in(record, cell, "")[0] for cell in reversed(cells) if cell.content)
     is_several = sum(bool(cell.content) for cell in cells) > 1 and bool(cells[0].content)
     return is_several and all(row.named and is_only_name(row) for row in rows)
 
 
-class _Reader:
-    def __init__(self, record: Record) -> None:
+class _LabReader:
+    def __init__(self, record: LabText) -> None:
         self.record, self.headings = record, Headings(record)
         self.results: list[LabResult] = []
         self.table: list[LabResult] = []
@@ -129,8 +129,8 @@ class _Reader:
         self.gap = 0
         """The lines since the last header or row."""
         self.last_specimen = ""
-        self.last_row: Row | None = None
-        self.waiting: Row | None = None
+        self.last_row: LabRow | None = None
+        self.waiting: LabRow | None = None
         """A test's name on a line by itself, whose values follow."""
         self.waiting_gap = 0
 
@@ -324,7 +324,7 @@ class _Reader:
             self.waiting, self.last_row = None, row
         return bool(tests)
 
-    def _date_of(self, row: Row) -> Mention | None:
+    def _date_of(self, row: LabRow) -> Mention | None:
         """A table whose rows start with a date may print each only once."""
         if not self.header or self.header.columns[0].role != "date" or not (self.table and self.last_row):
             return self.headings.date_of(row.line)
@@ -336,7 +336,7 @@ class _Reader:
         is_running = last[-1] == "," or (last[-1] not in ".:" and _RUNNING_TEXT.search(last))
         return bool(is_running and not (self.table and self.gap < 3))
 
-    def _read_dated_row(self, row: Row, header: Header) -> bool:
+    def _read_dated_row(self, row: LabRow, header: Header) -> bool:
         has_date = row.date or any(one.kind == "date" for one in row.tokens)
         is_row = has_date or (not self.gap and row.tokens and row.tokens[0].kind in ("number", "misread"))
         if is_row and not row.named:
@@ -348,7 +348,7 @@ class _Reader:
             self.table = [with_range_of_column(one, own) for one in self.table] if own != header else self.table
         return self.header != header
 
-    def _test(self, row: Row, header: Header | None) -> tuple[LabTest, bool] | None:
+    def _test(self, row: LabRow, header: Header | None) -> tuple[LabTest, bool] | None:
         """The row's test, and whether its specimen is sure. None leaves the line to the rules for prose."""
         record, named, specimen = self.record, row.named, self.headings.specimen
         is_threshold = _THRESHOLD.search(row.line.content) and not any(one.kind == "number" for one in row.tokens)
@@ -377,7 +377,7 @@ class _Reader:
             return None
         return (named.test, True) if named.states_specimen else self._in_specimen(row, named.test, label, unit)
 
-    def _in_specimen(self, row: Row, test: LabTest, label: str, unit: str) -> tuple[LabTest, bool]:
+    def _in_specimen(self, row: LabRow, test: LabTest, label: str, unit: str) -> tuple[LabTest, bool]:
         """The value decides between the heading's specimen, that of the row above, and blood."""
         headings = self.headings
         last, blood = (self.record.vocabulary.labelled(label, one) for one in (self.last_specimen, BLOOD))
@@ -391,7 +391,7 @@ class _Reader:
             headings.specimen = BLOOD
         return chosen, is_sure
 
-    def _read_earlier(self, row: Row) -> bool:
+    def _read_earlier(self, row: LabRow) -> bool:
         """Another date's value under a result: "Previous: 1.3 (1/9/24)", or a row that leaves the name out."""
         line, last = row.line, self.last_row
         label = _EARLIER.match(line.text, line.start, line.end)
@@ -400,12 +400,12 @@ class _Reader:
         tokens = list(tokens_in(line.text, label.end() if label else row.label[0], line.end))
         if not any(one.kind == "number" for one in tokens[:2]):
             return False
-        own = Row(line, last.label, last.named, tokens, row.date)
+        own = LabRow(line, last.label, last.named, tokens, row.date)
         test = shipped_tests().get(self.table[-1].test.value if self.table else "", last.named.test)
         self.table += read_row(self.record, own, test, None if label else self.header, None)
         return True
 
-    def _read_detail(self, row: Row) -> bool:
+    def _read_detail(self, row: LabRow) -> bool:
         """A line with the value of the name above it, or with the range, unit or flag of the result above it."""
         line, record = row.line, self.record
         detail = _DETAIL.match(record.text, line.start, line.end)

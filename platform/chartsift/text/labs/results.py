@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from chartsift.text.labs.collection_dates import RecordDates
 from chartsift.text.labs.units import fits_unit, is_listed_unit, is_possible, misread_unit, usual_spelling
-from chartsift.text.labs.values import Token, flag_of, quantity_of, repaired
+from chartsift.text.labs.values import ValueToken, flag_of, quantity_of, repaired
 from chartsift.text.labs.vocabulary import BLOOD, URINE, LabTest, LabVocabulary, name_in, shipped_tests
 from chartsift.text.lines import Locate
 from chartsift.text.quantities import Quantity
@@ -40,7 +40,7 @@ class LabResult:
     """Its parts are the fields of an HL7 or FHIR observation."""
 
 
-class Record:
+class LabText:
     """One text, with what all of its results are read against."""
 
     def __init__(self, text: str, vocabulary: LabVocabulary, day_first: bool | None, locate: Locate | None) -> None:
@@ -52,9 +52,9 @@ class Record:
         self,
         test: LabTest,
         name: Span,
-        value: Token,
+        value: ValueToken,
         *,
-        unit: Token | None = None,
+        unit: ValueToken | None = None,
         reference: Mention | None = None,
         flag: Mention | None = None,
         date: Mention | None = None,
@@ -114,7 +114,7 @@ def is_foreign_unit(test: LabTest, unit: str) -> bool:
     return bool(unit and test.units) and not (fits_unit(test, unit) or unit in _NOT_CONVERTED or _PER_DAY.search(unit))
 
 
-def is_possible_value(test: LabTest, value: Token, unit: Token | None) -> bool:
+def is_possible_value(test: LabTest, value: ValueToken, unit: ValueToken | None) -> bool:
     number = quantity_of(value.text) if value.kind == "number" else ""
     return not number or is_possible(test, Decimal(number), unit.text if unit else "")
 
@@ -153,7 +153,7 @@ def _places(numbers: str) -> int:
     return max(map(len, re.findall(r"\.(\d+)", numbers)), default=0)
 
 
-def checked_together(record: Record, table: Sequence[LabResult], *, has_flags: bool) -> Iterator[LabResult]:
+def checked_together(record: LabText, table: Sequence[LabResult], *, has_flags: bool) -> Iterator[LabResult]:
     """A row that lacks a date, or the flag, unit or range of its table's others, has probably lost it to OCR."""
     flagged = {one.date and one.date.value for one in table if one.flag}
     numbers = [one for one in table if one.value]

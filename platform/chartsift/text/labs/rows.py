@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from chartsift.text.date_finder import DATE, TIME
-from chartsift.text.labs.headers import UNREAD, VALUE_ROLES, Column, Header, place
-from chartsift.text.labs.results import UNKNOWN, LabResult, Record, is_possible_value
+from chartsift.text.labs.headers import UNREAD, VALUE_ROLES, Header, LabColumn, place
+from chartsift.text.labs.results import UNKNOWN, LabResult, LabText, is_possible_value
 from chartsift.text.labs.units import fits_unit, is_lab_unit, misread_unit
-from chartsift.text.labs.values import VALUES, Token, quantity_of, tokens_in
+from chartsift.text.labs.values import VALUES, ValueToken, quantity_of, tokens_in
 from chartsift.text.labs.vocabulary import BLOOD, SPECIMEN_WORDS, LabTest, NamedTest, name_in, specimen_in, words_of
 from chartsift.text.lines import Line
 from chartsift.text.quantities import Quantity
@@ -44,16 +44,16 @@ _NOT_A_TEST = re.compile(
 
 
 @dataclass(frozen=True)
-class Row:
+class LabRow:
     line: Line
     label: Span
     named: NamedTest | None
-    tokens: Sequence[Token]
+    tokens: Sequence[ValueToken]
     """Those after the label, and any unit, range or date in its brackets."""
     date: Span | None = None
 
 
-def rows_in(record: Record, line: Line, context: str) -> list[Row]:
+def rows_in(record: LabText, line: Line, context: str) -> list[LabRow]:
     """A line has several rows where two tables stand side by side. Cells before the first test are passed over."""
     text, lead = record.text, _LEAD.match(record.text, line.start, line.end)
     assert lead
@@ -72,11 +72,11 @@ def rows_in(record: Record, line: Line, context: str) -> list[Row]:
         if not row.tokens and (named := record.vocabulary.labelled(" ".join(text[slice(*label)].split()), context)):
             rows[at] = replace(following, label=label, named=named)
     if lead["flag"]:
-        rows[0] = replace(rows[0], tokens=[Token("flag", lead["flag"], *lead.span("flag")), *rows[0].tokens])
+        rows[0] = replace(rows[0], tokens=[ValueToken("flag", lead["flag"], *lead.span("flag")), *rows[0].tokens])
     return [row for row in rows[:-1] if row.named and any(one.kind in VALUES for one in row.tokens)] + rows[-1:]
 
 
-def _row(record: Record, line: Line, span: Span, context: str, date: Span | None) -> Row:
+def _row(record: LabText, line: Line, span: Span, context: str, date: Span | None) -> LabRow:
     """The label is the longest start that names a test, since a name may hold numbers, as "CA 19-9" does."""
     text, (start, end) = record.text, span
     tokens = list(tokens_in(text, start, end))
@@ -129,10 +129,10 @@ def _row(record: Record, line: Line, span: Span, context: str, date: Span | None
         one for one in tokens if 0 <= bracket < one.start < label_end and one.kind in ("unit", "range", "bound", "date")
     ]
     inside = [one._replace(kind="range") if one.kind == "bound" else one for one in inside]
-    return Row(line, (start, label_end), named, [*inside, *tokens_in(text, label_end, end)], date)
+    return LabRow(line, (start, label_end), named, [*inside, *tokens_in(text, label_end, end)], date)
 
 
-def is_only_name(row: Row) -> bool:
+def is_only_name(row: LabRow) -> bool:
     """It may have a unit and a range. In a sediment, a range is a result."""
     kinds = {one.kind for one in row.tokens if one.start >= row.label[1] and not _ROW_WORD.fullmatch(one.text)}
     is_counted = (
@@ -141,7 +141,7 @@ def is_only_name(row: Row) -> bool:
     return not is_counted and kinds.isdisjoint((*VALUES, "word"))
 
 
-def is_tabular(row: Row) -> bool:
+def is_tabular(row: LabRow) -> bool:
     """Whether nothing but a result's parts follow the label. Other cells may hold comments."""
     line, own = row.line, row.line.cell_at(row.label[0])
     kinds = (*VALUES, "range", "blank", *(["normal"] if row.named and row.named.test.specimen != BLOOD else []))
@@ -159,7 +159,7 @@ def is_tabular(row: Row) -> bool:
 
 
 def unknown_test(
-    record: Record, row: Row, header: Header | None, specimen: str, *, follows_row: bool
+    record: LabText, row: LabRow, header: Header | None, specimen: str, *, follows_row: bool
 ) -> LabTest | None:
     """A test outside the vocabulary keeps its printed name. It must look like a lab test beyond doubt."""
     label, kinds = " ".join(record.text[slice(*row.label)].split()), {one.kind for one in row.tokens}
@@ -180,7 +180,9 @@ def unknown_test(
     return LabTest(label if stated else name_in(label, specimen), stated or specimen or BLOOD, UNKNOWN)
 
 
-def read_row(record: Record, row: Row, test: LabTest, header: Header | None, date: Mention | None) -> list[LabResult]:
+def read_row(
+    record: LabText, row: LabRow, test: LabTest, header: Header | None, date: Mention | None
+) -> list[LabResult]:
     """`date` is for a value that neither its column nor its row dates."""
     header = header or Header(())
     tokens = [one for one in row.tokens if not _is_ignored(row, one, header)]
@@ -227,7 +229,11 @@ def read_row(record: Record, row: Row, test: LabTest, header: Header | None, dat
 
 
 def _has_leftovers(
-    row: Row, header: Header, tokens: list[Token], values: list[Token], placed: list[tuple[Token, Column | None]]
+    row: LabRow,
+    header: Header,
+    tokens: list[ValueToken],
+    values: list[ValueToken],
+    placed: list[tuple[ValueToken, LabColumn | None]],
 ) -> bool:
     """Whether the row says something that none of its results holds. It may be a flag, a unit or the true value."""
     words = [one for one in tokens if one.kind == "word" and one.start >= row.label[1]]
@@ -243,17 +249,19 @@ def _has_leftovers(
     return bool(words) or sum(one.kind != "blank" for one in values) > len(placed)
 
 
-def _cell_under(line: Line, header: Header, role: str) -> Token | None:
+def _cell_under(line: Line, header: Header, role: str) -> ValueToken | None:
     """The whole of a filled cell whose heading has this role and no other."""
     for start, end in line.cells:
         written = line.text[start:end].lstrip(" .·").rstrip()
         if written.strip("-–—. ") and {one.role for one in header.above(line, start)} == {role}:
             start = line.text.index(written, start)
-            return Token(role, written, start, start + len(written))
+            return ValueToken(role, written, start, start + len(written))
     return None
 
 
-def _with_unit_cell(row: Row, test: LabTest, header: Header, tokens: list[Token]) -> tuple[list[Token], bool]:
+def _with_unit_cell(
+    row: LabRow, test: LabTest, header: Header, tokens: list[ValueToken]
+) -> tuple[list[ValueToken], bool]:
     """What stands under "Units" is the unit, also if it is misread or not known. Says whether it was."""
     cell = _cell_under(row.line, header, "unit")
     if not cell or any(one.kind == "unit" for one in tokens):
@@ -266,7 +274,7 @@ def _with_unit_cell(row: Row, test: LabTest, header: Header, tokens: list[Token]
     return sorted(kept, key=lambda one: one.start), True
 
 
-def _with_phrase(row: Row, test: LabTest, tokens: list[Token]) -> list[Token]:
+def _with_phrase(row: LabRow, test: LabTest, tokens: list[ValueToken]) -> list[ValueToken]:
     """A result in words is its whole cell, such as "Trace-lysed" or "O Positive"."""
     line = row.line
     first = next((one for one in tokens if one.start >= row.label[1] and one.kind not in ("flag", "blank")), None)
@@ -285,11 +293,11 @@ def _with_phrase(row: Row, test: LabTest, tokens: list[Token]) -> list[Token]:
     ):
         return tokens
     end = cell[-1].end + line.text.startswith(")", cell[-1].end)
-    phrase = Token("words", line.text[first.start : end], first.start, end)
+    phrase = ValueToken("words", line.text[first.start : end], first.start, end)
     return [phrase if one is first else one for one in tokens if one not in cell[1:]]
 
 
-def _repaired(row: Row, test: LabTest, tokens: list[Token]) -> tuple[list[Token], bool]:
+def _repaired(row: LabRow, test: LabTest, tokens: list[ValueToken]) -> tuple[list[ValueToken], bool]:
     """Restore a unit or a flag that OCR has garbled, and say whether anything was."""
     line, kept = row.line, list(tokens)
     kept = [one._replace(kind="misread") if _is_misread_point(row, one) else one for one in kept]
@@ -307,7 +315,7 @@ def _repaired(row: Row, test: LabTest, tokens: list[Token]) -> tuple[list[Token]
         words = [one for one in words if not any(other.start <= one.start() < other.end for other in others)]
         if word := next((one for one in words if misread_unit(one[0], test)), None):
             kept = [one for one in kept if not word.start() <= one.start < word.end()]
-            kept.append(Token("unit", misread_unit(word[0], test), *word.span()))
+            kept.append(ValueToken("unit", misread_unit(word[0], test), *word.span()))
     reference = next((quantity_of(one.text) for one in tokens if one.kind == "range"), "")
     for value, mark in pairwise(tokens if reference else ()):
         written = line.text[mark.start : mark.end + 3].split()[0].strip("()")
@@ -323,13 +331,13 @@ def _repaired(row: Row, test: LabTest, tokens: list[Token]) -> tuple[list[Token]
     return sorted(kept, key=lambda one: one.start), kept != tokens
 
 
-def _is_misread_point(row: Row, token: Token) -> bool:
+def _is_misread_point(row: LabRow, token: ValueToken) -> bool:
     """A time that neither follows nor replaces a date, such as 5:14."""
     earlier = [one.kind for one in row.tokens if one.start < token.start]
     return token.kind == "time" and len(token.text) == 4 and not row.date and "date" not in earlier
 
 
-def _is_ignored(row: Row, token: Token, header: Header) -> bool:
+def _is_ignored(row: LabRow, token: ValueToken, header: Header) -> bool:
     """Comments, and the codes of footnotes and laboratories, such as 01."""
     roles = {column.role for column in header.above(row.line, token.start)}
     if token.kind == "number" and (re.fullmatch(r"0[1-9]", token.text) or row.line.text[token.start - 1] == "["):
@@ -341,13 +349,13 @@ def _is_ignored(row: Row, token: Token, header: Header) -> bool:
     return token.start >= row.label[1] and not is_with_name and bool(roles) and roles <= passed_over
 
 
-def _is_whole_cell(line: Line, token: Token) -> bool:
+def _is_whole_cell(line: Line, token: ValueToken) -> bool:
     return line.text[slice(*line.cells[line.cell_at(token.start)])].strip(" ()[]<>") == token.text
 
 
 def _take_reference(
-    record: Record, row: Row, test: LabTest, header: Header, tokens: list[Token]
-) -> tuple[Mention | None, list[Token]]:
+    record: LabText, row: LabRow, test: LabTest, header: Header, tokens: list[ValueToken]
+) -> tuple[Mention | None, list[ValueToken]]:
     """The reference range, and the other tokens."""
     text, line, kinds = record.text, row.line, (*VALUES, "range")
     candidates = [one for one in tokens if one.kind in kinds]
@@ -375,7 +383,7 @@ def _take_reference(
     return Mention(written, start, end), [one for one in tokens if one not in parts]
 
 
-def _reference_by_content(row: Row, test: LabTest, header: Header, candidates: list[Token]) -> list[Token]:
+def _reference_by_content(row: LabRow, test: LabTest, header: Header, candidates: list[ValueToken]) -> list[ValueToken]:
     text, is_first = row.line.text, header.is_before_values("range")
     labelled = re.compile(r"(?:[(\[]|\b(?:ref\w*|range|normal|interval)\W*)\s*$", re.IGNORECASE)
     marked = [one for one in candidates if labelled.search(text, max(one.start - 14, row.label[0]), one.start)]
@@ -395,7 +403,7 @@ def _reference_by_content(row: Row, test: LabTest, header: Header, candidates: l
     return [edge] if edge.kind in ("range", "bound", "words") and not is_cumulative else []
 
 
-def _without_glosses(record: Record, row: Row, values: list[Token]) -> list[Token]:
+def _without_glosses(record: LabText, row: LabRow, values: list[ValueToken]) -> list[ValueToken]:
     """In "2+ (100)" or "Positive 1:80", the second value only explains the first."""
     kept = values[:1]
     for last, value in pairwise(values):
@@ -408,12 +416,12 @@ def _without_glosses(record: Record, row: Row, values: list[Token]) -> list[Toke
 
 
 def _in_columns(
-    record: Record, row: Row, test: LabTest, values: list[Token], header: Header
-) -> tuple[list[tuple[Token, Column | None]], bool]:
+    record: LabText, row: LabRow, test: LabTest, values: list[ValueToken], header: Header
+) -> tuple[list[tuple[ValueToken, LabColumn | None]], bool]:
     """Each value with its column, and whether that is sure."""
     columns, line = header.having(*VALUE_ROLES), row.line
     above = [[one for one in header.above(line, value.start) if one.role in (*VALUE_ROLES, UNREAD)] for value in values]
-    placed: list[tuple[Token, Column | None]]
+    placed: list[tuple[ValueToken, LabColumn | None]]
     stated = [(value, some) for value, some in zip(values, above, strict=True) if value.kind != "blank"]
     if all(len(some) == 1 for _, some in stated) and len({some[0].start for _, some in stated}) == len(stated):
         return [(value, some[0]) for value, some in stated], True
@@ -444,10 +452,12 @@ def _in_columns(
     return [(value, None) for value in values], (len(values) == 1 and is_one_date) or dates == len(values) > 1
 
 
-def _flag(line: Line, tokens: list[Token], value: Token, placed: list[tuple[Token, Column | None]]) -> Mention | None:
+def _flag(
+    line: Line, tokens: list[ValueToken], value: ValueToken, placed: list[tuple[ValueToken, LabColumn | None]]
+) -> Mention | None:
     """A flag belongs to the value in its cell, or else to the value before it, unless that is only an earlier one."""
 
-    def owner(flag: Token) -> Token:
+    def owner(flag: ValueToken) -> ValueToken:
         same = [one for one, _ in placed if line.cell_at(one.start) == line.cell_at(flag.start)]
         current = [one for one, column in placed if not column or column.role != "earlier" or one is placed[0][0]]
         values = same or current
@@ -458,7 +468,7 @@ def _flag(line: Line, tokens: list[Token], value: Token, placed: list[tuple[Toke
     return Mention(" ".join(one.text for one in flags), flags[0].start, flags[-1].end) if flags else None
 
 
-def read_dated_row(record: Record, row: Row, header: Header, date: Mention | None) -> Iterator[LabResult]:
+def read_dated_row(record: LabText, row: LabRow, header: Header, date: Mention | None) -> Iterator[LabResult]:
     """A row of a table that has a column for each test."""
     line, tokens = row.line, list(tokens_in(record.text, row.label[0], row.line.end))
     written = row.date or next(((one.start, one.end) for one in tokens if one.kind == "date"), None)
@@ -489,7 +499,7 @@ def with_range_of_column(result: LabResult, header: Header) -> LabResult:
     return replace(result, range=result.range or column.reference) if column else result
 
 
-def with_units_or_ranges(record: Record, line: Line, header: Header) -> Header:
+def with_units_or_ranges(record: LabText, line: Line, header: Header) -> Header:
     """A table with a column for each test may give their units and ranges in rows of their own."""
     columns, tests = list(header.columns), [one for one in header.columns if one.test]
     for kinds in (("unit",), ("range", "bound")):
@@ -504,7 +514,7 @@ def with_units_or_ranges(record: Record, line: Line, header: Header) -> Header:
     return Header(tuple(columns))
 
 
-def fits(row: Row, test: LabTest) -> bool:
+def fits(row: LabRow, test: LabTest) -> bool:
     """Whether the row's first value is possible for the test."""
     value = next((one for one in row.tokens if one.kind in VALUES), None)
     return not value or is_possible_value(test, value, next((one for one in row.tokens if one.kind == "unit"), None))

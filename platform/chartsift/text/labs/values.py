@@ -57,7 +57,7 @@ _CRITICAL = re.compile(r"crit|panic|alert|\b(?:hh|ll|aa|c[hl]?|[hl][cp]|p[hl])\b
 VALUES = ("number", "bound", "words", "misread")
 
 
-class Token(NamedTuple):
+class ValueToken(NamedTuple):
     kind: str
     text: str
     start: int
@@ -68,11 +68,11 @@ class Token(NamedTuple):
         return Mention(self.text, self.start, self.end)
 
 
-def tokens_in(text: str, start: int, end: int) -> Iterator[Token]:
+def tokens_in(text: str, start: int, end: int) -> Iterator[ValueToken]:
     """Punctuation is left out, and so is the time after a date."""
     for found in _TOKEN.finditer(text, start, end):
         token = _DATE.match(text, found.start(), end) or found if found.lastgroup == "date" else found
-        yield Token(found.lastgroup or "", token[0], *token.span())
+        yield ValueToken(found.lastgroup or "", token[0], *token.span())
 
 
 def quantity_of(written: str) -> str:
