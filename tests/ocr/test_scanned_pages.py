@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageFilter, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, ImageOps
 
 from chartsift.errors import UserError
 from chartsift.ocr.pages import POOR_QUALITY, PROFILES, ReadOptions
@@ -35,6 +35,14 @@ def test_a_turned_or_skewed_page_is_stored_upright(read_page, tmp_path, profile,
     assert_report(page, slips=int(degrees % 90 != 0))  # skewing and straightening each blur the print
     second_line = [word.top * page.height for word in page.words[4:15]]
     assert max(second_line) - min(second_line) < 12
+
+
+def test_an_upright_stamp_does_not_keep_a_page_upside_down(read_page, tmp_path):
+    lines = [(40, 40 + 150 * row, line) for row, line in enumerate(REPORT * 2)]
+    image = printed(lines, (800, 1200), ImageFont.load_default(12)).rotate(180)
+    stamp = "Received March 14\nRiverside Family Clinic\nPlease file in the chart\nand call the patient"
+    ImageDraw.Draw(image).text((20, 20), stamp, 0, ImageFont.load_default(13))
+    assert read_page(saved(image, tmp_path)).text.count("pleural effusion") == 2
 
 
 def sixteen_bits(image):

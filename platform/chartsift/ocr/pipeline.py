@@ -23,6 +23,7 @@ from chartsift.ocr.unread_ink import find_unread_ink
 from chartsift.text.folding import replace_unstorable
 
 MIN_UPRIGHT_SCORE = 0.5  # a page that reads worse than this may be lying another way
+FEW_LETTERS = 100  # about a line of print
 SURE_NUMBER = 0.97  # a number whose confidence is lower is marked as doubtful
 NOTICEABLE_SKEW = 0.7  # degrees. Less is not worth the sharpness that turning costs.
 
@@ -112,21 +113,22 @@ def _is_watermark(line: Line, own: Sequence[Line]) -> bool:
 def _read_upright(grey: np.ndarray, measured: PageGeometry, engine: Engine) -> tuple[Rotation, list[Line], Structure]:
     rotation = Rotation(int(measured.sideways), measured.skew if abs(measured.skew) >= NOTICEABLE_SKEW else 0)
     structure = find_structure(rotation.apply(grey), measured.line_height)
-    straight = structure.print_only
-    lines = engine.read(straight, measured.line_height)
-    letters = sum(len(word.text) for line in lines for word in line)
-    doubtful = measured.letters and _expected_correct_letters(lines) <= MIN_UPRIGHT_SCORE * letters
-    if doubtful and (quarters := _better_rotation(straight, lines, measured.line_height, engine)):
-        rotation = Rotation(rotation.quarters + quarters, rotation.skew)
-        structure = find_structure(rotation.apply(grey), measured.line_height)
-        lines = engine.read(structure.print_only, measured.line_height)
+    lines = engine.read(structure.print_only, measured.line_height)
+    for better_rotation in (_rotation_by_patch, _rotation_by_page):
+        if quarters := better_rotation(structure.print_only, lines, measured, engine):
+            rotation = Rotation(rotation.quarters + quarters, rotation.skew)
+            structure = find_structure(rotation.apply(grey), measured.line_height)
+            lines = engine.read(structure.print_only, measured.line_height)
     return rotation, lines, structure
 
 
-def _better_rotation(grey: np.ndarray, lines: list[Line], line_height: float, engine: Engine) -> int:
-    """The quarter turns that make the densest patch of text read clearly better, or 0."""
+def _rotation_by_patch(grey: np.ndarray, lines: list[Line], measured: PageGeometry, engine: Engine) -> int:
+    """For a page that reads poorly, only the densest patch of its words is tried in other rotations."""
     words = [word for line in lines for word in line]
-    patch, reach = Box(0, 0, grey.shape[1], grey.shape[0]), 12 * line_height
+    letters = sum(len(word.text) for word in words)
+    if not measured.letters or _expected_correct_letters(lines) > MIN_UPRIGHT_SCORE * letters:
+        return 0
+    patch, reach = Box(0, 0, grey.shape[1], grey.shape[0]), 12 * measured.line_height
     if words:
         centres = np.array([word.box for word in words]).reshape(-1, 2, 2).mean(1)
         tried = centres[:: len(words) // 200 + 1]
@@ -136,13 +138,25 @@ def _better_rotation(grey: np.ndarray, lines: list[Line], line_height: float, en
     inside = [kept for line in lines if (kept := [word for word in line if patch.contains_centre_of(word.box)])]
     level = sum(len(text_of(line)) for line in inside if _is_horizontal(line))
     turns = (2,) if level > 0.7 * sum(len(text_of(line)) for line in inside) else (1, 2, 3)
-    pixels = cv2.copyMakeBorder(grey[patch.window(0)], 8, 8, 8, 8, cv2.BORDER_REPLICATE)
+    return _best_rotation(turns, grey[patch.window(0)], inside, measured.line_height, engine)
+
+
+def _rotation_by_page(grey: np.ndarray, lines: list[Line], measured: PageGeometry, engine: Engine) -> int:
+    """Small print that is turned may give no words at all. Then those found are a stamp, a note or a fax's header."""
+    if not _expected_correct_letters(lines) < FEW_LETTERS < measured.letters / 2:
+        return 0
+    return _best_rotation((1, 2, 3), grey, lines, measured.line_height, engine)
+
+
+def _best_rotation(turns: Sequence[int], grey: np.ndarray, lines: list[Line], height: float, engine: Engine) -> int:
+    """The quarter turns that make `grey` read clearly better than as `lines`, or 0."""
+    pixels = cv2.copyMakeBorder(grey, 8, 8, 8, 8, cv2.BORDER_REPLICATE)
     evidence = {
-        quarters: _expected_correct_letters(engine.read(Rotation(quarters).apply(pixels), line_height, quick=True))
+        quarters: _expected_correct_letters(engine.read(Rotation(quarters).apply(pixels), height, quick=True))
         for quarters in turns
     }
     best = max(evidence, key=lambda quarters: evidence[quarters])
-    return best if evidence[best] > 1.3 * _expected_correct_letters(inside) + 3 else 0
+    return best if evidence[best] > 1.3 * _expected_correct_letters(lines) + 3 else 0
 
 
 def _is_horizontal(line: Line) -> bool:
