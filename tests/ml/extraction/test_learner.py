@@ -324,3 +324,14 @@ def test_a_field_of_short_answers_still_finds_a_somewhat_longer_one():
     answers = [(f"Seen on day {day}. Drug: {drug}.\nWill return.", drug) for day, drug in enumerate(DRUGS[:6] * 3)]
     learner = taught(Task("Drug", "text"), answers)
     assert values(learner, "Seen on day 30. Drug: cyclophosphamide.\nWill return.") == ["cyclophosphamide"]
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_a_part_of_a_value_that_is_longer_than_any_answer_is_not_confident(many, tmp_path):
+    answers = [(f"Seen on day {day}. Drug: {drug}.\nWill return.", drug) for day, drug in enumerate(DRUGS[:6] * 3)]
+    save_learner(taught(Task("Drug", "text", many=many), answers), tmp_path)
+    learner = load_learner(tmp_path)
+    assert suggestion(learner, "Seen on day 30. Drug: heparin.\nWill return.").confidence > 0.6
+    cut = suggestion(learner, "Seen on day 30. Drug: heparin sodium with dextrose injection.\nWill return.")
+    assert cut.values == ["heparin"]
+    assert max(cut.confidence, cut.chosen[0].confidence) <= 0.5

@@ -13,6 +13,7 @@ from chartsift.ml.extraction.evidence import has_context
 from chartsift.ml.extraction.field import ExtractionField, FieldSettings
 from chartsift.ml.extraction.long_texts import best_passages, is_long, shortened
 from chartsift.ml.extraction.model import DocumentVector, FieldModel
+from chartsift.ml.extraction.phrases import MOST_OPEN, openness
 from chartsift.ml.extraction.prediction import choose, find_candidates, predict, score_candidates, score_item
 from chartsift.ml.extraction.serialisation import load_model, save_model
 from chartsift.ml.extraction.summary import FieldSummary, context_words, known_terms
@@ -32,6 +33,7 @@ _MAX_PSEUDO_LABELLED = 200
 _MIN_PSEUDO_CONFIDENCE = 0.6
 _READ_FOR_CONTEXT = 30
 _JUDGED_FOR_CONTEXT, _MIN_SHARE_WITH_CONTEXT = 30, 0.9
+_MIN_FOR_OPENNESS = 8
 _QUICK_STEPS, _FULL_STEPS = 8, 40
 
 
@@ -156,6 +158,9 @@ class FieldLearner:
                 entry.unmentioned = frozenset(answer)
             elif answer:
                 entry.had_context = bool(has_context(model, entry.sample.rows[entry.sample.right]).any())
+            given_at = np.isin(mentions.value, [mentions.keys.get(key, -1) for key in answer])
+            if model.field.takes_phrases and given_at.any():
+                entry.openness = openness(words, mentions.start[given_at], mentions.end[given_at]).max(0)
             if len(self._entries) >= 2:
                 scored = score_candidates(model, words, mentions, candidates)
                 keys, confidence = choose(model, scored)
@@ -215,6 +220,8 @@ class FieldLearner:
         newest = list(self._entries.values())[-_CALIBRATED:]
         contexts = [entry.had_context for entry in newest if entry.had_context is not None][-_JUDGED_FOR_CONTEXT:]
         model.needs_context = sum(contexts) >= _MIN_SHARE_WITH_CONTEXT * len(contexts)
+        seen = [entry.openness for entry in newest if entry.openness is not None][-_JUDGED_FOR_CONTEXT:]
+        model.openness = np.max(seen, 0).tolist() if len(seen) >= _MIN_FOR_OPENNESS else [MOST_OPEN, MOST_OPEN]
         prior = FOR_A_CHOICE if self.task.kind == "choice" else UNTRAINED if self.task.many else FOR_ONE_VALUE
         model.value_calibration = calibrate([point for entry in newest for point in entry.value_points], prior)
         model.answer_calibration = calibrate([point for entry in newest for point in entry.answer_points])

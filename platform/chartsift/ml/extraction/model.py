@@ -14,6 +14,7 @@ from chartsift.ml.extraction.features import FeatureRows
 from chartsift.ml.extraction.field import ExtractionField, is_seeded
 from chartsift.ml.extraction.measurements import MeasurementModel, Measurements, fit_measurements, measurements_in
 from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE
+from chartsift.ml.extraction.phrases import MOST_OPEN
 from chartsift.ml.extraction.priors import DENSE_COLUMN, FROM_ANSWERS
 from chartsift.ml.extraction.ranker import Ranker
 from chartsift.ml.extraction.tokens import Array, TokenisedText
@@ -94,6 +95,8 @@ class FieldModel:
         self._sizes: Array = np.zeros(_SIZES)
         self.longest_phrase = 0
         """The longest key worth scoring, once enough answers show how long values are."""
+        self.openness = [MOST_OPEN, MOST_OPEN]
+        """The most `openness` that answers have had at their start and their end. A phrase with more may be cut."""
         self.value_calibration = PlattScaling()
         self.answer_calibration = PlattScaling()
 

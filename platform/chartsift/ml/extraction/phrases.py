@@ -10,6 +10,7 @@ from chartsift.text.tokens import TOKEN
 
 SHORT, LONG = 7, 60
 """In tokens."""
+MOST_OPEN = 2
 _MAX_CLAUSES = 8
 _KEPT_MARKS = frozenset("+<>≤≥%?±")
 _CLOSERS, _OPENERS, _BREAKS = ")]+-%", "<>≤≥$€£#", ":;|.,()"
@@ -43,6 +44,14 @@ def find_phrases(words: TokenisedText) -> MentionTable:
     ]
     match_type, detail = np.full(len(first), DENSE_COLUMN["phrase"]), np.full(len(first), hash_of(""))
     return MentionTable(keys, np.array(value, np.int64), words.start[first], words.end[last], match_type, detail)
+
+
+def openness(words: TokenisedText, start: Array, end: Array) -> Array:
+    """For each span, what adjoins its start and its end: a mark or line break (0), a word like "of" (1), or more."""
+    first, last = words.covering(start, end)
+    kinds = (words.is_word | words.is_number) * (MOST_OPEN - words.is_stop_word)
+    before, after = take_or_zero(kinds, first - 1), take_or_zero(kinds, last + 1)
+    return np.column_stack([before * ~words.opens_line[first], after * ~words.opens_line[last + 1]])
 
 
 def _runs(words: TokenisedText) -> tuple[Array, Array]:

@@ -13,9 +13,10 @@ from chartsift.ml.extraction.features import add_embeddings, embedding_reach
 from chartsift.ml.extraction.field import is_seeded
 from chartsift.ml.extraction.mentions import NOT_STATED, SOMETHING_ELSE, MentionTable, is_denied
 from chartsift.ml.extraction.model import Candidates, FieldModel
+from chartsift.ml.extraction.phrases import MOST_OPEN, openness
 from chartsift.ml.extraction.priors import DENSE_COLUMN
 from chartsift.ml.extraction.tokens import Array, TokenisedText, hash_of, tokenise_item
-from chartsift.ml.protocol import Candidate, Item, Prediction, Span
+from chartsift.ml.protocol import DOUBTFUL_CONFIDENCE, Candidate, Item, Prediction, Span
 
 _RUNNERS_UP = 4
 _LEAST_FOR_ONE_VALUE = 0.45
@@ -38,6 +39,8 @@ class ScoredValues:
     probabilities: dict[str, float]
     stated: frozenset[str]
     """The keys whose evidence is a mention, and does not merely imply them."""
+    cut: frozenset[str]
+    """The keys that may be only a part of the value, since their words go on where no answer's did."""
 
 
 def find_candidates(
@@ -118,7 +121,14 @@ def score_candidates(
     by_key = dict(zip(candidates.keys, probabilities.tolist(), strict=True)) if not field.takes_phrases else {}
     not_stated = 0.0 if many else float(probabilities[candidates.keys.index(NOT_STATED)])
     ranked = dict(sorted(ranked.items(), key=lambda pair: -pair[1].confidence))
-    return ScoredValues(ranked, not_stated, by_key, frozenset(best))
+    cut = frozenset(key for key in best if _may_be_cut(model, words, key, ranked[key].evidence))
+    return ScoredValues(ranked, not_stated, by_key, frozenset(best), cut)
+
+
+def _may_be_cut(model: FieldModel, words: TokenisedText, key: str, spans: tuple[Span, ...]) -> bool:
+    if min(model.openness) == MOST_OPEN or is_seeded(key):
+        return False
+    return bool((openness(words, *np.transpose(spans)) > model.openness).any(1).all())
 
 
 def _keep_as_broad_as_the_text(
@@ -193,11 +203,12 @@ def predict(model: FieldModel, scored: ScoredValues, *, evidence: bool) -> Predi
 
     def shown(key: str) -> Candidate:
         found = scored.ranked[key]
-        calibrated = model.value_calibration(found.confidence)
+        calibrated = min(model.value_calibration(found.confidence), DOUBTFUL_CONFIDENCE if key in scored.cut else 1)
         return replace(found, confidence=calibrated, evidence=found.evidence if evidence else ())
 
     chosen, others = tuple(map(shown, keys)), [key for key in scored.ranked if key not in keys]
     whole = chosen[0].confidence if chosen and not model.field.task.many else model.answer_calibration(confidence)
+    whole = min(whole, DOUBTFUL_CONFIDENCE) if scored.cut.intersection(keys) else whole
     return Prediction(chosen, whole, tuple(map(shown, others[:_RUNNERS_UP])), _probabilities(model, scored))
 
 

@@ -47,6 +47,7 @@ def save_model(model: FieldModel, context: dict[str, list[str]], folder: Path) -
         "cues": context,
         "features": list(DENSE_COLUMN),
         "needs_context": model.needs_context,
+        "openness": model.openness,
         "measured": measurements and [measurements.kind, measurements.usual_score],
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -77,6 +78,7 @@ def load_model(folder: Path) -> tuple[FieldModel, dict[str, list[str]]]:
         PlattScaling(**calibration) for calibration in facts["calibrations"]
     )
     model.needs_context = facts.get("needs_context", False)
+    model.openness = facts.get("openness", model.openness)
     features = facts.get("features") or [" ".join(name.split()) for name in _FIRST_FEATURES.split(",")]
     # Hashed features lie after the dense ones, so they move when those change in number.
     shift = len(DENSE_COLUMN) - len(features)

@@ -41,6 +41,8 @@ class FieldExample:
     unmentioned: frozenset[str] = frozenset()
     had_context: bool | None = None
     """Whether the model of that time found the name or learned words near the value. None if it is not in the text."""
+    openness: Array | None = None
+    """The most among the answer's phrases. None if the text has none of them."""
     vector: DocumentVector | None = None
     sample: CandidateSample | None = None
     sampled_at: int = 0
