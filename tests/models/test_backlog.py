@@ -123,6 +123,29 @@ def test_an_answer_interrupts_a_batch_and_the_batch_is_scored_afterwards(project
     assert facts_of(new)["effusion"] == ("suggested", ["positive"])
 
 
+def test_a_batch_is_scored_though_an_answer_comes_during_every_attempt(project, kind, monkeypatch):
+    add_finding(project, "effusion")
+    run_jobs()
+    new, predict = add_document(project, "Large effusion."), prediction.predict_with_priorities
+
+    def answering(*arguments, **options):
+        schedule.after_answers(project.pk)
+        return predict(*arguments, **options)
+
+    monkeypatch.setattr(prediction, "predict_with_priorities", answering)
+    assert [step() for _ in range(3)] == [schedule.SCORE_NEW, schedule.LEARN, schedule.SCORE_NEW]
+    assert facts_of(new)["effusion"] == ("suggested", ["positive"])
+
+
+def test_no_answer_interrupts_triage_by_a_choice(project, kind, manager, monkeypatch):
+    save_rule(manager, name="Labs", query="type:lab", action="urgent")
+    run_jobs()
+    new = add_document(project, report("lab", 1))
+    monkeypatch.setattr(schedule, "has_answers_since", lambda job: True)
+    assert step() == schedule.SCORE_NEW
+    assert Suggestion.objects.filter(subject=subject_of(new)).exists()
+
+
 def test_a_batch_takes_as_many_queries_with_many_questions_as_with_few(project, kind, monkeypatch):
     monkeypatch.setattr(schedule, "has_answers_since", lambda job: False)  # It is asked before each model.
 

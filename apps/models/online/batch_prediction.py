@@ -13,7 +13,7 @@ from chartsift.jobs.models import Job
 from chartsift.jobs.queue import Continue
 
 QUIET_SLICE_SECONDS = 0.8
-"""While nobody is labelling, no answer interrupts a slice, so a longer one wastes nothing."""
+"""While nobody labels in the project, few answers interrupt a slice, so a longer one wastes little."""
 RECOUNT_SECONDS = 3
 BACK_OFF_FACTOR, BACK_OFF_SECONDS = 2, 20
 """While answers keep coming, passes over the pool take about a third of the time."""

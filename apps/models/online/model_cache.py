@@ -235,6 +235,8 @@ class ModelCache:
     """While people label, new answers do not start a pass over the pool before this time."""
     partly_scored: set[tuple[int, ...]] = field(default_factory=set)
     """Which models have scored a long text so far, with the revisions of both."""
+    unfinished: set[int] = field(default_factory=set)
+    """The first subject of each batch that was begun and has not been saved."""
     delegated: dict[int, float] = field(default_factory=dict)
     """The long texts that were left to other workers, and since when."""
     source_ids: dict[str, int] = field(default_factory=dict)

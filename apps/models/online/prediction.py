@@ -77,6 +77,10 @@ class BatchScorer:
         """Score the first of the subjects, as many as fit in the time slice, and return how many."""
         if not self.ids or not self.models:
             return len(self.ids)
+        # A batch is interrupted once at most, or steady answers would hold up a slow one and all that is behind it.
+        if timer and (self.is_triage or not self.cache.unfinished.isdisjoint(self.ids)):
+            timer = replace(timer, background_job=None)
+        self.cache.unfinished.add(self.ids[0])
         count = self._count_within(timer) if timer else len(self.ids)
         ids = [pk for pk in self.ids[:count] if pk in self._subjects]
         if self.skips_long_texts:
@@ -90,7 +94,7 @@ class BatchScorer:
                     self._write(ids, is_finished=False)
                     self.cache.partly_scored.update(() if self.busy else (self._step(one, ids[0]) for one in done))
                     return count
-                if timer and not self.is_triage:
+                if timer:
                     timer.yield_to_answers()
                 began = scoring.spent
                 with online.catching_errors():
@@ -98,6 +102,7 @@ class BatchScorer:
                 online.record_cost(scoring.spent - began, sum(self._texts.length(e.subject_id) for e in excerpts))
                 done.append(online)
         self._write(ids)
+        self.cache.unfinished.difference_update(self.ids[:count])
         self.cache.partly_scored = {step for step in self.cache.partly_scored if step[0] not in ids}
         if timer:
             self.cache.batch_size = min(max(2 * count, MIN_BATCH_SIZE), MAX_BATCH_SIZE)
