@@ -119,6 +119,11 @@ def _learning_queued_since(moment: datetime | None) -> QuerySet[Job, int]:
     return waiting.filter(created_at__gt=moment).values_list("pk", flat=True)[:1]
 
 
+def has_new_documents() -> bool:
+    """Whether any project's new documents wait for their first suggestions."""
+    return Job.objects.filter(cluster="learn", state=State.WAITING, kind=SCORE_NEW).exists()
+
+
 def boost_overdue_job() -> None:
     """The background job that has waited longest gets a slice before the next answer, so that none is starved.
 

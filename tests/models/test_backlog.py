@@ -14,7 +14,7 @@ from chartsift.apps.models import schedule
 from chartsift.apps.models.backlog import Backlog
 from chartsift.apps.models.erasure import erase_from_models
 from chartsift.apps.models.models import QuestionModel, Snapshot
-from chartsift.apps.models.online import model_cache, parallel_prediction, prediction
+from chartsift.apps.models.online import model_cache, parallel_prediction, prediction, updates
 from chartsift.apps.models.reports import list_reports
 from chartsift.jobs.liveness import dedicated_connection
 from chartsift.jobs.models import Job
@@ -84,6 +84,19 @@ def test_a_new_report_is_triaged_before_any_backlog(project, kind, manager):
     run_jobs()
     assert backlogs(manager) == {"type": 0, "pneumothorax": 0}
     assert Suggestion.objects.count() == 2 * (len(older) + 1)
+
+
+def test_an_urgent_report_passes_the_training_on_imported_labels(project, kind, manager, monkeypatch):
+    monkeypatch.setattr(updates, "LONG_FIT_SECONDS", 0)
+    add_finding(project, "pneumothorax")
+    save_rule(manager, name="Air", query="Pneumothorax:positive", action="urgent")
+    reports = add_reports(project, 4)
+    run_jobs()
+    label(kind, reports)
+    urgent = add_document(project, "IMPRESSION: Tension pneumothorax.")
+    assert (step(), step()) == (schedule.LEARN, schedule.SCORE_NEW)
+    assert facts_of(urgent)["pneumothorax"] == ("suggested", ["positive"])
+    assert Job.objects.get(kind=schedule.LEARN, started_at__isnull=False, finished_at=None)
 
 
 def test_an_urgent_report_passes_a_long_text_that_is_half_scored(project, scored, monkeypatch):

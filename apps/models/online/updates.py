@@ -19,6 +19,8 @@ CANDIDATES = 300
 CANDIDATE_SECONDS = 1.0
 SCORE_ALL_DELAY_SECONDS = 3
 SAVE_DELAY_SECONDS = 8
+LONG_FIT_SECONDS = 0.5
+"""Far longer than a model takes to learn one answer."""
 LATEST_ANSWERS = 500
 ANSWER_TIME = timedelta(seconds=1)
 """How long before its job an answer may have been written."""
@@ -99,8 +101,11 @@ def save_versions(job: Job, project_id: int) -> None:
 
 
 def _catch_up(models: list[OnlineModel], timer: TimeSlice) -> None:
-    if not all(online.catch_up(timer) for online in models):
-        raise Continue  # After a restart there is much to learn, so let other projects' jobs run in between.
+    """After a restart or an import of labels there is much to learn, so new documents are scored in between."""
+    for online in models:
+        began = timer.spent
+        if not online.catch_up(timer) or (timer.spent - began > LONG_FIT_SECONDS and schedule.has_new_documents()):
+            raise Continue
 
 
 def _corrected(cache: ModelCache, job: Job) -> list[OnlineModel]:
