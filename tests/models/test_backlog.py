@@ -159,6 +159,22 @@ def test_no_answer_interrupts_triage_by_a_choice(project, kind, manager, monkeyp
     assert Suggestion.objects.filter(subject=subject_of(new)).exists()
 
 
+def test_slow_learning_reaches_the_last_question_though_answers_and_documents_keep_coming(project, kind, monkeypatch):
+    effusion = add_finding(project, "effusion")
+    reports = add_reports(project, 2)
+    run_jobs()
+    monkeypatch.setattr(updates, "LONG_FIT_SECONDS", 0)
+    monkeypatch.setattr(updates, "_corrected", lambda *_: [])
+    for one in reports:
+        label(kind, {one: "lab"})
+        label(effusion, {one: "negative"})
+        add_document(project, f"Effusion {one.pk}.")
+        assert (step(), step()) == (schedule.LEARN, schedule.SCORE_NEW)
+    assert QuestionModel.objects.get(question=effusion).answers == 2
+    run_jobs()
+    assert QuestionModel.objects.get(question=kind).answers == 2
+
+
 def test_a_batch_takes_as_many_queries_with_many_questions_as_with_few(project, kind, monkeypatch):
     monkeypatch.setattr(schedule, "has_answers_since", lambda job: False)  # It is asked before each model.
 

@@ -19,8 +19,8 @@ CANDIDATES = 300
 CANDIDATE_SECONDS = 1.0
 SCORE_ALL_DELAY_SECONDS = 3
 SAVE_DELAY_SECONDS = 8
-LONG_FIT_SECONDS = 0.5
-"""Far longer than a model takes to learn one answer."""
+LONG_FIT_SECONDS = 1.0
+"""Longer than a form's models take to learn one answer."""
 LATEST_ANSWERS = 500
 ANSWER_TIME = timedelta(seconds=1)
 """How long before its job an answer may have been written."""
@@ -31,10 +31,10 @@ def learn(job: Job, project_id: int) -> None:
     schedule.boost_overdue_job()
     cache, timer = get_model_cache(project_id), TimeSlice()
     # A long form takes a while to refit, and a suggestion that was accepted is the least likely to change.
-    if corrected := _corrected(cache, job):
-        _catch_up(corrected, timer)
+    if "done" not in job.payload and (corrected := _corrected(cache, job)):
+        _catch_up(job, corrected, timer)
         _rescore_held(cache, corrected)
-    _catch_up(cache.online_models, timer)
+    _catch_up(job, cache.online_models, timer)
     if changed := [online for online in cache.online_models if online.has_changed]:
         _rescore_held(cache, cache.online_models)
         for online in changed:
@@ -100,12 +100,19 @@ def save_versions(job: Job, project_id: int) -> None:
         schedule.enqueue_job(schedule.EVALUATE, project_id, delay=delay)
 
 
-def _catch_up(models: list[OnlineModel], timer: TimeSlice) -> None:
-    """After a restart or an import of labels there is much to learn, so new documents are scored in between."""
+def _catch_up(job: Job, models: list[OnlineModel], timer: TimeSlice) -> None:
+    """After a restart, an import of labels or a long text there is much to learn, so new documents go in between.
+
+    The job goes on with the models that are left, or it might never reach the last. Later answers have their own job.
+    """
+    done = set(job.payload.get("done", []))
     for online in models:
-        began = timer.spent
-        if not online.catch_up(timer) or (timer.spent - began > LONG_FIT_SECONDS and schedule.has_new_documents()):
-            raise Continue
+        if not online.is_ready or online.model.pk not in done:
+            if is_current := online.catch_up(timer):
+                done.add(online.model.pk)
+            if not is_current or (online.is_ready and timer.spent > LONG_FIT_SECONDS and schedule.has_new_documents()):
+                job.checkpoint({"done": sorted(done)})
+                raise Continue
 
 
 def _corrected(cache: ModelCache, job: Job) -> list[OnlineModel]:
