@@ -99,6 +99,16 @@ def test_an_urgent_report_passes_the_training_on_imported_labels(project, kind, 
     assert Job.objects.get(kind=schedule.LEARN, started_at__isnull=False, finished_at=None)
 
 
+def test_a_report_after_a_quiet_night_needs_no_refit(project, kind, monkeypatch):
+    label(kind, add_reports(project, 4))
+    run_jobs()
+    monkeypatch.setattr(model_cache, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(model_cache.OnlineModel, "fit", lambda *_: pytest.fail("It was fitted again."))
+    new = add_document(project, report("lab", 9))
+    assert step() == schedule.SCORE_NEW
+    assert suggested(new, kind) == "lab"
+
+
 def test_an_urgent_report_passes_a_long_text_that_is_half_scored(project, scored, monkeypatch):
     monkeypatch.setattr(prediction, "LONG_TEXT", 100)
     monkeypatch.setattr(model_cache.TimeSlice, "is_over", True)

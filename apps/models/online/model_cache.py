@@ -279,7 +279,8 @@ def get_model_cache(project_id: int, kind: type[OnlineModel] = OnlineModel) -> M
     """The project's cache, with a model for each scope of the current form."""
     now = time.monotonic()
     for idle in [key for key, cache in _caches.items() if now - cache.used_at > IDLE_SECONDS]:
-        del _caches[idle]
+        if idle != (project_id, kind):  # An urgent report after a quiet night must not wait for a refit.
+            del _caches[idle]
     cache = _caches.setdefault((project_id, kind), ModelCache(project_id))
     settings = ReadingSettings.of(project_id)
     reading = (settings.day_first, settings.headings)
