@@ -12,7 +12,8 @@ command   processor time of `chartsift extract` on the same form and reports, le
 urgent    from sending one text report until it is in the urgent tray, by a rule on a finding or on a word, while
           `--backlog` reports and one of 2 MB are imported, indexed and scored, and a deep model is trained.
 answer    from sending a form in which one suggestion is corrected, until the item that the annotator holds next has
-          a changed suggestion, and until all its questions are rescored. It is timed again after more answers.
+          another value or confidence for that question, if it gets one, and until all its questions are rescored. It
+          is timed again after `--answered` more answers.
 """
 
 import argparse
@@ -60,7 +61,7 @@ BUSY = "SELECT count(*) FROM jobs_job WHERE state IN ('waiting', 'running') AND 
 LEARNING = "('models.learn')"
 SUGGESTIONS = """
     SELECT "values", confidence FROM annotation_suggestion JOIN annotation_assignment held USING (subject_id)
-    WHERE held.id = %s ORDER BY question_id
+    WHERE held.id = %s AND question_id IN (SELECT id FROM annotation_question WHERE key = 'diagnosis')
 """
 DIAGNOSES = ("invasive ductal carcinoma", "pneumonia")
 MAPPING = {"text": ["text"], "source_id": "report_id"}
@@ -145,8 +146,8 @@ def answer(project, item, holding=(), **corrected):
     """Accept every other suggestion, and return the next item."""
     values = {key: [one["value"] for one in found["values"]] for key, found in item["suggestions"].items()}
     answers = {key: values[key][0] if values.get(key) else {"status": "not_stated"} for key in item["questions"]}
-    sent = {"version": item["version"], "answers": answers | corrected, "want_next": True, "holding": holding}
-    return project.post(f"assignments/{item['id']}/answers/", json=sent).json()["next"]
+    sent = {"version": item["version"], "shown": item["shown"], "answers": answers | corrected, "holding": holding}
+    return project.post(f"assignments/{item['id']}/answers/", json=sent | {"want_next": True}).json()["next"]
 
 
 def time_answers(project, database, count, earlier=0):
@@ -164,10 +165,11 @@ def time_answers(project, database, count, earlier=0):
         item, held = held, answer(project, item, [held["id"]], diagnosis=DIAGNOSES[number % 2])
         while suggestions().fetchall() == before and database.execute(BUSY.format(LEARNING)).fetchone()[0]:
             time.sleep(0.02)
-        changed.append(time.perf_counter() - began)
+        if suggestions().fetchall() != before:
+            changed.append(time.perf_counter() - began)
         wait(database, LEARNING, pause=0.02)
         finished.append(time.perf_counter() - began)
-    harness.report(operation="answer, first change", **percentiles(changed), answers=count, earlier=earlier)
+    harness.report(operation="answer, corrected", **percentiles(changed), answers=len(changed), earlier=earlier)
     harness.report(operation="answer, all questions", **percentiles(finished), answers=count, earlier=earlier)
 
 
