@@ -23,14 +23,14 @@ RECONNECT_SECONDS = 2
 ERASED = "An erased patient's earlier data was sent again, and was not stored."
 
 
-class Hooks:
+class FeedHooks:
     """Set in `AppConfig.ready` by the apps that this one may not import."""
 
     erasure_check: Callable[[Project], Callable[[Record], bool] | None]
     """Gives a test of whether a record would restore what was erased, or None if nobody has been erased."""
 
 
-hooks = Hooks()
+hooks = FeedHooks()
 
 
 def register(member: Member, kind: str, address: str, *, username: str | None, silence: float) -> Connection:
