@@ -43,7 +43,7 @@ def candidate_count(scope: ModelScope) -> int:
 
 def run_challenge(training: Training, champion: Version, sample_size: int) -> None:
     """Call it under the model's lock, after all three versions were evaluated on the current sample."""
-    versions, alpha = list(training.versions.all()), alpha_for(training.challenges + 1)
+    versions, alpha = list(training.versions.order_by("number")), alpha_for(training.challenges + 1)
     results = [sign_test(champion, version) | {"risk": alpha} for version in versions]
     if not results or results[0]["items"] < MIN_CHALLENGE_ANSWERS:
         return
