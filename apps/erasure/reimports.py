@@ -4,6 +4,7 @@ import datetime as dt
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 from django.db.models import F, Func, QuerySet, TextField, Value
@@ -51,7 +52,7 @@ def erasure_check(project: Project) -> Callable[[Record], bool] | None:
         hashes = hashes_of(project, [*(key for key in keys if key not in server_ids), *own_ids])
         found = list(erasures.filter(number_hashes__overlap=hashes))
         # A bulk export's later files name the patient only by the server's id.
-        for one, hashed in ((one, hashed) for one in found for hashed in hashes_of(project, own_ids)):
+        for one, hashed in product(found, hashes_of(project, own_ids)):
             if hashed not in one.number_hashes:
                 added = Func(F("number_hashes"), Value(hashed), function="array_append")
                 erasures.filter(pk=one.pk).update(number_hashes=added)

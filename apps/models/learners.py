@@ -73,14 +73,22 @@ def spec_for(scope: ModelScope, name: str = DEFAULT) -> LearnerSpec:
     return LearnerSpec(name, tasks, field_settings, scope.question.group, scope.reader, keys if scope.reader else ())
 
 
-def default_spec(scope: ModelScope, model: QuestionModel) -> LearnerSpec:
+def default_name(scope: ModelScope, model: QuestionModel) -> str:
     """The default learner, as this question uses it."""
-    return spec_for(scope, MENTIONS if scope.reads_mentions(model) else DEFAULT)
+    return MENTIONS if scope.reads_mentions(model) else DEFAULT
+
+
+def default_spec(scope: ModelScope, model: QuestionModel) -> LearnerSpec:
+    return spec_for(scope, default_name(scope, model))
+
+
+def keeps_all_examples(scope: ModelScope, spec: LearnerSpec) -> bool:
+    return scope.is_choice and spec.name == DEFAULT
 
 
 def kept_examples(scope: ModelScope, spec: LearnerSpec, examples: Sequence[T]) -> Sequence[T]:
     """Those that the online learner would keep."""
-    return examples if scope.is_choice and spec.name == DEFAULT else examples[-MAX_FIELD_EXAMPLES:]
+    return examples if keeps_all_examples(scope, spec) else examples[-MAX_FIELD_EXAMPLES:]
 
 
 def task_for(scope: ModelScope) -> Task:

@@ -15,9 +15,10 @@ from chartsift.apps.models.items import TextLoader
 from chartsift.apps.models.learners import (
     FIELD_DROP_STEP,
     MAX_FIELD_EXAMPLES,
-    MENTIONS,
     LearnerSpec,
+    default_name,
     is_transient,
+    keeps_all_examples,
     spec_for,
 )
 from chartsift.apps.models.llm.weak_labels import load_weak_labels, weak_fingerprints
@@ -180,7 +181,7 @@ class OnlineModel:
         fingerprints = training_subjects(self.scope, self.model.learns_from_id)
         if self.model.teacher_id:
             fingerprints = weak_fingerprints(self.scope, self.model.teacher_id, len(fingerprints)) | fingerprints
-        if self.scope.is_choice and self.spec.name == DEFAULT:
+        if keeps_all_examples(self.scope, self.spec):
             return fingerprints
         # Drop old examples in steps, so that few answers force the learner to forget one.
         dropped = max(len(fingerprints) - MAX_FIELD_EXAMPLES, 0) // FIELD_DROP_STEP * FIELD_DROP_STEP
@@ -277,18 +278,17 @@ _caches: dict[tuple[int, type[OnlineModel]], ModelCache] = {}
 
 def get_model_cache(project_id: int, kind: type[OnlineModel] = OnlineModel) -> ModelCache:
     """The project's cache, with a model for each scope of the current form."""
-    now = time.monotonic()
-    for idle in [key for key, cache in _caches.items() if now - cache.used_at > IDLE_SECONDS]:
-        if idle != (project_id, kind):  # An urgent report after a quiet night must not wait for a refit.
-            del _caches[idle]
     cache = _caches.setdefault((project_id, kind), ModelCache(project_id))
+    cache.used_at = time.monotonic()  # First, so that an urgent report after a quiet night waits for no refit.
+    for idle in [key for key, other in _caches.items() if cache.used_at - other.used_at > IDLE_SECONDS]:
+        del _caches[idle]
     settings = ReadingSettings.of(project_id)
     reading = (settings.day_first, settings.headings)
     known = {online.model.pk: online for online in cache.online_models if reading == cache.reading}
     cache.online_models = [
         _reuse_or_create(kind, scope, model, known.get(model.pk)) for scope, model in project_models(project_id)
     ]
-    cache.used_at, cache.reading = now, reading
+    cache.reading = reading
     return cache
 
 
@@ -300,7 +300,7 @@ def evict(project_id: int, kind: type[OnlineModel] | None = None) -> None:
 def _reuse_or_create(
     kind: type[OnlineModel], scope: ModelScope, model: QuestionModel, known: OnlineModel | None
 ) -> OnlineModel:
-    name = MENTIONS if scope.reads_mentions(model) else DEFAULT
+    name = default_name(scope, model)
     is_same = known and (known.spec.name, known.model.learns_from_id) == (name, model.learns_from_id)
     if not known or not is_same or known.model.erasures != model.erasures or _blocks_a_restored_term(known):
         return kind(scope, model, spec_for(scope, name))

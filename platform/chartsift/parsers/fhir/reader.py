@@ -120,9 +120,8 @@ def read_fhir(path: Path | str, related: Sequence[Path] = (), encoding: str | No
         yield BadRow(changed[address], f"{address} {cause} Export the report too.")
     if unread and (related or not is_empty):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in unread.most_common())
-        cause = " An Observation is read if a report lists it, or its category is laboratory." * (
-            "Observation" in unread
-        )
+        rule = " An Observation is read if a report lists it, or its category is laboratory."
+        cause = rule if "Observation" in unread else ""
         yield BadRow(1, f"These resources were not read: {counts}.{cause}", is_warning=True)
     elif is_empty:
         raise NoReportsError("The FHIR file holds no DiagnosticReport, DocumentReference, lab Observation or Patient.")
